@@ -1,0 +1,1 @@
+"""The estimators: arrays in, arrays out, and no memory between calls."""

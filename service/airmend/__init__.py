@@ -1,0 +1,1 @@
+"""airmend fills the gaps in live PM2.5 networks."""

@@ -1,0 +1,21 @@
+"""The `airmend` command. Each subcommand imports its machinery only when it runs, so that `--help` is quick."""
+
+from importlib import import_module
+
+import click
+
+COMMANDS = ("demo", "run", "send", "fill", "backtest", "feed")
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"airmend.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="airmend")
+def main() -> None:
+    """Fill the gaps in PM2.5 monitoring networks, live on Kafka or in files."""

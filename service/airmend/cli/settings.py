@@ -1,0 +1,102 @@
+"""Settings come from the command line, else an AIRMEND_* variable, else the TOML file of --config."""
+
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from airmend.errors import AirmendError
+
+if TYPE_CHECKING:
+    from airmend_models.arrays import Profile
+
+Decorator = Callable[[Any], Any]
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _key(flag: str) -> str:
+    return flag.split("/")[0].removeprefix("--").replace("-", "_").lower()
+
+
+def setting(flag: str, *aliases: str, **details: Any) -> Decorator:
+    """An option such as --some-name, which is also AIRMEND_SOME_NAME, and some_name in the TOML file."""
+    return click.option(flag, *aliases, envvar=f"AIRMEND_{_key(flag).upper()}", **{"show_default": True, **details})
+
+
+def together(*options: Decorator) -> Decorator:
+    """Several options as one decorator."""
+
+    def decorate(function: Any) -> Any:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+def _known_keys(command: click.Command, context: click.Context) -> set[str]:
+    keys = {_key(option.opts[0]) for option in command.params if isinstance(option, click.Option)}
+    if isinstance(command, click.Group):
+        for name in command.list_commands(context):
+            keys |= _known_keys(command.get_command(context, name) or command, context)
+    return keys
+
+
+def _read_config(context: click.Context, _option: click.Parameter, path: Path | None) -> None:
+    if path is None:
+        return
+    try:
+        values = {_key(key): value for key, value in tomllib.loads(path.read_text("utf-8-sig")).items()}
+    except ValueError as error:
+        raise click.BadParameter(f"{path} is not TOML: {error}") from error
+    # One file serves every command, so a key is wrong only if no command has it.
+    from airmend.cli import main
+
+    if unknown := set(values) - _known_keys(main, context) - _known_keys(context.command, context):
+        raise click.BadParameter(f"{path} has no such setting as {', '.join(sorted(unknown))}")
+    keys = {option.name: _key(option.opts[0]) for option in context.command.params if option.name}
+    context.default_map = {name: values[key] for name, key in keys.items() if key in values}
+
+
+class Command(click.Command):
+    """A command that takes --config, and reports what the user can put right in one line."""
+
+    def __init__(self, *args: Any, **details: Any) -> None:
+        super().__init__(*args, **details)
+        config = setting(
+            "--config",
+            type=EXISTING_FILE,
+            is_eager=True,
+            expose_value=False,
+            callback=_read_config,
+            help="A TOML file of settings.",
+        )
+        config(self)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except AirmendError as error:
+            raise click.ClickException(str(error)) from error
+
+
+model_settings = together(
+    setting("--profile", type=click.Choice(["learned", "paper"]), default="learned", help="How gaps are filled."),
+    setting(
+        "--model",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="A folder written by airmend-train, to use instead of the shipped model.",
+    ),
+)
+
+
+def open_profile(profile: str, model: Path | None) -> "Profile":
+    from airmend_models.profiles import load_profile
+    from airmend_models.runtime import ModelError
+
+    try:
+        return load_profile(profile, model)
+    except ModelError as error:
+        raise AirmendError(str(error)) from error

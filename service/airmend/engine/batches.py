@@ -1,0 +1,122 @@
+"""What goes into the engine and what comes out, as columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum, IntFlag
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from airmend_models.arrays import Array
+
+HOUR_S = 3600
+
+
+def hour_of(time: Array) -> Array:
+    """Hours since 1970. An hour that starts off the UTC hour counts with the UTC hour in which it ends."""
+    return -(-time // HOUR_S)
+
+
+class Status(IntEnum):
+    EMPTY = 0  # nothing has been published; never part of a record
+    OBSERVED = 1
+    FILLED = 2
+    UNFILLED = 3
+
+
+class Stage(IntEnum):
+    LIVE = 0
+    DAILY = 1
+
+
+class Flag(IntFlag):
+    STUCK = 1  # an observation that repeats itself; it feeds no fill
+    SPIKE = 2  # an observation that nothing around it supports; it feeds no fill
+    IMPLAUSIBLE = 4  # the reading was a sentinel or an impossible value
+    RETRACTED = 8  # the source marked the reading invalid
+    MUTED = 16  # the station was muted
+    NO_DATA = 32  # unfilled: neither the station nor a neighbour has reported for 72 h
+
+
+# One station-hour as last published. `lead_min` is how long before the UTC hour the station's own hour starts.
+CELL = np.dtype(
+    [
+        ("pm25", "<f8"),
+        ("raw", "<f8"),
+        ("lower", "<f4"),
+        ("upper", "<f4"),
+        ("gap_hours", "<u2"),
+        ("neighbours", "u1"),
+        ("status", "u1"),
+        ("stage", "u1"),
+        ("method", "u1"),
+        ("flags", "u1"),
+        ("lead_min", "u1"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Station:
+    """A station's description. None leaves what is known as it is."""
+
+    id: str
+    latitude: float | None = None
+    longitude: float | None = None
+    timezone: str | None = None  # a valid IANA name
+    state: Literal["active", "muted", "retired"] | None = None
+
+
+class Readings(NamedTuple):
+    """Hourly readings in the order of their arrival."""
+
+    station: Array  # str objects
+    time: Array  # int64 seconds since 1970: the start of the hour, on a whole minute
+    pm25: Array  # float64 in µg/m³, NaN for null; sentinels are left in
+    valid: Array  # bool; False retracts
+    latitude: Array  # float64, NaN where not given; 0, 0 counts as not given
+    longitude: Array
+
+    def select(self, which: Array | slice) -> "Readings":
+        return Readings(*(column[which] for column in self))
+
+
+class Records(NamedTuple):
+    """Revisions in the order of their publication."""
+
+    station: Array  # str objects
+    slot: Array  # the station's row in the engine's tables; -1 if it has none
+    time: Array  # int64 seconds since 1970
+    revision: Array  # int64
+    cell: Array  # CELL
+
+    def select(self, which: Array | slice) -> "Records":
+        return Records(*(column[which] for column in self))
+
+    @staticmethod
+    def join(parts: Sequence["Records"]) -> "Records":
+        if len(parts) < 2:
+            return parts[0] if parts else NO_RECORDS
+        *plain, cells = zip(*parts, strict=True)
+        station, slot, time, revision = map(np.concatenate, plain)
+        return Records(station, slot, time, revision, join_cells(cells))
+
+
+NO_RECORDS = Records(np.empty(0, object), np.empty(0, int), np.empty(0, int), np.empty(0, int), np.empty(0, CELL))
+
+
+class Accepted(NamedTuple):
+    """What became of a batch of readings."""
+
+    records: Records
+    refused: dict[int, str]  # the reason, by position in the batch
+    repeats: int  # readings that changed nothing
+
+
+def as_bytes(cells: Array) -> Array:
+    """Cells as opaque items, which numpy copies and compares far faster than it does fields."""
+    return cells.view(f"V{CELL.itemsize}")
+
+
+def join_cells(parts: Sequence[Array]) -> Array:
+    return np.concatenate([as_bytes(part) for part in parts]).view(CELL)
