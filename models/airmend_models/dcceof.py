@@ -1,0 +1,231 @@
+"""DCCEOF: a day's gaps from the diurnal cycle that the most similar days share.
+
+Bai et al. (2020), Atmos. Meas. Tech. 13, 1213-1226, section 3. A field is (series, 24), and row 0 is the target day.
+docs/methods.md says how the choices that the paper leaves open were settled.
+"""
+
+import numpy as np
+from numba import njit
+
+from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network
+
+DAY = 24
+DAYS_AROUND = 7
+VALUES_PER_HOUR = 5
+HOLD_OUT_EVERY = 5
+
+MIN_READINGS = 6  # fewer say too little about a day's shape to rank by or to fit a line to
+MAX_MODES = 4
+MAX_ROUNDS = 8
+MIN_GAIN = 0.05  # a round that lowers the held-out error by a smaller share has converged
+MAX_SLOPE = 2.0
+MAX_POWER_STEPS = 50
+POWER_TOLERANCE = 1e-7
+
+# Sums may be reordered, so that they run on vectors. NaN keeps its meaning.
+_kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+_step = njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy", no_cpython_wrapper=True)
+
+
+def dcceof(network: Network, gaps: Gaps) -> Array:
+    """One float64 per gap in µg/m³; NaN if its day has too few readings or too few days to compare with."""
+    rows = 1 + network.neighbours.shape[1] + 2 * DAYS_AROUND
+    estimates = np.empty(len(gaps.station))
+    fields, modes = np.empty((5, rows, DAY)), np.empty((MAX_MODES + 3, DAY))
+    _dcceof(network.pm25, network.neighbours, network.midnight, *gaps, fields, modes, np.empty(rows), estimates)
+    return estimates
+
+
+@_kernel
+def _dcceof(
+    pm25: Array,
+    neighbours: Array,
+    midnight: Array,
+    stations: Array,
+    hours: Array,
+    horizons: Array,
+    fields: Array,
+    modes: Array,
+    scores: Array,
+    estimates: Array,
+) -> None:
+    candidates, field, filled, best, residual = fields[0], fields[1], fields[2], fields[3], fields[4]
+    curve = modes[MAX_MODES]
+    solved = (-1, 0, 0)
+    for gap in range(len(stations)):
+        station, horizon = stations[gap], horizons[gap]
+        start = hours[gap] - (hours[gap] - midnight[station]) % DAY
+        if solved != (station, start, horizon):
+            solved = (station, start, horizon)
+            rows = _neighbourhood(pm25, neighbours[station], station, start, horizon, candidates)
+            rows = _most_similar(candidates, rows, scores, field, curve)
+            if rows:
+                _diurnal_cycle(field, rows, filled, best, residual, modes, curve)
+                _calibrate(field, rows, curve)
+            else:
+                for hour in range(DAY):
+                    curve[hour] = np.nan
+        estimates[gap] = curve[hours[gap] - start]
+
+
+@_step
+def _neighbourhood(pm25: Array, neighbours: Array, station: int, start: int, horizon: int, field: Array) -> int:
+    """Step 1 (equation 1): the day, the station's days around it, and its neighbours' same day. Returns the rows."""
+    first, last = max(horizon - LOOKBACK_HOURS, 0), min(horizon, pm25.shape[1] - 1)
+    own = 1 + 2 * DAYS_AROUND
+    rows = 0
+    for candidate in range(own + len(neighbours)):
+        source, begin = station, start
+        if candidate < own:  # today, yesterday, tomorrow, and so outwards
+            begin += DAY * ((candidate + 1) // 2) * (-1 if candidate % 2 else 1)
+        else:
+            source = neighbours[candidate - own]
+            if source < 0:
+                break
+        readings = 0
+        for hour in range(DAY):
+            field[rows, hour] = pm25[source, begin + hour] if first <= begin + hour <= last else np.nan
+            readings += not np.isnan(field[rows, hour])
+        if candidate == 0 and readings < MIN_READINGS:
+            break
+        rows += readings > 0
+    return rows
+
+
+@_step
+def _most_similar(candidates: Array, count: int, scores: Array, field: Array, covered: Array) -> int:
+    """Step 2 (equations 2 to 4): the day, then series by falling covariance until each hour has five values.
+
+    Returns the rows of `field`, or 0 if the candidates run out first.
+    """
+    for row in range(1, count):
+        pairs = sum_x = sum_y = sum_xy = 0.0
+        for hour in range(DAY):
+            x, y = candidates[0, hour], candidates[row, hour]
+            both = not np.isnan(x + y)
+            pairs += both
+            sum_x += x if both else 0.0
+            sum_y += y if both else 0.0
+            sum_xy += x * y if both else 0.0
+        scores[row] = sum_xy - sum_x * sum_y / pairs if pairs > 1 else -np.inf  # the covariance times its pairs
+    for hour in range(DAY):
+        field[0, hour], covered[hour] = candidates[0, hour], 0
+    for rows in range(1, count):
+        top = 1
+        for row in range(2, count):
+            if scores[row] > scores[top]:
+                top = row
+        if scores[top] == -np.inf:
+            break
+        scores[top] = -np.inf
+        short = 0
+        for hour in range(DAY):
+            field[rows, hour] = candidates[top, hour]
+            covered[hour] += not np.isnan(field[rows, hour])
+            short += covered[hour] < VALUES_PER_HOUR
+        if not short:
+            return rows + 1
+    return 0
+
+
+@_step
+def _diurnal_cycle(
+    field: Array, rows: int, filled: Array, best: Array, residual: Array, modes: Array, curve: Array
+) -> None:
+    """Step 3: add EOF modes while they lower the error on held-out values. `curve` is the day in those modes."""
+    # The cells to estimate: the missing ones, and every fifth valid one.
+    unknown = np.empty(rows * DAY, np.int64)
+    unknowns = valid = 0
+    for row in range(rows):
+        first, total = unknowns, 0.0
+        for hour in range(DAY):
+            filled[row, hour] = field[row, hour]
+            missing = np.isnan(field[row, hour])
+            valid += not missing
+            if missing or valid % HOLD_OUT_EVERY == 0:
+                unknown[unknowns] = row * DAY + hour
+                unknowns += 1
+            else:
+                total += field[row, hour]
+        for at in range(first, unknowns):
+            filled[row, unknown[at] % DAY] = total / (DAY - unknowns + first)
+
+    kept, lowest = 0, np.inf
+    for rank in range(1, MAX_MODES + 1):
+        for hour in range(DAY):  # any start will do that is not orthogonal to the mode
+            modes[rank - 1, hour] = 2 + np.cos(rank * hour * 0.26)
+        error = np.inf
+        for _ in range(MAX_ROUNDS):
+            _remove_modes(filled, rows, modes, rank, residual)
+            before, error = error, 0.0
+            for at in range(unknowns):
+                row, hour = unknown[at] // DAY, unknown[at] % DAY
+                filled[row, hour] -= residual[row, hour]
+                if not np.isnan(field[row, hour]):
+                    error += (filled[row, hour] - field[row, hour]) ** 2
+            if error >= before * (1 - MIN_GAIN):
+                break
+        if error >= lowest:
+            break
+        kept, lowest = rank, error
+        for row in range(rows):
+            for hour in range(DAY):  # the held-out values go back for the last decomposition
+                best[row, hour] = filled[row, hour] if np.isnan(field[row, hour]) else field[row, hour]
+    _remove_modes(best, rows, modes, kept, residual)
+    for hour in range(DAY):
+        curve[hour] = best[0, hour] - residual[0, hour]
+
+
+@_step
+def _remove_modes(field: Array, rows: int, modes: Array, rank: int, residual: Array) -> None:
+    """Equations 5 and 6: what the leading singular vectors leave over, by power iteration from those in `modes`."""
+    product = modes[MAX_MODES + 1]
+    for row in range(rows):
+        for hour in range(DAY):
+            residual[row, hour] = field[row, hour]
+    for mode in range(rank):
+        for _ in range(MAX_POWER_STEPS):
+            for hour in range(DAY):
+                product[hour] = 0
+            for row in range(rows):
+                loading = 0.0
+                for hour in range(DAY):
+                    loading += residual[row, hour] * modes[mode, hour]
+                for hour in range(DAY):
+                    product[hour] += loading * residual[row, hour]
+            square = moved = 0.0
+            for hour in range(DAY):
+                square += product[hour] ** 2
+            if square < 1e-18:  # the earlier modes hold the whole field
+                return
+            scale = 1 / np.sqrt(square)
+            for hour in range(DAY):
+                moved += (product[hour] * scale - modes[mode, hour]) ** 2
+                modes[mode, hour] = product[hour] * scale
+            if moved < POWER_TOLERANCE:
+                break
+        for row in range(rows):
+            loading = 0.0
+            for hour in range(DAY):
+                loading += residual[row, hour] * modes[mode, hour]
+            for hour in range(DAY):
+                residual[row, hour] -= loading * modes[mode, hour]
+
+
+@_step
+def _calibrate(field: Array, rows: int, curve: Array) -> None:
+    """Step 4: map the curve onto the day's readings by a straight line, within the range of the field."""
+    count = sum_x = sum_y = sum_xx = sum_xy = 0.0
+    for hour in range(DAY):
+        x, y = curve[hour], field[0, hour]
+        if not np.isnan(y):
+            count, sum_x, sum_y, sum_xx, sum_xy = count + 1, sum_x + x, sum_y + y, sum_xx + x * x, sum_xy + x * y
+    spread = sum_xx - sum_x * sum_x / count
+    slope = min(max((sum_xy - sum_x * sum_y / count) / spread, 0.0), MAX_SLOPE) if spread > 1e-6 else 1.0
+    low, high = np.inf, -np.inf
+    for row in range(rows):
+        for hour in range(DAY):
+            low = field[row, hour] if field[row, hour] < low else low
+            high = field[row, hour] if field[row, hour] > high else high
+    for hour in range(DAY):
+        curve[hour] = min(max((sum_y - slope * sum_x) / count + slope * curve[hour], low), high)

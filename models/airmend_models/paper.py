@@ -1,0 +1,36 @@
+"""The `paper` profile: the published methods in a cascade, each filling what those before it could not."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from airmend_models.arrays import Array, Estimates, Gaps, Method, Network
+from airmend_models.dcceof import dcceof
+from airmend_models.ses_idw import ses_idw
+
+Estimator = Callable[[Network, Gaps], Array]
+
+
+class Paper:
+    max_neighbours = 1024  # the papers use every station within 100 km; this bounds the work in a dense city
+
+    def __init__(self, folder: Path) -> None:
+        self.version = "paper"
+
+    def live(self, network: Network, gaps: Gaps) -> Estimates:
+        return _cascade(network, gaps, {Method.SES_IDW: ses_idw})
+
+    def daily(self, network: Network, gaps: Gaps) -> Estimates:
+        return _cascade(network, gaps, {Method.DCCEOF: dcceof, Method.SES_IDW: ses_idw})
+
+
+def _cascade(network: Network, gaps: Gaps, estimators: dict[Method, Estimator]) -> Estimates:
+    pm25, lower, upper = np.full((3, len(gaps.station)), np.nan)
+    methods = np.zeros(len(pm25), np.uint8)
+    for method, estimator in estimators.items():
+        left = np.flatnonzero(np.isnan(pm25))
+        if len(left):
+            pm25[left] = estimator(network, gaps.select(left))
+            methods[left] = np.where(np.isnan(pm25[left]), 0, method.value)
+    return Estimates(pm25, lower, upper, methods)
