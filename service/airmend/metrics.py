@@ -1,0 +1,113 @@
+"""What a worker tells Prometheus."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
+
+import numpy as np
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Enum,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import HistogramMetricFamily, Metric
+
+from airmend.engine.batches import HOUR_S, Accepted, Flag, Readings, Records, Stage, Status
+from airmend.outputs.table import METHODS
+from airmend.pipeline import Derived, Pipeline
+
+log = logging.getLogger(__name__)
+
+Pipelines = Callable[[], Sequence[Pipeline]]
+
+LATENESS_S = np.array([60, 300, 900, 1800, *(hours * HOUR_S for hours in (1, 2, 3, 6, 12, 24, 72, 168))])
+STEP_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+STEPS = ("readings", "hour", "day", "commit", "snapshot")
+ROLES = ["starting", "standby", "recovering", "active"]
+
+
+class Metrics:
+    """The worker counts what it has committed; the rest is read from its pipelines at each scrape."""
+
+    def __init__(self, pipelines: Pipelines = list, per_station: bool = False) -> None:
+        disable_created_metrics()
+        self.pipelines, self._per_station = pipelines, per_station
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        Info("airmend_build", "The program's version.", registry=registry).info({"version": version("airmend")})
+        self.role = Enum("airmend_role", "What the worker is doing.", states=ROLES, registry=registry)
+        self.shards = Gauge("airmend_shards", "Shards that the service is set to have.", registry=registry)
+        self.lag = Gauge("airmend_lag_messages", "Input messages not yet read.", ["shard"], registry=registry)
+        self.recovery_seconds = Gauge("airmend_recovery_seconds", "Length of the last recovery.", registry=registry)
+        self.step_seconds = Histogram(
+            "airmend_step_seconds", "Length of a unit of work.", ["step"], buckets=STEP_S, registry=registry
+        )
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"airmend_{name}", meaning, labels, registry=registry)
+
+        self.recoveries = counter("recoveries", "Times that a shard's state was loaded from Kafka.")
+        self.failures = counter("failures", "Times that a shard was given up after an error.")
+        self.expired = counter("expired_messages", "Input messages that Kafka deleted before they were read.")
+        self._readings = counter("readings", "Readings read, by what became of them.", "outcome")
+        self._rejects = counter("rejects", "Messages sent to the rejects topic.", "reason")
+        self._records = counter("records", "Records published.", "status", "stage")
+        self._fills = counter("fills", "Fills published.", "method", "stage")
+        self._flags = counter("flagged_records", "Records published with a flag.", "flag")
+        self._alerts = counter("alerts", "Alert messages published.", "kind", "state")
+        self._days = counter("daily_means", "Daily means published, corrections included.")
+        self._lateness, self._lateness_sum_s = np.zeros(len(LATENESS_S) + 1, int), 0.0
+        for step in STEPS:
+            self.step_seconds.labels(step)
+        self._accepted, self._repeated, self._refused = map(self._readings.labels, ("accepted", "repeat", "refused"))
+        registry.register(self)
+
+    def count_readings(self, readings: Readings, accepted: Accepted, now: float) -> None:
+        self._accepted.inc(len(readings.time) - len(accepted.refused) - accepted.repeats)
+        self._repeated.inc(accepted.repeats)
+        self._refused.inc(len(accepted.refused))
+        # Repeats publish nothing, so a feed that is polled again does not look late.
+        late_s = np.maximum(now - HOUR_S - accepted.records.time, 0)
+        self._lateness += np.bincount(LATENESS_S.searchsorted(late_s), minlength=len(self._lateness))
+        self._lateness_sum_s += late_s.sum()
+
+    def count_rejects(self, reasons: Iterable[str]) -> None:
+        """Each reason is one of a few fixed words, never text from a message."""
+        for reason in reasons:
+            self._rejects.labels(reason).inc()
+
+    def count_published(self, records: Records, derived: Derived) -> None:
+        cell = records.cell
+        for kind, count in _tally(cell["status"] * 2 + cell["stage"]):
+            self._records.labels(Status(kind // 2).name.lower(), Stage(kind % 2).name.lower()).inc(count)
+        for kind, count in _tally((cell["method"] * 2 + cell["stage"])[cell["status"] == Status.FILLED]):
+            self._fills.labels(METHODS[kind // 2], Stage(kind % 2).name.lower()).inc(count)
+        for bits, count in _tally(cell["flags"]):
+            for flag in Flag(bits):
+                self._flags.labels(str(flag.name).lower()).inc(count)
+        self._days.inc(len(derived.days))
+        if len(derived.alerts):
+            for kind, state, count in derived.alerts.group_by("kind", "state").len().iter_rows():
+                self._alerts.labels(kind, state).inc(count)
+
+    def collect(self) -> Iterator[Metric]:
+        yield HistogramMetricFamily(
+            "airmend_reading_lateness_seconds",
+            "Time from the end of a reading's hour to its record.",
+            buckets=list(zip([*map(str, LATENESS_S * 1.0), "+Inf"], self._lateness.cumsum().tolist(), strict=True)),
+            sum_value=self._lateness_sum_s,
+        )
+
+    def text(self) -> bytes:
+        """A scrape. It may wait a moment for the pipelines, so call it off the event loop."""
+        return generate_latest(self.registry)
+
+
+def _tally(kinds: np.ndarray) -> list[tuple[int, int]]:
+    return [(kind, count) for kind, count in enumerate(np.bincount(kinds).tolist()) if count]
