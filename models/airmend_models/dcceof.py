@@ -15,12 +15,14 @@ VALUES_PER_HOUR = 5
 HOLD_OUT_EVERY = 5
 
 MIN_READINGS = 6  # fewer say too little about a day's shape to rank by or to fit a line to
-MAX_MODES = 4
-MAX_ROUNDS = 8
+MAX_MODES = 3
+MAX_ROUNDS = 4
 MIN_GAIN = 0.05  # a round that lowers the held-out error by a smaller share has converged
 MAX_SLOPE = 2.0
 MAX_POWER_STEPS = 50
-POWER_TOLERANCE = 1e-7
+POWER_TOLERANCE = 1e-6
+# Where each mode's power iteration starts. Any vector will do that is not orthogonal to the mode.
+FIRST_GUESSES = 0.1 + np.cos(np.outer(np.arange(MAX_MODES), np.linspace(0, np.pi, DAY)))
 
 # Sums may be reordered, so that they run on vectors. NaN keeps its meaning.
 _kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
@@ -31,7 +33,7 @@ def dcceof(network: Network, gaps: Gaps) -> Array:
     """One float64 per gap in µg/m³; NaN if its day has too few readings or too few days to compare with."""
     rows = 1 + network.neighbours.shape[1] + 2 * DAYS_AROUND
     estimates = np.empty(len(gaps.station))
-    fields, modes = np.empty((5, rows, DAY)), np.empty((MAX_MODES + 3, DAY))
+    fields, modes = np.empty((5, rows, DAY)), np.empty((MAX_MODES + 2, DAY))
     _dcceof(network.pm25, network.neighbours, network.midnight, *gaps, fields, modes, np.empty(rows), estimates)
     return estimates
 
@@ -84,7 +86,9 @@ def _neighbourhood(pm25: Array, neighbours: Array, station: int, start: int, hor
                 break
         readings = 0
         for hour in range(DAY):
-            field[rows, hour] = pm25[source, begin + hour] if first <= begin + hour <= last else np.nan
+            field[rows, hour] = np.nan
+        for hour in range(max(first - begin, 0), min(last + 1 - begin, DAY)):
+            field[rows, hour] = pm25[source, begin + hour]
             readings += not np.isnan(field[rows, hour])
         if candidate == 0 and readings < MIN_READINGS:
             break
@@ -100,7 +104,7 @@ def _most_similar(candidates: Array, count: int, scores: Array, field: Array, co
     """
     for row in range(1, count):
         pairs = sum_x = sum_y = sum_xy = 0.0
-        for hour in range(DAY):
+        for hour in range(field.shape[1]):
             x, y = candidates[0, hour], candidates[row, hour]
             both = not np.isnan(x + y)
             pairs += both
@@ -152,8 +156,8 @@ def _diurnal_cycle(
 
     kept, lowest = 0, np.inf
     for rank in range(1, MAX_MODES + 1):
-        for hour in range(DAY):  # any start will do that is not orthogonal to the mode
-            modes[rank - 1, hour] = 2 + np.cos(rank * hour * 0.26)
+        for hour in range(DAY):
+            modes[rank - 1, hour] = FIRST_GUESSES[rank - 1, hour]
         error = np.inf
         for _ in range(MAX_ROUNDS):
             _remove_modes(filled, rows, modes, rank, residual)
@@ -179,36 +183,37 @@ def _diurnal_cycle(
 @_step
 def _remove_modes(field: Array, rows: int, modes: Array, rank: int, residual: Array) -> None:
     """Equations 5 and 6: what the leading singular vectors leave over, by power iteration from those in `modes`."""
+    hours = range(field.shape[1])  # not DAY: a loop of fixed length is unrolled instead of vectorised
     product = modes[MAX_MODES + 1]
     for row in range(rows):
-        for hour in range(DAY):
+        for hour in hours:
             residual[row, hour] = field[row, hour]
     for mode in range(rank):
         for _ in range(MAX_POWER_STEPS):
-            for hour in range(DAY):
+            for hour in hours:
                 product[hour] = 0
             for row in range(rows):
                 loading = 0.0
-                for hour in range(DAY):
+                for hour in hours:
                     loading += residual[row, hour] * modes[mode, hour]
-                for hour in range(DAY):
+                for hour in hours:
                     product[hour] += loading * residual[row, hour]
             square = moved = 0.0
-            for hour in range(DAY):
+            for hour in hours:
                 square += product[hour] ** 2
             if square < 1e-18:  # the earlier modes hold the whole field
                 return
             scale = 1 / np.sqrt(square)
-            for hour in range(DAY):
+            for hour in hours:
                 moved += (product[hour] * scale - modes[mode, hour]) ** 2
                 modes[mode, hour] = product[hour] * scale
             if moved < POWER_TOLERANCE:
                 break
         for row in range(rows):
             loading = 0.0
-            for hour in range(DAY):
+            for hour in hours:
                 loading += residual[row, hour] * modes[mode, hour]
-            for hour in range(DAY):
+            for hour in hours:
                 residual[row, hour] -= loading * modes[mode, hour]
 
 
