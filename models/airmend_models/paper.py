@@ -7,6 +7,7 @@ import numpy as np
 
 from airmend_models.arrays import Array, Estimates, Gaps, Method, Network
 from airmend_models.dcceof import dcceof
+from airmend_models.lstm import Lstm
 from airmend_models.ses_idw import ses_idw
 
 Estimator = Callable[[Network, Gaps], Array]
@@ -16,13 +17,14 @@ class Paper:
     max_neighbours = 1024  # the papers use every station within 100 km; this bounds the work in a dense city
 
     def __init__(self, folder: Path) -> None:
-        self.version = "paper"
+        self._lstm = Lstm(folder)
+        self.version = self._lstm.version
 
     def live(self, network: Network, gaps: Gaps) -> Estimates:
-        return _cascade(network, gaps, {Method.SES_IDW: ses_idw})
+        return _cascade(network, gaps, {Method.SES_IDW: ses_idw, Method.LSTM: self._lstm})
 
     def daily(self, network: Network, gaps: Gaps) -> Estimates:
-        return _cascade(network, gaps, {Method.DCCEOF: dcceof, Method.SES_IDW: ses_idw})
+        return _cascade(network, gaps, {Method.DCCEOF: dcceof, Method.SES_IDW: ses_idw, Method.LSTM: self._lstm})
 
 
 def _cascade(network: Network, gaps: Gaps, estimators: dict[Method, Estimator]) -> Estimates:

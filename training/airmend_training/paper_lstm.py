@@ -1,0 +1,84 @@
+"""Trains the LSTM of the `paper` profile: one model for every station, forward and backward in time."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from airmend_models.arrays import Array, Gaps, Network
+from airmend_models.lstm import (
+    BACKWARD,
+    CONTEXT_HOURS,
+    FEATURES,
+    FORWARD,
+    REACH_HOURS,
+    context,
+    to_log,
+)
+
+HIDDEN_UNITS = 32
+STEPS = 2500
+EDGES_PER_STEP = 128
+# Short gaps are the common ones, so an error counts for less the deeper it lies in a gap.
+DEPTH_WEIGHTS = torch.arange(1, REACH_HOURS + 1) ** -0.75
+
+
+class PaperLstm(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(FEATURES, HIDDEN_UNITS, batch_first=True)
+        self.head = nn.Linear(HIDDEN_UNITS, 1)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        """`Context.inputs` to (edges, REACH_HOURS). The bound keeps a series unlike any in training sane."""
+        states, _ = self.lstm(inputs)
+        return 3 * torch.tanh(self.head(states[:, CONTEXT_HOURS:])[..., 0] / 3)
+
+
+def example_inputs() -> tuple[Tensor]:
+    return (torch.zeros(2, CONTEXT_HOURS + REACH_HOURS, FEATURES),)
+
+
+def train(networks: list[Network], seed: int = 0, steps: int = STEPS, start: PaperLstm | None = None) -> PaperLstm:
+    """Fits a new model, or tunes `start`, to the median of the hours that follow an edge."""
+    torch.manual_seed(seed)
+    rng = np.random.default_rng(seed)
+    module = start or PaperLstm()
+    optimiser = torch.optim.AdamW(module.parameters())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3 if start else 1e-2, total_steps=steps)
+    sources = [source for network in networks for source in _variants(network, rng)]
+    for _ in range(steps):
+        chosen = rng.integers(len(sources), size=4)
+        parts = [_sample(*sources[index], (FORWARD, BACKWARD)[turn % 2], rng) for turn, index in enumerate(chosen)]
+        inputs, spread, wanted = (torch.from_numpy(np.concatenate(part)).float() for part in zip(*parts, strict=True))
+        weights = wanted.isfinite() * DEPTH_WEIGHTS
+        loss = ((module(inputs) * spread - wanted.nan_to_num()).abs() * weights).sum() / weights.sum().clamp(min=1)
+        optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(module.parameters(), 1)
+        optimiser.step()
+        schedule.step()
+    return module.eval()
+
+
+def _variants(network: Network, rng: np.random.Generator) -> list[tuple[Network, Array, Array]]:
+    """The network with readings lost, with and without its neighbours: (as given, the truth, the possible edges)."""
+    given = network._replace(pm25=np.where(rng.random(network.pm25.shape) < 0.05, np.float32("nan"), network.pm25))
+    alone = given._replace(neighbours=np.full_like(network.neighbours, -1))
+    measured = np.isfinite(given.pm25)
+    repaired = np.isfinite(network.pm25) & (
+        measured | measured[network.neighbours[:, 0]] & (network.km[:, :1] < np.inf)
+    )
+    return [(given, network.pm25, np.flatnonzero(repaired)), (alone, network.pm25, np.flatnonzero(measured))]
+
+
+def _sample(
+    given: Network, truth: Array, edges: Array, direction: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """Inputs at random edges, their spread, and the true change from their level."""
+    station, hour = np.divmod(rng.choice(edges, EDGES_PER_STEP // 4), truth.shape[1])
+    # Going backward, a day close often has only a few hours after the gap to read.
+    horizon = hour + (rng.geometric(1 / 36, len(hour)) - 1) * (direction == BACKWARD)
+    inputs, level, spread = context(given, Gaps(station, hour, horizon), direction)
+    hours = hour[:, None] + direction * np.arange(1, REACH_HOURS + 1)
+    inside = (hours >= 0) & (hours < truth.shape[1])
+    return inputs, spread, np.where(inside, to_log(truth[station[:, None], hours * inside]) - level, np.nan)
