@@ -1,0 +1,70 @@
+import signal
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import click
+
+from airmend.cli.reading import input_files, load, progress_bar, reading_settings
+from airmend.cli.settings import Command, model_settings, open_profile, setting
+from airmend.errors import AirmendError
+from airmend.inputs.options import ReadOptions
+
+TARGET = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(cls=Command)
+@input_files
+@setting("--output", "-o", type=TARGET, required=True, help="A .csv, .parquet or .jsonl file for the records.")
+@setting("--revisions", is_flag=True, help="Write every revision in order, not only each station-hour's last.")
+@setting("--daily-means", type=TARGET, help="Also write each station's daily means to this file.")
+@model_settings
+@setting("--checks/--no-checks", default=True, help="Flag stuck sensors and lone spikes, and keep them out of fills.")
+@reading_settings
+def fill(
+    files: tuple[Path, ...],
+    stations: Path | None,
+    output: Path,
+    revisions: bool,
+    daily_means: Path | None,
+    profile: str,
+    model: Path | None,
+    checks: bool,
+    reading: ReadOptions,
+) -> None:
+    """Fill the gaps in files or folders of readings, with no Kafka."""
+    from airmend.engine.batches import HOUR_S, Records
+    from airmend.engine.engine import Engine, EngineSettings
+    from airmend.inputs.files import list_files
+    from airmend.outputs.daily import with_daily_means
+    from airmend.outputs.files import check_target, table_writer
+    from airmend.outputs.replay import frames, replay
+
+    for target in filter(None, (output, daily_means)):
+        check_target(target, [*list_files(files), *filter(None, [stations])])
+    if daily_means and daily_means.resolve() == output.resolve():
+        raise AirmendError("--daily-means and --output must be different files")
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # so that drafts are removed
+    engine = Engine(open_profile(profile, model), EngineSettings(checks=checks))
+    dataset = load(files, stations, reading)
+    statuses: Counter[str] = Counter()
+    with ExitStack() as stack:
+        bar, write = stack.enter_context(progress_bar()), stack.enter_context(table_writer(output))
+        task = bar.add_task("Filling", total=dataset.last_time - dataset.first_time)
+
+        def published() -> Iterator[Records]:
+            for records in replay(dataset, engine):
+                bar.update(task, completed=max(0, (engine.closed or 0) * HOUR_S - dataset.first_time))
+                yield records
+
+        pieces = published()
+        if daily_means:
+            pieces = with_daily_means(pieces, engine, stack.enter_context(table_writer(daily_means)))
+        for frame in frames(pieces, engine, engine.profile.version, revisions):
+            statuses.update(dict(frame["status"].value_counts().iter_rows()))
+            write(frame)
+    counts = ", ".join(f"{statuses[status]:,} {status}" for status in ("observed", "filled", "unfilled"))
+    written = f"Wrote {statuses.total():,} {'revisions' if revisions else 'records'} to {output}: {counts}"
+    click.echo(f"{dataset.summary}\n{written}", err=True)

@@ -1,0 +1,100 @@
+"""The settings that say how to read a source, shared by every command that reads one."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from airmend.cli.settings import EXISTING_FILE, Decorator, setting, together
+from airmend.inputs.options import ReadOptions
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+    from airmend.inputs.dataset import Dataset
+
+
+def _zone(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    from airmend.inputs.times import zone
+
+    if name and not zone(name):
+        raise click.BadParameter(f"{name!r} is not a zone such as UTC, Europe/London or +05:30")
+    return name
+
+
+def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not an encoding such as utf-8, cp1252 or utf-16") from None
+
+
+_FOR_ANY_SOURCE = (
+    setting("--station-column", metavar="NAME", help="The column or field of station ids."),
+    setting("--time-column", metavar="NAME[,NAME]", help="That of times, or of dates and then times of day."),
+    setting("--value-column", metavar="NAME", help="That of PM2.5."),
+    setting("--latitude-column", metavar="NAME"),
+    setting("--longitude-column", metavar="NAME"),
+    setting("--valid-column", metavar="NAME", help="That of a flag which is false or at most 0 for a bad reading."),
+    setting("--timezone", metavar="ZONE", callback=_zone, help="For times without one: UTC, Asia/Kolkata, +01:00."),
+    setting("--stamps", type=click.Choice(["start", "end"]), help="Which end of its hour a time is.  [default: start]"),
+    setting("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For dates such as 01/02/2024."),
+    setting("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, for numbers such as 1,234."),
+)
+_FOR_FILES = (
+    setting("--station-id", metavar="ID", help="For files that name no station. {file} and {sheet} are filled in."),
+    setting("--wide", is_flag=True, help="Each column is a station."),
+    setting("--period", "period_minutes", type=click.IntRange(1, 60), help="The minutes that each value is a mean of."),
+    setting("--encoding", default=ReadOptions.encoding, callback=_encoding, help="Of text files."),
+    setting("--sheet", metavar="NAME", help="Of workbooks.  [default: all]"),
+)
+
+
+def _as_one_argument(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Any:
+        @wraps(command)
+        def with_reading(*args: Any, **given: Any) -> Any:
+            own = {part.name: given.pop(part.name) for part in fields(ReadOptions) if part.name in given}
+            return command(*args, reading=ReadOptions(**own), **given)
+
+        return together(*options)(with_reading)
+
+    return decorate
+
+
+# Each hands the command one argument, `reading`.
+message_settings = _as_one_argument(*_FOR_ANY_SOURCE)
+reading_settings = _as_one_argument(*_FOR_ANY_SOURCE, *_FOR_FILES)
+
+input_files = together(
+    click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)),
+    setting("--stations", type=EXISTING_FILE, help="A table of stations: position, and perhaps timezone and state."),
+)
+
+
+def progress_bar() -> "Progress":
+    """On standard error, and only in a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    return Progress(console=console, transient=True, disable=not console.is_terminal)
+
+
+def load(files: tuple[Path, ...], stations: Path | None, reading: ReadOptions, need_readings: bool = True) -> "Dataset":
+    from airmend.inputs.files import read_files
+
+    with progress_bar() as bar:
+        task, read = bar.add_task("Reading", total=None), 0
+
+        def advance(rows: int) -> None:
+            nonlocal read
+            read += rows
+            bar.update(task, description=f"Reading: {read:,} rows")
+
+        return read_files(files, stations, reading, need_readings, advance)

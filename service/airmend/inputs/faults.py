@@ -1,0 +1,40 @@
+"""Why a row or a message is not used."""
+
+REASONS = {
+    "unreadable": "not a readable row or JSON object",
+    "too_large": "too large or too deeply nested",
+    "columns": "without the fields of a reading or a station",
+    "not_data": "not data (a heading, a footer or an empty description)",
+    "other_pollutant": "not PM2.5",
+    "estimate": "not a measurement",
+    "station": "with no usable station id",
+    "time": "with no usable time",
+    "timezone": "with a missing or unknown zone",
+    "ambiguous_time": "with an ambiguous time",
+    "future": "stamped in the future",
+    "sub_hourly": "not on the station's hour",
+    "daily": "daily or longer means",
+    "value": "with a value that is not a number",
+    "unit": "with an unknown unit",
+    "validity": "with an unknown validity flag",
+    "position": "with an impossible position",
+    "state": "with an unknown state",
+}
+SKIPS = {"not_data", "other_pollutant", "estimate"}  # nothing is wrong with these; they are just not readings
+
+
+class Fault(Exception):
+    """`reason` is a key of REASONS, and `detail` a sentence about this case."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason, self.detail = reason, detail
+
+
+class Unsettled(Fault):
+    """The source leaves open what an option settles. A file is not read on until it is given."""
+
+
+def quoted(text: str) -> str:
+    """Users' text, short and printable, for a sentence."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")

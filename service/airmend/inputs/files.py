@@ -1,0 +1,159 @@
+"""The one reader of files, for `fill`, `send`, `backtest` and training."""
+
+import codecs
+import io
+import re
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import polars as pl
+
+from airmend.errors import AirmendError
+from airmend.inputs import tables
+from airmend.inputs.dataset import Dataset
+from airmend.inputs.delimited import delimited_table
+from airmend.inputs.faults import Fault
+from airmend.inputs.formats import FORMATS
+from airmend.inputs.intake import Intake
+from airmend.inputs.options import NO_OPTIONS, ReadOptions
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
+PARQUET = (".parquet", ".pq")
+TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson")
+
+
+def _is_data(path: Path) -> bool:
+    is_hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
+    return not is_hidden and path.name.lower().removesuffix(".gz").endswith(WORKBOOKS + PARQUET + TEXT)
+
+
+def list_files(paths: Sequence[Path]) -> list[Path]:
+    """The files, with those in folders by name. None is listed twice."""
+    found = []
+    for path in map(Path, paths):
+        inside = [file for file in sorted(path.rglob("*")) if file.is_file() and _is_data(file.relative_to(path))]
+        if path.is_dir() and not inside:
+            raise AirmendError(f"{path} holds no CSV, Excel, Parquet or JSON file")
+        found += inside or [path]
+    return list({file.resolve(): file for file in found}.values())
+
+
+@contextmanager
+def _naming(name: object) -> Iterator[None]:
+    """Whatever is wrong with a file, as one line that names it."""
+    try:
+        yield
+    except UnicodeError as error:
+        used = getattr(error, "encoding", "that encoding").upper()
+        raise AirmendError(f"{name} is not text in {used}: give --encoding, such as cp1252 or utf-16") from error
+    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, Fault) as error:
+        cause = str(error).partition("\n")[0]
+        raise AirmendError(f"{name}: {cause}") from error
+
+
+def _read_text(intake: Intake, path: Path, stations: bool) -> None:
+    with tables.open_bytes(path) as file:
+        first_line = file.readline(4096).removeprefix(codecs.BOM_UTF8).strip()
+    form = next((form for form in FORMATS if form.first_line and re.match(form.first_line, first_line)), None)
+    encoding = codecs.lookup((form and form.encoding) or intake.options.encoding).name
+
+    def open_text() -> IO[str]:
+        return io.TextIOWrapper(tables.open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
+
+    with open_text() as text:
+        opening = text.read(4096).lstrip()
+    origin = intake.summary.add_source(str(path))
+    if not opening:
+        intake.summary.notes.append(f"{path} is empty")
+    elif re.match(r'\{\s*["}]|\[\s*[{\]]', opening):
+        with open_text() as text:
+            for table in tables.json_tables(text, lambda fault, line: intake.summary.refuse(fault, origin + line)):
+                intake.take_objects(table, origin, stations)
+    else:
+        intake.take(delimited_table(open_text, form, intake.options, stations), origin, stations)
+
+
+def _read_workbook(intake: Intake, path: Path, stations: bool) -> None:
+    """Sheets of notes are passed over, as long as one sheet can be read."""
+    passed_over, read = [], False
+    for table in tables.workbook_tables(path, None if stations else intake.options.sheet):
+        try:
+            intake.take(table, intake.summary.add_source(f"{path} [{table.sheet}]"), stations)
+            read = True
+        except AirmendError as error:
+            if not (isinstance(error.__cause__, Fault) and error.__cause__.reason in ("columns", "daily")):
+                raise
+            passed_over.append((len(table.head), str(error)))
+    if not read:
+        raise AirmendError(max(passed_over, default=(0, f"{path} has no sheets"))[1])
+    intake.summary.notes += [f"Skipped {message}" for rows, message in passed_over if rows]
+
+
+def _read(intake: Intake, source: Path | pl.DataFrame, stations: bool) -> None:
+    name = source if isinstance(source, Path) else "the stations" if stations else "the readings"
+    with _naming(name):
+        if isinstance(source, pl.DataFrame):
+            intake.take(tables.frame_table(source.lazy()), intake.summary.add_source(str(name)), stations)
+        elif source.exists() and not source.is_file():
+            raise Fault("unreadable", "it is a pipe or a device, and must be saved as a file first")
+        elif source.suffix.lower() in PARQUET:
+            table = tables.frame_table(pl.scan_parquet(source, glob=False))
+            intake.take(table, intake.summary.add_source(str(name)), stations)
+        elif source.suffix.lower() in WORKBOOKS:
+            _read_workbook(intake, source, stations)
+        else:
+            _read_text(intake, source, stations)
+
+
+def _dataset(
+    sources: Sequence[Path | pl.DataFrame],
+    stations: Path | pl.DataFrame | None,
+    options: ReadOptions,
+    need_readings: bool = True,
+    advance: Callable[[int], None] = lambda rows: None,
+) -> Dataset:
+    intake = Intake(options, time.time(), advance)
+    for source in sources:
+        _read(intake, source, stations=False)
+    if stations is not None:
+        before = len(intake.interpreter.described)
+        _read(intake, stations, stations=True)
+        if len(intake.interpreter.described) == before:
+            raise AirmendError(
+                "; ".join([f"{intake.summary.sources[-1]} describes no station", *intake.summary.refusals()[:1]])
+            )
+    with _naming("the temporary folder"):
+        dataset = intake.finish()
+    if not dataset.rows and (need_readings or not dataset.stations):
+        summary = dataset.summary
+        causes = (
+            summary.refusals()
+            or summary.notes
+            or ["it lists stations alone" if dataset.stations else "it has no values"]
+        )
+        raise AirmendError(f"no hourly PM2.5 readings in {', '.join(summary.sources[:3])}: {causes[0]}")
+    return dataset
+
+
+def read_files(
+    paths: Sequence[Path],
+    stations_path: Path | None = None,
+    options: ReadOptions = NO_OPTIONS,
+    need_readings: bool = True,
+    advance: Callable[[int], None] = lambda rows: None,
+) -> Dataset:
+    """Read files and folders. `advance` is told the number of rows in each chunk. Raises AirmendError."""
+    stations = Path(stations_path) if stations_path else None
+    files = [path for path in list_files(paths) if not (stations and path.resolve() == stations.resolve())]
+    return _dataset(files, stations, options, need_readings, advance)
+
+
+def read_frame(
+    frame: pl.DataFrame, stations: pl.DataFrame | Path | None = None, options: ReadOptions = NO_OPTIONS
+) -> Dataset:
+    """Read a table in memory by the same rules as a file."""
+    return _dataset([frame], Path(stations) if isinstance(stations, str) else stations, options)

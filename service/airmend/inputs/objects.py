@@ -1,0 +1,50 @@
+"""JSON objects, within stated limits."""
+
+import json
+from typing import Any
+
+import msgspec
+
+from airmend.inputs.faults import Fault
+from airmend.inputs.rules import MAX_NESTING
+
+TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} deep"
+LIST = "[\n]"  # no rule accepts it, not even as an id
+RETRACTION_KEYS = {"station", "time", "valid", "stamps", "latitude", "longitude"}
+
+
+def parse(data: bytes | str) -> Any:
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except ValueError:  # Python's own reader is slower, but takes the NaN that Python producers write
+            return json.loads(data if isinstance(data, str) else data.decode("utf-8-sig"))
+    except RecursionError:
+        raise Fault("too_large", TOO_DEEP) from None
+    except ValueError as error:
+        raise Fault("unreadable", f"this is not one JSON object in UTF-8: {error}") from None
+
+
+def flat(record: Any, prefix: str = "", depth: int = 1) -> dict[str, Any]:
+    """An object's fields, nested ones under dotted names. A list stands as LIST."""
+    if type(record) is not dict:
+        raise Fault("unreadable", "this is not a JSON object")
+    if depth > MAX_NESTING:
+        raise Fault("too_large", TOO_DEEP)
+    if not prefix and {dict, list}.isdisjoint(map(type, record.values())):
+        return record
+    fields = {}
+    for key, value in record.items():
+        if type(value) is dict:
+            fields |= flat(value, f"{prefix}{key}.", depth + 1)
+        elif type(value) is list:
+            flat(dict(enumerate(value)), ".", depth + 1)  # for its depth alone
+            fields[f"{prefix}{key}"] = LIST
+        else:
+            fields[f"{prefix}{key}"] = value
+    return fields
+
+
+def retraction_completed(fields: dict[str, Any]) -> dict[str, Any]:
+    """A retraction needs no value of its own."""
+    return fields | {"pm25": None} if fields.get("valid") is False and fields.keys() <= RETRACTION_KEYS else fields

@@ -1,0 +1,86 @@
+"""What became of the input."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from airmend.errors import AirmendError
+from airmend.inputs.faults import REASONS, SKIPS, Fault
+
+LINE_BITS = 36  # an origin is a source's number, then a line's
+
+
+@dataclass
+class Tally:
+    count: int
+    origin: int  # of the first case
+    detail: str
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+
+
+@dataclass
+class Summary:
+    sources: list[str] = field(default_factory=list)
+    conventions: dict[str, list[str]] = field(default_factory=dict)  # how they were read, and which sources were
+    refused: dict[str, Tally] = field(default_factory=dict)  # by reason
+    turned_away: Counter[str] = field(default_factory=Counter)  # by the engine, with its reason
+    notes: list[str] = field(default_factory=list)
+    accepted: int = 0  # rows that passed the rules, empty values included
+    empty: int = 0
+    repeated: int = 0  # rows with an earlier row's station and time
+    averaged: int = 0  # sub-hourly rows
+    means: int = 0  # the hours made of them
+    thin_hours: int = 0  # those left as gaps for want of coverage
+    stations: int = 0
+    no_position: list[str] = field(default_factory=list)
+    no_neighbour: list[str] = field(default_factory=list)
+
+    def add_source(self, name: str) -> int:
+        """The origin of its line 0."""
+        self.sources.append(name)
+        return (len(self.sources) - 1) << LINE_BITS
+
+    def where(self, origin: int) -> str:
+        source, line = divmod(origin, 1 << LINE_BITS)
+        return f"{self.sources[source]}, line {line}" if line else self.sources[source]
+
+    def error(self, fault: Fault, origin: int) -> AirmendError:
+        return AirmendError(f"{self.where(origin)}: {fault.detail}")
+
+    def refuse(self, fault: Fault, origin: int, count: int = 1) -> None:
+        tally = self.refused.setdefault(fault.reason, Tally(0, origin, fault.detail))
+        tally.count += count
+        if origin < tally.origin:
+            tally.origin, tally.detail = origin, fault.detail
+
+    @property
+    def used(self) -> int:
+        return self.accepted - (self.refused["sub_hourly"].count if "sub_hourly" in self.refused else 0)
+
+    def refusals(self) -> list[str]:
+        """A line for each reason, rejections first and the commonest of them first."""
+        return [
+            f"{'Skipped' if reason in SKIPS else 'Rejected'} {tally.count:,} {REASONS[reason]}, "
+            f"such as {self.where(tally.origin)}: {tally.detail}"
+            for reason, tally in sorted(self.refused.items(), key=lambda item: (item[0] in SKIPS, -item[1].count))
+        ]
+
+    def __str__(self) -> str:
+        lines = [f"{_some(names)}: {convention}" for convention, names in self.conventions.items()]
+        empty = f", {self.empty:,} of them with no value" if self.empty else ""
+        lines.append(f"Used {self.used:,} rows from {self.stations:,} stations{empty}")
+        if self.repeated:
+            lines.append(f"{self.repeated:,} rows repeat a station and time: the later value wins")
+        if self.averaged:
+            lines.append(
+                f"Averaged {self.averaged:,} sub-hourly rows into {self.means:,} hours, "
+                f"of which {self.thin_hours:,} are gaps with under 75% coverage"
+            )
+        lines += self.refusals() + self.notes
+        lines += [f"Rejected {count:,} more: {reason}" for reason, count in self.turned_away.items()]
+        for names, lack in ((self.no_position, "no position"), (self.no_neighbour, "no neighbour within 100 km")):
+            if names:
+                lines.append(f"{len(names):,} stations have {lack} and are filled from time alone: {_some(names)}")
+        return "\n".join(lines)

@@ -1,0 +1,144 @@
+"""Any file or frame as tables: a few first rows to look at, and the rest in chunks."""
+
+import gzip
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import timedelta
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import polars as pl
+
+from airmend.inputs import objects
+from airmend.inputs.faults import Fault
+from airmend.inputs.rules import text_of
+
+HEAD_ROWS = 100
+CHUNK_CELLS = 2_000_000
+CHUNK_OBJECTS = 50_000
+MAX_LINE = 16 << 20  # characters
+MAX_DOCUMENT = 256 << 20  # a JSON document is read whole
+
+
+class Table(NamedTuple):
+    head: list[list[str]]
+    # Given the first row and the columns wanted, frames with "line" and a column named for each number.
+    body: Callable[[int, list[int]], Iterator[pl.DataFrame]]
+    sheet: str = ""
+    typed: bool = True  # a number in it has no thousands separator
+    keys: tuple[str, ...] = ()  # where it is a run of JSON objects
+
+
+def open_bytes(path: Path) -> IO[bytes]:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
+
+
+def read_line(text: IO[str]) -> str:
+    line = text.readline(MAX_LINE)
+    if len(line) == MAX_LINE:
+        raise Fault("too_large", f"a line is longer than {MAX_LINE:,} characters")
+    return line
+
+
+def rows_frame(rows: Sequence[Sequence[Any]], lines: Iterable[int], columns: list[int]) -> pl.DataFrame:
+    cells = {str(n): [text_of(row[n]) or None if n < len(row) else None for row in rows] for n in columns}
+    return pl.DataFrame(cells, dict.fromkeys(cells, pl.String)).with_columns(line=pl.Series(lines, dtype=pl.Int64))
+
+
+def as_texts(frame: pl.DataFrame) -> list[list[str]]:
+    """Rows as they would be written."""
+    written = frame.with_columns(
+        pl.col(name).cast(pl.String).cast(pl.Float64 if kind.is_float() else pl.String)
+        for name, kind in frame.schema.items()
+        if not (kind.is_nested() or kind in (pl.Float64, pl.Duration, pl.Binary, pl.Object))
+    )
+    return [list(map(text_of, row)) for row in written.iter_rows()]
+
+
+def frame_table(frame: pl.LazyFrame) -> Table:
+    names = frame.collect_schema().names()
+
+    def body(first_row: int, columns: list[int]) -> Iterator[pl.DataFrame]:
+        chosen = frame.select(pl.nth(n).alias(str(n)) for n in columns)
+        step = CHUNK_CELLS // max(len(columns), 4) + 1
+        for start in range(first_row - 1, frame.select(pl.len()).collect().item(), step):
+            yield chosen.slice(start, step).collect().with_columns(line=pl.int_range(pl.len()) + start + 1)
+
+    return Table([list(map(text_of, names)), *as_texts(frame.head(HEAD_ROWS).collect())], body)
+
+
+def _listed(rows: Sequence[Sequence[Any]], lines: Sequence[int], **details: Any) -> Table:
+    def body(first_row: int, columns: list[int]) -> Iterator[pl.DataFrame]:
+        yield rows_frame(rows[first_row:], lines[first_row:], columns)
+
+    return Table([list(map(text_of, row)) for row in rows[:HEAD_ROWS]], body, **details)
+
+
+def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with path.open("rb") as file:
+            book = CalamineWorkbook.from_filelike(file)
+        if sheet and sheet not in book.sheet_names:
+            raise Fault("unreadable", f"it has no sheet {sheet!r}, only {', '.join(map(repr, book.sheet_names))}")
+        for name in [sheet] if sheet else book.sheet_names:
+            found = book.get_sheet_by_name(name, load_merged_cells=False)
+            rows = [[_clock(cell) for cell in row] for row in found.to_python()]
+            first = (found.start or (0, 0))[0] + 1
+            yield _listed(rows, range(first, first + len(rows)), sheet=name)
+    except CalamineError as error:
+        raise Fault("unreadable", f"it is not a readable workbook: {error}") from error
+
+
+def _clock(cell: Any) -> Any:
+    """A workbook holds 24:00 as a duration."""
+    return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60)) if type(cell) is timedelta else cell
+
+
+def _documents(text: IO[str]) -> Iterator[tuple[int, Any]]:
+    """Each line of JSON Lines with its number, or else the one document. A Fault stands for a bad line."""
+    lines = ((number, line) for number, line in enumerate(iter(partial(read_line, text), ""), 1) if line.strip())
+    opening = list(islice(lines, 2))
+    if not all(line.lstrip().startswith("{") for _, line in opening) or opening[0][1].strip() == "{":
+        whole = "".join(line for _, line in opening) + text.read(MAX_DOCUMENT)
+        if text.read(1):
+            raise Fault("too_large", f"a JSON document may have {MAX_DOCUMENT:,} characters: use JSON Lines")
+        opening = [(1, whole)]
+    for number, line in chain(opening, lines):
+        try:
+            yield number, objects.parse(line)
+        except Fault as fault:
+            yield number, fault
+
+
+def _objects(text: IO[str]) -> Iterator[tuple[int, Any]]:
+    for number, document in _documents(text):
+        if type(document) is dict and type(document.get("results")) is list:  # OpenAQ's envelope
+            document = document["results"]
+        if type(document) is list:
+            yield from enumerate(document, number)
+        else:
+            yield number, document
+
+
+def json_tables(text: IO[str], reject: Callable[[Fault, int], None]) -> Iterator[Table]:
+    """A table for each set of keys, a chunk at a time."""
+    numbered = _objects(text)
+    while chunk := list(islice(numbered, CHUNK_OBJECTS)):
+        groups: dict[tuple[str, ...], tuple[list[Any], list[int]]] = defaultdict(lambda: ([()], [0]))
+        for number, record in chunk:
+            try:
+                if type(record) is Fault:
+                    raise record
+                fields = objects.retraction_completed(objects.flat(record))
+            except Fault as fault:
+                reject(fault, number)
+                continue
+            rows, lines = groups[tuple(fields)]
+            rows.append(tuple(fields.values()))
+            lines.append(number)
+        for keys, (rows, lines) in groups.items():
+            yield _listed(rows, lines, keys=keys or ("",))

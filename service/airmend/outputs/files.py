@@ -1,0 +1,72 @@
+"""Output files, which appear whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from airmend.errors import AirmendError
+from airmend.inputs.rules import FORMULA_START
+from airmend.outputs.table import json_ready
+
+SUFFIXES = (".csv", ".parquet", ".jsonl")
+
+
+def check_target(path: Path, inputs: Sequence[Path]) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise AirmendError(f"{path} must end in .csv, .parquet or .jsonl")
+    if not path.parent.is_dir():
+        raise AirmendError(f"there is no folder {path.parent} to write {path.name} in")
+    if path.exists() and any(map(path.samefile, inputs)):
+        raise AirmendError(f"{path} is one of the inputs: choose another output")
+    if path.exists() and not path.is_file():
+        raise AirmendError(f"{path} is not a plain file")
+
+
+def _for_spreadsheets(frame: pl.DataFrame) -> pl.DataFrame:
+    """Lists as text, and ids that a spreadsheet would run as formulas behind an apostrophe."""
+    station = pl.col("station").str.replace(f"^('*{FORMULA_START})", "'$1")
+    return frame.with_columns(station, pl.col(pl.List(pl.String)).list.join("+").replace("", None))
+
+
+def _append(frame: pl.DataFrame, path: Path) -> None:
+    frame = json_ready(frame) if "time" in frame.columns else frame
+    with path.open("ab") as file:
+        if path.suffix.lower() == ".jsonl":
+            frame.write_ndjson(file)
+        else:
+            _for_spreadsheets(frame).write_csv(file, include_header=not file.tell())
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Gives a function to call with each frame, at least once. The file is put in place when the block succeeds."""
+    target = path.resolve()  # a link keeps pointing at it
+    try:
+        with TemporaryDirectory(prefix=".airmend-", dir=target.parent) as folder:
+            draft = Path(folder, f"draft{path.suffix}")
+            parts: list[Path] = []  # Parquet can't be appended to
+
+            def write(frame: pl.DataFrame) -> None:
+                if path.suffix.lower() == ".parquet":
+                    parts.append(Path(folder, str(len(parts))))
+                    frame.write_parquet(parts[-1])
+                else:
+                    _append(frame, draft)
+
+            yield write
+            if len(parts) == 1:
+                parts[0].rename(draft)
+            elif parts:
+                pl.scan_parquet(parts, glob=False).sink_parquet(draft)
+            with draft.open("rb+") as file:
+                os.fsync(file)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except (OSError, pl.exceptions.ComputeError) as error:
+        raise AirmendError(f"cannot write {path}: {error}") from error
