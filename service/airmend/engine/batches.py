@@ -10,6 +10,12 @@ import numpy as np
 from airmend_models.arrays import Array
 
 HOUR_S = 3600
+# Hours before and after every real one, so that "not yet" compares like any other hour.
+NEVER = -(2**38)
+FOREVER = 2**38
+
+# A piece of the engine's state, as named arrays of plain numbers.
+Entry = dict[str, Array]
 
 
 def hour_of(time: Array) -> Array:
@@ -54,6 +60,8 @@ CELL = np.dtype(
         ("lead_min", "u1"),
     ]
 )
+BLANK = np.array([(np.nan, np.nan, np.nan, np.nan, 0, 0, Status.EMPTY, Stage.LIVE, 0, 0, 0)], CELL)
+OPAQUE_CELL = np.dtype(f"V{CELL.itemsize}")
 
 
 @dataclass(frozen=True)
@@ -91,7 +99,8 @@ class Records(NamedTuple):
     cell: Array  # CELL
 
     def select(self, which: Array | slice) -> "Records":
-        return Records(*(column[which] for column in self))
+        station, slot, time, revision = (column[which] for column in self[:4])
+        return Records(station, slot, time, revision, pick(self.cell, which))
 
     @staticmethod
     def join(parts: Sequence["Records"]) -> "Records":
@@ -115,8 +124,22 @@ class Accepted(NamedTuple):
 
 def as_bytes(cells: Array) -> Array:
     """Cells as opaque items, which numpy copies and compares far faster than it does fields."""
-    return cells.view(f"V{CELL.itemsize}")
+    return cells.view(OPAQUE_CELL)
 
 
 def join_cells(parts: Sequence[Array]) -> Array:
     return np.concatenate([as_bytes(part) for part in parts]).view(CELL)
+
+
+def blank_cells(count: int) -> Array:
+    return as_bytes(BLANK).repeat(count).view(CELL)
+
+
+def pick(cells: Array, which: Array | slice) -> Array:
+    picked: Array = as_bytes(cells)[which].view(CELL)
+    return picked
+
+
+def differ(cells: Array, others: Array) -> Array:
+    different: Array = as_bytes(cells) != as_bytes(others)
+    return different

@@ -1,0 +1,233 @@
+"""The life of a station-hour: observed at once, or filled when its hour closes and corrected when its day does."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from airmend.engine.batches import (
+    FOREVER,
+    NEVER,
+    NO_RECORDS,
+    Accepted,
+    Flag,
+    Readings,
+    Records,
+    Stage,
+    Station,
+    Status,
+    hour_of,
+)
+from airmend.engine.clock import Clock
+from airmend.engine.days import CLOSE_DELAY_HOURS, closing_midnight, gaps_to_settle
+from airmend.engine.fills import fill
+from airmend.engine.geography import Geography
+from airmend.engine.intake import Intake, is_heard
+from airmend.engine.quality import review
+from airmend.engine.rehearsal import Rehearsal
+from airmend.engine.state import State
+from airmend.engine.stations import RETIRE_HOURS
+from airmend.engine.window import WINDOW_HOURS, key_of, split_key
+from airmend_models.arrays import Array, Gaps, Network, Profile, at_own_hour
+
+# Stations whose day closes in one call of `advance`, so that readings are never kept waiting for long.
+DAY_CLOSE_SLOTS = 512
+
+
+@dataclass(frozen=True)
+class EngineSettings:
+    grace_s: float = 1800.0
+    shard: int = 0
+    shards: int = 1
+    max_stations: int = 250_000
+    checks: bool = True
+
+
+class Engine(State):
+    """`now` is always in seconds since 1970. It moves the clock and numbers revisions, and changes no value."""
+
+    def __init__(self, profile: Profile, settings: EngineSettings | None = None) -> None:
+        self.profile, self.settings = profile, settings or EngineSettings()
+        super().__init__(self.settings.max_stations, self.settings.shard, self.settings.shards)
+        self._clock = Clock(self, self.settings.grace_s)
+        self._geography = Geography(self, profile.max_neighbours)
+        self._intake = Intake(self, self._geography)
+        self.rehearsal = Rehearsal(self, profile)
+
+    @property
+    def closed(self) -> int | None:
+        """The last closed hour."""
+        return None if self.window.closed == NEVER else self.window.closed
+
+    def network(self) -> Network:
+        return self._geography.network()
+
+    def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
+        """Adds, moves, mutes or retires stations. Returns the reasons for refusals, by position."""
+        stations, refused = self.stations, {}
+        for position, description in enumerate(descriptions):
+            if description.latitude == description.longitude == 0:
+                description = Station(description.id, None, None, description.timezone, description.state)
+            if not stations.remember(description):
+                refused[position] = f"there is no room for another station: the limit is {stations.limit:,}"
+            elif (slot := stations.slots.get(description.id)) is not None:
+                self._redescribe(slot, description)
+        return refused
+
+    def accept(self, readings: Readings, now: float) -> Accepted:
+        accepted = self._intake.accept(readings, now)
+        self._clock.look(now)
+        return accepted._replace(records=self._refill_retractions(accepted.records, now))
+
+    def resume(self, now: float) -> None:
+        """After downtime, holds back hours that only time would close until the feed has had its grace."""
+        self._clock.resume(now)
+
+    def due(self, now: float) -> int | None:
+        """The last hour that the clock would close."""
+        due = self._clock.due(now)
+        return due if due > NEVER else None
+
+    def advance(self, now: float, through: int | None = None) -> Records | None:
+        """Does one piece of due work, closing no hour after `through`. None if there is none."""
+        if self.stations.day_due.any():
+            return self._close_days(now)
+        if self._clock.due(now) <= self.window.closed:
+            self._clock.look(now)
+        return self._close_next(min(self._clock.due(now), FOREVER if through is None else through), now)
+
+    def finish(self, now: float = 0.0) -> Iterator[Records]:
+        """Closes every open hour and day, because no more will come."""
+        last = int(self.stations.latest.max(initial=NEVER))
+        while self.stations.day_due.any() or self.window.closed < last:
+            records = self._close_days(now) if self.stations.day_due.any() else self._close_next(last, now)
+            if records is None:
+                break
+            yield records
+        if self.closed is not None:
+            yield self._take_in_changes(self.network(), now)
+            yield from self._close_open_days(now)
+
+    def _close_next(self, due: int, now: float) -> Records | None:
+        closed, waiting = self.window.closed, self.window.waiting_keys
+        if due <= closed:
+            return None
+        upcoming = int(split_key(waiting[0])[1]) if len(waiting) else due
+        if upcoming - closed <= RETIRE_HOURS:
+            return self._close_hour(closed + 1, now)
+        if upcoming > due:
+            return None
+        days = list(self._close_open_days(now)) if closed > NEVER else []
+        return Records.join([*days, self._close_hour(upcoming, now)])
+
+    def _close_hour(self, hour: int, now: float) -> Records:
+        stations = self.stations
+        # 1. The hour's readings join the window.
+        reported, cells = self.window.roll(hour)
+        stations.keep_active(reported[is_heard(cells)], hour)
+        self._geography.make_moves(hour)
+        if hour % 24 == 0:
+            self._release_retired()
+        network = self.network()
+        # 2. Readings that are new since the last close are checked, and reach the fills that depend on them.
+        changes = self._take_in_changes(network, now)
+        # 3. Each active station without a reading is filled.
+        missing = (self.window.column(hour)["status"] != Status.OBSERVED.value) & (stations.until >= hour)
+        slot = np.flatnonzero(missing & self.owns(slice(None)))
+        fills = self._fill(Stage.LIVE, network, at_own_hour(slot, np.full(len(slot), hour)), now)
+        self.rehearsal.run(network)
+        # 4. Where it is three in the morning, the day is ready to close.
+        stations.day_due[stations.midnight == closing_midnight(hour)] = True
+        return fills if changes is NO_RECORDS else Records.join([changes, fills])
+
+    def _close_days(self, now: float) -> Records:
+        due = np.flatnonzero(self.stations.day_due)
+        due = due[self.stations.midnight[due] == self.stations.midnight[due[0]]][:DAY_CLOSE_SLOTS]
+        self.stations.day_due[due] = False
+        return self._settle(due, self.window.closed - CLOSE_DELAY_HOURS, now)
+
+    def _close_open_days(self, now: float) -> Iterator[Records]:
+        for midnight in np.unique(self.stations.midnight):
+            slots = np.flatnonzero(self.stations.midnight == midnight)
+            for first in range(0, len(slots), DAY_CLOSE_SLOTS):
+                yield self._settle(slots[first : first + DAY_CLOSE_SLOTS], self.window.closed, now)
+
+    def _settle(self, slots: Array, day_end: int, now: float) -> Records:
+        owned, records = slots[self.owns(slots)], NO_RECORDS
+        if len(owned):
+            records = self._fill(Stage.DAILY, self.network(), gaps_to_settle(self, owned, day_end), now)
+        self.stations.day_end[slots], self.stations.stale_from[slots] = day_end, FOREVER
+        return records
+
+    def _fill(self, stage: Stage, network: Network, gaps: Gaps, now: float) -> Records:
+        if not len(gaps.station):
+            return NO_RECORDS
+        return fill(self, self.profile, stage, network, gaps, self.rehearsal.stretch(stage, gaps.horizon), now)
+
+    def _take_in_changes(self, network: Network, now: float) -> Records:
+        self._geography.note_new_neighbours()
+        changed_from = self.stations.changed_from
+        flagged = self._flag_doubts(network, now) if self.settings.checks else NO_RECORDS
+        if not len(changed := np.flatnonzero(changed_from < FOREVER)):
+            return flagged
+        overdue = self._fill(Stage.LIVE, network, self._overdue(changed[self.owns(changed)]), now)
+        stale_from, nearby = self.stations.stale_from, np.append(changed_from, FOREVER)
+        np.minimum(stale_from, changed_from, out=stale_from)
+        for neighbour in network.neighbours.T:
+            np.minimum(stale_from, nearby[neighbour], out=stale_from)
+        changed_from[changed] = FOREVER
+        return Records.join([flagged, overdue])
+
+    def _flag_doubts(self, network: Network, now: float) -> Records:
+        slot, hour, flags = review(self.window, network, self.stations.changed_from)
+        if not len(slot):
+            return NO_RECORDS
+        cells = self.window.read(slot, hour)
+        cells["flags"] = flags
+        np.minimum.at(self.stations.changed_from, slot, hour)
+        return self.publish(slot, hour, cells, now)
+
+    def _overdue(self, slots: Array) -> Gaps:
+        """Earlier hours that are owed a record only since a station's first reading came late."""
+        first = max(int(self.stations.changed_from[slots].min(initial=FOREVER)), self.window.oldest)
+        hours = np.arange(min(first, self.window.closed), self.window.closed)
+        status = self.window.block(slots, hours, "status")
+        begun = np.logical_or.accumulate(status == Status.OBSERVED.value, axis=1)
+        row, column = np.nonzero(begun & (status == Status.EMPTY.value) & (hours <= self.stations.until[slots, None]))
+        return at_own_hour(slots[row], hours[column])
+
+    def _refill_retractions(self, records: Records, now: float) -> Records:
+        """Follows each retraction in a closed hour with a fill."""
+        if not len(unfilled := np.flatnonzero(records.cell["status"] == Status.UNFILLED.value)):
+            return records
+        slot, hour = records.slot[unfilled], hour_of(records.time[unfilled])
+        stored = (hour >= self.window.oldest) & (hour <= self.window.closed)
+        slot, hour = split_key(np.unique(key_of(slot[stored], hour[stored])))
+        cells = self.window.read(slot, hour)
+        bare = (cells["status"] == Status.UNFILLED) & (cells["flags"] == Flag.RETRACTED)
+        return Records.join(
+            [records, self._fill(Stage.LIVE, self.network(), at_own_hour(slot, hour).select(bare), now)]
+        )
+
+    def _redescribe(self, slot: int, description: Station) -> None:
+        stations = self.stations
+        present = max(self.window.closed, int(stations.latest[slot]))
+        if description.latitude is not None:
+            position = np.array([description.latitude]), np.array([description.longitude])
+            self._geography.place(np.array([slot]), *position, self.window.closed + 1)
+        stations.set_midnight(slot, present)
+        if description.state:
+            stations.muted[slot] = description.state == "muted"
+        if description.state == "retired":
+            stations.retired_at[slot], stations.until[slot] = present, min(present, stations.until[slot])
+
+    def _release_retired(self) -> None:
+        stations, long_ago = self.stations, self.window.closed - WINDOW_HOURS
+        gone = np.flatnonzero((stations.key >= 0) & (stations.until <= long_ago))
+        if len(gone):
+            self.window.clear(gone[stations.until[gone] > NEVER])
+            stations.until[gone] = NEVER
+            silent = gone[stations.latest[gone] <= long_ago]
+            self.window.clear(silent)
+            stations.release(silent)
+            stations.forget_surplus()

@@ -1,0 +1,71 @@
+"""Turns gaps into filled cells."""
+
+import numpy as np
+from numba import njit
+
+from airmend.engine.batches import Flag, Records, Stage, Status, as_bytes, differ, pick
+from airmend.engine.state import State
+from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network, Profile
+
+# Longer than this after anyone nearby reported, a fill would be made up.
+REACH_HOURS = 72
+FILLED, UNFILLED, NO_DATA = np.uint8(Status.FILLED), np.uint8(Status.UNFILLED), np.uint8(Flag.NO_DATA)
+
+
+@njit(cache=True, nogil=True)
+def _evidence(pm25: Array, neighbours: Array, station: Array, hour: Array) -> Array:
+    """Per gap: the hours since the last reading, the neighbours reporting, and whether it is in reach."""
+    evidence = np.empty((3, len(station)), np.int64)
+    for gap in range(len(station)):
+        own, now = station[gap], hour[gap]
+        age = 1
+        while age < LOOKBACK_HOURS and np.isnan(pm25[own, now - age]):
+            age += 1
+        reporting, in_reach = 0, age <= REACH_HOURS
+        for place in range(neighbours.shape[1]):
+            other = neighbours[own, place]
+            if other < 0:
+                break
+            reporting += not np.isnan(pm25[other, now])
+            back = 0
+            while not in_reach and back <= REACH_HOURS:
+                in_reach = not np.isnan(pm25[other, now - back])
+                back += 1
+        evidence[0, gap], evidence[1, gap], evidence[2, gap] = age, min(reporting, 255), in_reach
+    return evidence
+
+
+def estimate(profile: Profile, stage: Stage, network: Network, gaps: Gaps) -> tuple[Estimates, Array]:
+    """The profile's estimates, NaN where out of reach, and the evidence behind them."""
+    evidence = _evidence(network.pm25, network.neighbours, gaps.station, gaps.hour)
+    estimates = (profile.daily if stage is Stage.DAILY else profile.live)(network, gaps)
+    return estimates._replace(pm25=np.where(evidence[2], estimates.pm25, np.nan)), evidence
+
+
+def publishable(estimates: Estimates, stretch: Array | float) -> Array:
+    """The value and its stretched interval as (3, gaps): at least 0, and rounded to 0.1."""
+    value = estimates.pm25
+    bounds = value + stretch * (np.array(estimates[:3], float) - value)
+    rounded: Array = np.maximum(bounds, 0).round(1) + 0.0  # never minus zero
+    return rounded
+
+
+def fill(
+    state: State, profile: Profile, stage: Stage, network: Network, gaps: Gaps, stretch: Array | float, now: float
+) -> Records:
+    """Fills gaps, given in hours since 1970, and publishes those that this changes."""
+    slot, hour, origin = gaps.station, gaps.hour, state.window.origin
+    estimates, evidence = estimate(profile, stage, network, Gaps(slot, hour - origin, gaps.horizon - origin))
+    filled = np.isfinite(estimates.pm25)
+    before = state.window.read(slot, hour)
+    cells = as_bytes(before).copy().view(before.dtype)
+    cells["pm25"], cells["lower"], cells["upper"] = np.where(filled, publishable(estimates, stretch), np.nan)
+    cells["gap_hours"], cells["neighbours"] = evidence[:2] * filled
+    cells["method"], cells["stage"] = estimates.method * filled, stage.value
+    cells["status"] = np.where(filled, FILLED, UNFILLED)
+    cells["flags"] = np.where(filled, before["flags"] & ~NO_DATA, before["flags"] | NO_DATA)
+    cells["lead_min"] = np.where(before["status"], before["lead_min"], state.stations.lead_min[slot])
+    if stage is Stage.DAILY:
+        changed = differ(cells, before)
+        slot, hour, cells = slot[changed], hour[changed], pick(cells, changed)
+    return state.publish(slot, hour, cells, now)

@@ -1,0 +1,165 @@
+"""What a reading does to its station-hour."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from airmend.engine.batches import (
+    HOUR_S,
+    NEVER,
+    Accepted,
+    Flag,
+    Readings,
+    Records,
+    Status,
+    as_bytes,
+    blank_cells,
+    differ,
+    hour_of,
+    pick,
+)
+from airmend.engine.geography import Geography
+from airmend.engine.quality import plausible
+from airmend.engine.state import State
+from airmend.engine.window import OBSERVED, key_of
+from airmend_models.arrays import Array
+
+# After this long a silence a station may come back with its hours starting at another minute.
+REALIGN_HOURS = 2
+
+
+def revise(before: Array, readings: Readings, muted: Array, lead_min: Array) -> Array:
+    """The cells after one reading each.
+
+    | The reading                     | On an observation            | On any other cell             |
+    | a measurement                   | replaces it, unless equal    | replaces it                   |
+    | `valid` is false                | leaves it unfilled           | is kept as `raw`, with a flag |
+    | a sentinel, or muted            | changes nothing              | is kept as `raw`, with a flag |
+    | null                            | changes nothing              | changes nothing               |
+    """
+    value, observed = readings.pm25, before["status"] == OBSERVED
+    measured = readings.valid & plausible(value) & ~muted
+    after = blank_cells(len(value))
+    after["pm25"], after["status"], after["lead_min"] = value, OBSERVED, lead_min
+    kept = ~measured | (observed & (before["pm25"] == value))
+    if not kept.any():
+        return after
+    as_bytes(after)[kept] = as_bytes(before)[kept]
+
+    retracted = observed & ~readings.valid
+    as_bytes(after)[retracted] = as_bytes(blank_cells(1))
+    after["status"][retracted], after["raw"][retracted] = Status.UNFILLED, before["pm25"][retracted]
+    after["flags"][retracted], after["lead_min"][retracted] = Flag.RETRACTED, lead_min[retracted]
+
+    set_aside = ~measured & ~observed & np.isfinite(value)
+    reason = np.select([~readings.valid, ~plausible(value)], [Flag.RETRACTED, Flag.IMPLAUSIBLE], Flag.MUTED)
+    after["raw"][set_aside] = value[set_aside]
+    after["flags"][set_aside] = after["flags"][set_aside] & Flag.NO_DATA | reason[set_aside]
+    return after
+
+
+def _rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
+    """Splits a batch into rounds in which no station-hour comes twice, leaving out immediate repeats."""
+    order = keys.argsort(kind="stable")
+    again = np.diff(keys[order]) == 0
+    if not again.any():
+        yield slice(None)
+        return
+    value, valid = readings.pm25[order].view(np.int64), readings.valid[order]
+    order = order[np.append(True, ~(again & (value[1:] == value[:-1]) & (valid[1:] == valid[:-1])))]
+    turn = np.arange(len(order)) - keys[order].searchsorted(keys[order])
+    for rows in np.split(order[turn.argsort(kind="stable")], np.bincount(turn).cumsum()[:-1]):
+        yield np.sort(rows)
+
+
+class Intake:
+    def __init__(self, state: State, geography: Geography) -> None:
+        self._state, self._geography = state, geography
+
+    def accept(self, readings: Readings, now: float) -> Accepted:
+        hour = hour_of(readings.time)
+        lead_min = ((hour * HOUR_S - readings.time) // 60).astype(np.uint8)
+        recent = hour >= self._state.window.oldest
+        slot = self._slots(readings.station, hour, lead_min, recent)
+        refused = self._refusals(slot, hour, lead_min, recent)
+        records, taken, changed = [], recent.copy(), 0
+        taken[list(refused)] = False
+        if not recent.all():
+            old = np.flatnonzero(~recent)
+            record, changed = self._pass_on(readings.select(old), old, lead_min[old], refused, now)
+            records.append(record)
+        total = len(hour)
+        if not taken.all():
+            readings, slot, hour, lead_min = readings.select(taken), slot[taken], hour[taken], lead_min[taken]
+        self._geography.note_positions(slot, hour, readings)
+        np.maximum.at(self._state.stations.latest, slot, hour)
+        for rows in _rounds(key_of(slot, hour), readings):
+            record, count = self._store(readings.select(rows), slot[rows], hour[rows], lead_min[rows], now)
+            records.append(record)
+            changed += count
+        return Accepted(Records.join(records), refused, total - changed - len(refused))
+
+    def _slots(self, ids: Array, hour: Array, lead_min: Array, recent: Array) -> Array:
+        stations = self._state.stations
+        slot = stations.find(ids)
+        if len(new := np.flatnonzero((slot < 0) & recent)):
+            first_rows = dict(zip(ids[new[::-1]], new[::-1].tolist(), strict=True))
+            first = np.sort(list(first_rows.values()))
+            enrolled = stations.enrol(ids[first], hour[first])
+            stations.lead_min[enrolled] = lead_min[first[: len(enrolled)]]
+            self._state.window.grow(len(stations))
+            slot[new] = stations.find(ids[new])
+        return slot
+
+    def _refusals(self, slot: Array, hour: Array, lead_min: Array, recent: Array) -> dict[int, str]:
+        stations = self._state.stations
+        crowded = f"there is no room for another station: the limit is {stations.limit:,}"
+        refused = dict.fromkeys(np.flatnonzero(recent & (slot < 0)).tolist(), crowded)
+        rows = np.flatnonzero(recent & (slot >= 0))
+        if not len(shifted := rows[lead_min[rows] != stations.lead_min[slot[rows]]]):
+            return refused
+        latest: dict[int, int] = {}
+        for row in rows[np.isin(slot[rows], slot[shifted])].tolist():
+            station = slot[row]
+            before = latest.get(station, stations.latest[station])
+            if lead_min[row] != stations.lead_min[station] and hour[row] <= before + REALIGN_HOURS:
+                usual = -int(stations.lead_min[station]) % 60
+                refused[row] = f"this station's hours start at :{usual:02}; average sub-hourly readings first"
+            else:
+                stations.lead_min[station], latest[station] = lead_min[row], max(before, hour[row])
+        return refused
+
+    def _store(self, readings: Readings, slot: Array, hour: Array, lead_min: Array, now: float) -> tuple[Records, int]:
+        stations, window = self._state.stations, self._state.window
+        before = window.read(slot, hour)
+        after = revise(before, readings, stations.muted[slot], lead_min)
+        if not (changed := differ(after, before)).all():
+            slot, hour, before, after = slot[changed], hour[changed], pick(before, changed), pick(after, changed)
+        if (late := hour <= window.closed).any():
+            heard = late & is_heard(after)
+            stations.keep_active(slot[heard], hour[heard])
+            retracted = late & (before["status"] == OBSERVED) & (after["status"] != OBSERVED)
+            np.minimum.at(stations.changed_from, slot[heard | retracted], hour[heard | retracted])
+            stations.stale_from[slot[retracted]] = NEVER  # it may have been the end of an outage
+        return self._state.publish(slot, hour, after, now), len(slot)
+
+    def _pass_on(
+        self, readings: Readings, rows: Array, lead_min: Array, refused: dict[int, str], now: float
+    ) -> tuple[Records, int]:
+        """Publishes readings older than the window, taking each for a revision of an unknown observation."""
+        unknown = blank_cells(len(rows))
+        unknown["status"], unknown["pm25"] = OBSERVED, np.where(readings.valid, np.nan, readings.pm25)
+        described = self._state.stations.described
+        muted = np.array([station in described and described[station].state == "muted" for station in readings.station])
+        too_old = "the station is muted, and the hour is too old to fill"
+        refused |= dict.fromkeys(rows[muted & readings.valid].tolist(), too_old)
+        cells = revise(unknown, readings, muted, lead_min)
+        news = differ(cells, unknown)
+        ids, hour = readings.station[news], hour_of(readings.time[news])
+        return self._state.pass_on(ids, hour, pick(cells, news), now), len(ids)
+
+
+def is_heard(cells: Array) -> Array:
+    """Whether the station measured something in these hours, even if muted."""
+    heard: Array = (cells["status"] == OBSERVED) | (cells["flags"] & Flag.MUTED.value > 0)
+    return heard

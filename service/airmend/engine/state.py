@@ -1,0 +1,116 @@
+"""Everything that the engine remembers, and how it is saved and restored."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from airmend.engine.batches import HOUR_S, NO_RECORDS, Entry, Records, Status, pick
+from airmend.engine.stations import BLANKS, Stations, stable_key
+from airmend.engine.window import Window
+from airmend_models.arrays import Array
+
+
+def _bits(column: Array) -> Array:
+    """A column as (rows, words) of integers, in which NaN equals NaN."""
+    word = next(size for size in (8, 4, 2, 1) if column.itemsize % size == 0)
+    return column.reshape(len(column), -1).view(f"u{word}")
+
+
+class State:
+    def __init__(self, max_stations: int, shard: int, shards: int) -> None:
+        self.stations = Stations(max_stations)
+        self.window = Window()
+        self.notes: dict[str, Array] = {"revision": np.zeros(1, np.int64)}
+        self.shard, self.shards = shard, shards
+        self._saved_columns: dict[str, Array] = {}
+        self._saved_notes: dict[str, bytes] = {}
+
+    def owns(self, slots: Array | slice) -> Array:
+        """Whether this shard publishes for these slots."""
+        owned: Array = self.stations.key[slots] % self.shards == self.shard
+        return owned
+
+    def publish(self, slot: Array, hour: Array, cells: Array, now: float) -> Records:
+        """Stores changed cells, and returns the records that this shard owes for them."""
+        if not len(slot):
+            return NO_RECORDS
+        self.window.write(slot, hour, cells)
+        owed = cells["status"] != Status.EMPTY.value
+        if self.shards > 1:
+            owed &= self.owns(slot)
+        if not owed.all():
+            slot, hour, cells = slot[owed], hour[owed], pick(cells, owed)
+        return self._records(self.stations.ids[slot], slot, hour, cells, now)
+
+    def pass_on(self, ids: Array, hour: Array, cells: Array, now: float) -> Records:
+        """The records that this shard owes for cells too old to store."""
+        owed = np.array([stable_key(station) % self.shards == self.shard for station in ids], bool)
+        return self._records(ids[owed], self.stations.find(ids[owed]), hour[owed], pick(cells, owed), now)
+
+    def _records(self, ids: Array, slot: Array, hour: Array, cells: Array, now: float) -> Records:
+        # Counting from the time in microseconds keeps revisions growing even after state is lost.
+        counter = self.notes["revision"]
+        first = max(int(counter[0]) + 1, int(now * 1e6))
+        counter[0] = first + len(ids) - 1
+        time = hour * HOUR_S - cells["lead_min"].astype(np.int64) * 60
+        return Records(ids, slot, time, np.arange(first, first + len(ids)), cells)
+
+    def track_changes(self) -> None:
+        """Starts to collect what `changes` returns, from the present state on."""
+        self.window.track_changes()
+        self.changes()
+
+    def changes(self) -> Entry:
+        entry = self.stations.names(everything=False) | self.window.changes()
+        for name, blank in self.stations.blanks.items():
+            column, saved = self.stations[name], self._saved_columns.get(name, blank[:0])
+            if not len(column):
+                continue
+            if len(saved) < len(column):
+                entry[f"blank/{name}"] = blank
+                saved = np.concatenate([saved, blank.repeat(len(column) - len(saved), axis=0)])
+                self._saved_columns[name] = saved
+            if (different := _bits(column) != _bits(saved)).any():
+                at = np.flatnonzero(different.any(axis=1)).astype(np.int32)
+                saved[at] = entry[f"column/{name}"] = column[at]
+                entry[f"at/{name}"] = at
+        for name, note in self.notes.items():
+            if (content := note.tobytes()) != self._saved_notes.get(name):
+                self._saved_notes[name], entry[f"note/{name}"] = content, note.copy()
+        return entry
+
+    def snapshot(self) -> Iterator[Entry]:
+        entry = self.stations.names(everything=True)
+        for name, blank in self.stations.blanks.items():
+            entry |= {f"blank/{name}": blank, f"column/{name}": self.stations[name].copy()}
+        yield entry | {f"note/{name}": note.copy() for name, note in self.notes.items()}
+        yield from self.window.snapshot()
+
+    def apply(self, entry: Entry) -> None:
+        if "names" in entry:
+            self.stations.apply_names(entry["names"])
+            self.window.grow(len(self.stations))
+        for label, values in sorted(entry.items()):  # a column's blank comes before its values
+            match label.split("/", 1):
+                case ["blank", name]:
+                    self.stations.add_column(name, values[0])
+                case ["column", name]:
+                    self.stations[name][entry.get(f"at/{name}", slice(None))] = values
+                case ["note", name]:
+                    self.notes[name] = values.copy()
+        self.window.apply(entry)
+
+    def merge(self, other: "State") -> None:
+        """Takes what only `other`, a shard of the same network, knows: its stations' fills and added columns."""
+        theirs = np.flatnonzero((other.stations.key >= 0) & other.owns(slice(None)))
+        ours = self.stations.find(other.stations.ids[theirs])
+        theirs, ours = theirs[ours >= 0], ours[ours >= 0]
+        for name in other.stations.blanks.keys() - BLANKS.keys():
+            self.stations.add_column(name, other.stations.blanks[name][0])
+            self.stations[name][ours] = other.stations[name][theirs]
+        both = self.window, other.window
+        for hour in range(max(window.oldest for window in both), min(window.closed for window in both) + 1):
+            cells = pick(other.window.column(hour), theirs)
+            gap = (cells["status"] > Status.OBSERVED) & (self.window.column(hour)["status"][ours] != Status.OBSERVED)
+            self.window.write(ours[gap], np.full(gap.sum(), hour), pick(cells, gap))
+        self.notes["revision"] = np.maximum(self.notes["revision"], other.notes["revision"])

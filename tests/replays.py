@@ -1,0 +1,89 @@
+"""Small networks, and ways to feed them to an engine."""
+
+import numpy as np
+import polars as pl
+
+from airmend.engine.batches import HOUR_S, Readings, Records, Station
+from airmend.engine.engine import Engine, EngineSettings
+from airmend.outputs.table import records_frame
+
+START = 400_008  # midnight UTC on 20 August 2015, in hours since 1970
+LATER = 1.8e9  # a wall time at which all of that is history
+
+
+def readings(*rows):
+    """From (station, hours after START, pm25) and optionally a dict of other fields."""
+    extras = [row[3] if len(row) > 3 else {} for row in rows]
+    return Readings(
+        np.array([row[0] for row in rows], object),
+        np.array([round((START + row[1]) * HOUR_S) for row in rows], np.int64),
+        np.array([row[2] for row in rows], float),
+        np.array([extra.get("valid", True) for extra in extras], bool),
+        np.array([extra.get("latitude", np.nan) for extra in extras]),
+        np.array([extra.get("longitude", np.nan) for extra in extras]),
+    )
+
+
+def town(*ids):
+    return [Station(station, 51.5 + 0.02 * at, -0.1 + 0.01 * at**2 % 0.3) for at, station in enumerate(ids)]
+
+
+def patchy(seed, stations=6, hours=80, newcomer=True):
+    """A town with lost hours, an outage, a blackout and a station that joins late, in time order."""
+    rng = np.random.default_rng(seed)
+    region = 3 + rng.normal(0, 0.12, hours).cumsum() / 2 + 0.3 * np.sin(np.arange(hours) / 3.8)
+    pm25 = np.exp(region + rng.normal(0, 0.2, (stations, 1)) + rng.normal(0, 0.08, (stations, hours))).round(1)
+    present = rng.random(pm25.shape) > 0.12
+    outage, blackout = rng.integers(8, hours - 8, 2)
+    present[0, outage : outage + rng.integers(2, 40)] = False
+    present[:, blackout : blackout + rng.integers(1, 7)] = False
+    present[:, [0, -1]] = True
+    present[-1, : hours // 3] &= not newcomer
+    ids = [f"s{at}" for at in range(stations)]
+    return town(*ids), readings(*((ids[at], hour, pm25[at, hour]) for hour, at in np.argwhere(present.T)))
+
+
+class Replay:
+    """An engine and all that it has published."""
+
+    def __init__(self, profile, stations=(), **settings):
+        self.engine = Engine(profile, EngineSettings(**settings))
+        self.engine.describe(stations)
+        self.published = []
+
+    def send(self, batch, now=LATER, through=None):
+        self.accepted = self.engine.accept(batch, now)
+        self.published.append(self.accepted.records)
+        return self.wait(now, through)
+
+    def wait(self, now, through=None):
+        while (records := self.engine.advance(now, through)) is not None:
+            self.published.append(records)
+        return self
+
+    def hourly(self, batch):
+        for time in np.unique(batch.time):
+            self.send(batch.select(batch.time == time))
+        return self
+
+    def finish(self):
+        self.published += self.engine.finish(LATER)
+        return self
+
+    @property
+    def closed(self):
+        return None if self.engine.closed is None else self.engine.closed - START
+
+    def records(self):
+        frame = records_frame(Records.join(self.published), "test")
+        return frame.with_columns(hour=pl.col("time").dt.epoch("s") / HOUR_S - START)
+
+    def revisions(self):
+        """Every record, in an order and a form that do not depend on when it was published."""
+        return self.records().sort("station", "time", "revision").drop("revision")
+
+    def table(self):
+        return self.revisions().unique(["station", "time"], keep="last", maintain_order=True)
+
+    def history(self, station, hour):
+        return self.records().filter(station=station, hour=hour).to_dicts()
