@@ -117,8 +117,9 @@ class Engine(State):
             return self._close_hour(closed + 1, now)
         if upcoming > due:
             return None
-        days = list(self._close_open_days(now)) if closed > NEVER else []
-        return Records.join([*days, self._close_hour(upcoming, now)])
+        if closed > NEVER and (self.stations.day_end[self.stations.until >= closed] < closed).any():
+            return Records.join(list(self._close_open_days(now)))
+        return self._close_hour(upcoming, now)
 
     def _close_hour(self, hour: int, now: float) -> Records:
         stations = self.stations
