@@ -1,6 +1,6 @@
 """What a worker tells Prometheus."""
 
-import logging
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 
@@ -16,19 +16,32 @@ from prometheus_client import (
     disable_created_metrics,
     generate_latest,
 )
-from prometheus_client.core import HistogramMetricFamily, Metric
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from airmend.engine.batches import HOUR_S, Accepted, Flag, Readings, Records, Stage, Status
 from airmend.outputs.table import METHODS
 from airmend.pipeline import Derived, Pipeline
-
-log = logging.getLogger(__name__)
+from airmend.survey import Survey
 
 Pipelines = Callable[[], Sequence[Pipeline]]
 
+VERSION = version("airmend")
 LATENESS_S = np.array([60, 300, 900, 1800, *(hours * HOUR_S for hours in (1, 2, 3, 6, 12, 24, 72, 168))])
 STEP_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 STEPS = ("readings", "hour", "day", "commit", "snapshot")
+SURVEYED = {
+    "last_closed_hour_timestamp_seconds": "The start of the last closed hour.",
+    "stations": "Stations by state.",
+    "stations_in_band": "Stations by air quality band, measured or estimated.",
+    "open_alerts": "Alerts that are firing.",
+    "score_trials": "Hidden readings behind the scores.",
+    "score_error_ugm3": "Mean absolute error on readings that the worker hid from itself.",
+    "score_bias_ugm3": "Mean of estimate minus reading, on the same readings.",
+    "score_coverage_ratio": "Share of those readings inside their 90% interval.",
+    "station_pm25_ugm3": "A station's newest hour.",
+    "station_average_ugm3": "A station's NowCast, or whichever average the alert scale applies to.",
+    "station_estimated": "1 if a station's newest hour is a fill, 0 if it is a reading.",
+}
 ROLES = ["starting", "standby", "recovering", "active"]
 
 
@@ -40,7 +53,7 @@ class Metrics:
         self.pipelines, self._per_station = pipelines, per_station
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        Info("airmend_build", "The program's version.", registry=registry).info({"version": version("airmend")})
+        Info("airmend_build", "The program's version.", registry=registry).info({"version": VERSION})
         self.role = Enum("airmend_role", "What the worker is doing.", states=ROLES, registry=registry)
         self.shards = Gauge("airmend_shards", "Shards that the service is set to have.", registry=registry)
         self.lag = Gauge("airmend_lag_messages", "Input messages not yet read.", ["shard"], registry=registry)
@@ -103,10 +116,43 @@ class Metrics:
             buckets=list(zip([*map(str, LATENESS_S * 1.0), "+Inf"], self._lateness.cumsum().tolist(), strict=True)),
             sum_value=self._lateness_sum_s,
         )
+        families = {name: GaugeMetricFamily(f"airmend_{name}", meaning) for name, meaning in SURVEYED.items()}
+        for survey in self.surveys():
+            for name, labels, value in _samples(survey, self._per_station):
+                if not math.isnan(value):
+                    families[name].add_sample(f"airmend_{name}", {"shard": str(survey.shard), **labels}, value)
+        yield from (family for family in families.values() if family.samples)
+
+    def surveys(self) -> list[Survey]:
+        return [survey for pipeline in self.pipelines() if (survey := pipeline.survey())]
+
+    def current_role(self) -> str:
+        samples = (sample for family in self.role.collect() for sample in family.samples)
+        return next(sample.labels["airmend_role"] for sample in samples if sample.value)
 
     def text(self) -> bytes:
         """A scrape. It may wait a moment for the pipelines, so call it off the event loop."""
         return generate_latest(self.registry)
+
+
+def _samples(survey: Survey, per_station: bool) -> Iterator[tuple[str, dict[str, str], float]]:
+    if survey.closed is not None:
+        yield "last_closed_hour_timestamp_seconds", {}, survey.closed * HOUR_S
+    yield from (("stations", {"state": state}, count) for state, count in survey.states.items())
+    yield from (("stations_in_band", {"band": band}, count) for band, count in survey.bands.items())
+    yield from (("open_alerts", {"kind": kind}, count) for kind, count in survey.open_alerts.items())
+    for stage, score in survey.scores.items():
+        ours, plain = {"stage": stage, "estimator": "airmend"}, {"stage": stage, "estimator": "last_value"}
+        yield "score_trials", {"stage": stage}, score.trials
+        yield "score_coverage_ratio", {"stage": stage}, score.coverage
+        yield from (("score_error_ugm3", ours, score.mae), ("score_error_ugm3", plain, score.last_value_mae))
+        yield from (("score_bias_ugm3", ours, score.bias), ("score_bias_ugm3", plain, score.last_value_bias))
+    if per_station:
+        valued = survey.stations.select("station", "pm25", "average", "estimated").drop_nulls("pm25")
+        for station, pm25, average, estimated in valued.fill_null(math.nan).iter_rows():
+            yield "station_pm25_ugm3", {"station": station}, pm25
+            yield "station_average_ugm3", {"station": station}, average
+            yield "station_estimated", {"station": station}, estimated
 
 
 def _tally(kinds: np.ndarray) -> list[tuple[int, int]]:

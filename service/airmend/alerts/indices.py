@@ -1,0 +1,54 @@
+"""Air quality indices. Hours come as (stations, hours) in µg/m³, newest first, NaN where missing."""
+
+import numpy as np
+
+from airmend.alerts.settings import Scale
+from airmend_models.arrays import Array
+
+SPAN_HOURS = {"nowcast": 12, "hour": 1, "24h": 24}
+FEWEST_HOURS_OF_24 = 16  # India's rule
+
+
+def weights(average: str, pm25: Array) -> Array:
+    """Each hour's share in the average that a scale applies to. A row is NaN where too few hours are present."""
+    present = ~np.isnan(pm25)
+    weight = present.astype(float)
+    if average == "nowcast":
+        highest = np.fmax.reduce(pm25, axis=1, initial=1e-9)
+        steadiness = np.maximum(np.fmin.reduce(pm25, axis=1, initial=np.inf) / highest, 0.5).clip(max=1)
+        weight *= steadiness[:, None] ** np.arange(pm25.shape[1])
+        enough = present[:, :3].sum(axis=1) >= 2
+    else:
+        enough = present.sum(axis=1) >= (FEWEST_HOURS_OF_24 if average == "24h" else 1)
+    return weight / np.where(enough, weight.sum(axis=1), np.nan)[:, None]
+
+
+def weighted(weight: Array, pm25: Array) -> Array:
+    """Negative readings count as 0."""
+    return np.einsum("sh,sh->s", weight, np.fmax(pm25, 0))
+
+
+def averaged(average: str, pm25: Array) -> Array:
+    """The US EPA's NowCast, the hour or the 24 h mean, truncated to 0.1. NaN where too few hours are present."""
+    # Without the nudge, twelve readings of 9.1 sum to just under 9.1 and truncate to 9.0.
+    return np.floor(weighted(weights(average, pm25), pm25) * 10 + 1e-3) / 10
+
+
+def band_of(scale: Scale, pm25: Array) -> Array:
+    """Positions in `scale.bands`; -1 for NaN."""
+    return np.where(np.isnan(pm25), -1, np.searchsorted(scale.bounds, pm25))
+
+
+def index_of(scale: Scale, pm25: Array) -> Array:
+    """The scale's number, such as the US AQI. NaN for a scale that has only bands."""
+    if not scale.index_at:
+        return np.full(len(pm25), np.nan)
+    tops, indices = np.array([(0, 0), *scale.index_at]).T
+    piece = np.clip(tops.searchsorted(pm25), 1, len(tops) - 1)
+    low, first = tops[piece - 1], indices[piece - 1]
+    if scale.name == "us":  # each piece starts 0.1 µg/m³ and one point above the last
+        low, first = low + 0.1 * (piece > 1), first + (piece > 1)
+    index = first + (pm25 - low) / (tops[piece] - low) * (indices[piece] - first)
+    if scale.name == "china":
+        return np.minimum(np.ceil(index - 1e-9), indices[-1])
+    return np.floor(index + 0.5)

@@ -1,0 +1,77 @@
+"""Questions that alerts, daily means and the status page ask of the engine. Nothing here changes it."""
+
+import time
+
+import numpy as np
+
+from airmend.engine.batches import BLANK, CELL, HOUR_S, Status, as_bytes
+from airmend.engine.engine import Engine
+from airmend.engine.stations import RETIRE_HOURS
+from airmend.engine.window import WINDOW_HOURS
+from airmend.outputs.table import TIME_FORMAT
+from airmend_models.arrays import Array
+
+# The engine's NEVER, for columns that keep hours in 32 bits.
+LONG_AGO = -(2**30)
+
+
+def is_active(engine: Engine, slots: Array) -> Array:
+    """False for stations that are retired, and for free slots."""
+    stations, closed = engine.stations, engine.window.closed
+    retired_at, until = stations.retired_at[slots], stations.until[slots]
+    return ((until >= closed) & (until > retired_at)) | (stations.latest[slots] > np.maximum(retired_at, closed))
+
+
+def last_heard(engine: Engine, slots: Array) -> Array:
+    """The last closed hour in which each active station measured something."""
+    return np.maximum(engine.stations.until[slots] - RETIRE_HOURS, LONG_AGO)
+
+
+def newest_reading(engine: Engine, slots: Array) -> Array:
+    """As `last_heard`, but the hour may still be open."""
+    hour, latest = last_heard(engine, slots), engine.stations.latest[slots]
+    if len(ahead := np.flatnonzero(latest > engine.window.closed)):
+        ahead = ahead[engine.window.read(slots[ahead], latest[ahead])["status"] == Status.OBSERVED.value]
+        hour[ahead] = latest[ahead]
+    return hour
+
+
+def cells_back_from(engine: Engine, slots: Array, hour: Array, count: int) -> Array:
+    """Cells as (slots, count), newest first. Those that have left the window are blank."""
+    window, hours = engine.window, hour[:, None] - np.arange(count)
+    cells = as_bytes(window.cells).take(slots[:, None] * WINDOW_HOURS + hours % WINDOW_HOURS)
+    if hour.max(initial=window.closed) > window.closed:
+        row, back = np.nonzero(hours > window.closed)
+        cells[row, back] = as_bytes(window.read(slots[row], hours[row, back]))
+    if hour.min(initial=-LONG_AGO) - count < window.oldest:
+        cells[hours < window.oldest] = as_bytes(BLANK)
+    return cells.view(CELL)
+
+
+def trusted(cells: Array) -> Array:
+    """Readings and fills, with NaN for readings that the checks doubt."""
+    return np.where((cells["status"] == Status.OBSERVED.value) & (cells["flags"] > 0), np.nan, cells["pm25"])
+
+
+def hour_text(hour: int, lead_min: int = 0) -> str:
+    return time.strftime(TIME_FORMAT, time.gmtime(int(hour) * HOUR_S - int(lead_min) * 60))
+
+
+class Ledger:
+    """Named whole numbers for each station, kept as one column of the engine so that it saves and restores them."""
+
+    def __init__(self, engine: Engine, name: str, **blanks: int) -> None:
+        self._stations, self._name = engine.stations, name
+        self._dtype = np.dtype([(field, np.int32) for field in blanks])
+        self._stations.add_column(name, np.array(list(blanks.values()), np.int32))
+
+    @property
+    def all(self) -> Array:
+        """A view of every slot's row."""
+        return self._stations[self._name].view(self._dtype)[:, 0]
+
+    def read(self, slots: Array) -> Array:
+        return self._stations[self._name].take(slots, axis=0).view(self._dtype)[:, 0]
+
+    def write(self, slots: Array, rows: Array) -> None:
+        self._stations[self._name][slots] = rows.view(np.int32).reshape(len(slots), len(self._dtype))

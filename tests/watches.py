@@ -1,0 +1,96 @@
+"""A pipeline fed hour by hour as if live, with every message checked against its published schema."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from jsonschema import Draft202012Validator
+from replays import START, readings, town
+
+from airmend.alerts.settings import AlertSettings
+from airmend.engine.batches import HOUR_S, Records
+from airmend.engine.engine import Engine, EngineSettings
+from airmend.pipeline import Pipeline
+from airmend_models.arrays import Estimates, Method
+
+SCHEMAS = Path(__file__).parents[1] / "docs" / "schemas"
+ALERT, DAILY_MEAN = (
+    Draft202012Validator(json.loads((SCHEMAS / name).read_text("utf-8"))) for name in ("alert.json", "daily-mean.json")
+)
+
+
+class NeighbourMean:
+    """Fills that a test can work out by hand: the neighbours' mean, give or take 20%, or else 10."""
+
+    version, max_neighbours = "neighbour-mean", 16
+
+    def live(self, network, gaps):
+        nearby = network.neighbours[gaps.station]
+        values = np.ma.masked_invalid(np.where(nearby >= 0, network.pm25[nearby, gaps.hour[:, None]], np.nan))
+        pm25 = values.mean(axis=1).filled(10).astype(float)
+        return Estimates(pm25, 0.8 * pm25, 1.2 * pm25, np.full(len(pm25), Method.SES_IDW, np.uint8))
+
+    daily = live
+
+
+def messages(frame, schema):
+    found = [json.loads(line) for line in frame.drop("key").write_ndjson().splitlines()]
+    for message in found:
+        schema.validate(message)
+    return found
+
+
+class Watch:
+    def __init__(self, stations="abcd", profile=None, engine=None, **settings):
+        self.stations = town(*stations) if isinstance(stations[0], str) else stations
+        self.profile, self.engine_settings = profile or NeighbourMean(), EngineSettings(**(engine or {}))
+        self.settings, self.journal, self.alerts, self.days = AlertSettings(**settings), [], [], []
+        self.hour = -1  # the last one sent, counted from START
+        self.restart()
+        self.engine.describe(self.stations)
+
+    def restart(self):
+        """Starts again from the journal alone."""
+        self.engine = Engine(self.profile, self.engine_settings)
+        self.pipeline = Pipeline(self.engine, self.settings)
+        for entry in self.journal:
+            self.engine.apply(entry)
+        self.engine.track_changes()
+
+    @property
+    def now(self):
+        return (START + self.hour + 1.1) * HOUR_S
+
+    def send(self, *rows, close=True):
+        """The alerts that follow from some readings. Time stands just after the last hour sent."""
+        return self.take(readings(*rows), close)
+
+    def take(self, batch, close=True):
+        before = len(self.alerts)
+        self.follow(self.engine.accept(batch, self.now).records)
+        while (records := self.engine.advance(self.now + close * 0.6 * HOUR_S)) is not None:
+            self.follow(records)
+        return self.alerts[before:]
+
+    def follow(self, records: Records):
+        derived = self.pipeline.follow(records, self.now)
+        self.journal.append(self.engine.changes())
+        self.alerts += messages(derived.alerts, ALERT)
+        self.days += messages(derived.days, DAILY_MEAN)
+
+    def hours(self, count, level=None, *, close=True, wobble=0.2, **own):
+        """The alerts of the next hours. Stations read `level` unless given their own; None is no reading.
+        Every other hour is a little higher, or the stations would be stuck."""
+        alerts = []
+        for _ in range(count):
+            self.hour += 1
+            values = {station.id: own.get(station.id, level) for station in self.stations}
+            rows = [(id, self.hour, pm25 + wobble * (self.hour % 2)) for id, pm25 in values.items() if pm25 is not None]
+            alerts += self.send(*rows, close=close)
+        return alerts
+
+
+def told(alerts, *fields, **wanted):
+    """Some fields of the alerts that match."""
+    chosen = [alert for alert in alerts if wanted.items() <= alert.items()]
+    return [tuple(alert[field] for field in fields) if len(fields) > 1 else alert[fields[0]] for alert in chosen]
