@@ -1,0 +1,157 @@
+"""Reads a topic's committed messages, a fetch at a time.
+
+AIOKafkaConsumer spends more on wrapping a message than airmend does on decoding it, drops what it has fetched when a
+partition is paused, and cannot say when a partition was last seen at its end. So we send the fetch requests ourselves.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Mapping
+from typing import Any, NamedTuple
+
+from aiokafka import TopicPartition, errors
+from aiokafka.client import AIOKafkaClient
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
+from aiokafka.record.memory_records import MemoryRecords
+
+from airmend.kafka.cluster import Cluster
+from airmend.kafka.connection import BROKER_TIMEOUT_S, connected
+
+READ_COMMITTED = 1
+FETCH_BYTES = 2 * 1024**2
+# Compressed batches can hold far more than they weigh, so a fetch is also cut by what comes out of it.
+FETCH_MESSAGES = 40_000
+FETCH_UNPACKED_BYTES = 16 * 1024**2
+RETRY_S = 0.2
+
+
+class Fetched(NamedTuple):
+    """One partition's answer."""
+
+    partition: int
+    messages: list[Any]  # aiokafka's records, with a key, a value and an offset
+    position: int  # the next offset to read
+    readable: int  # the end of what is committed
+    end: int  # the end, with open transactions
+    lost: tuple[int, int, str] | None = None  # offsets that were passed over, from and up to, and why
+
+
+class Reader:
+    def __init__(self, client: AIOKafkaClient, topic: str, positions: Mapping[int, int] | None = None) -> None:
+        """A partition with no position is read from its oldest message."""
+        self._client, self.topic = client, topic
+        self.positions = dict(positions or {})
+
+    def partitions(self) -> list[int]:
+        return sorted(self._client.cluster.partitions_for_topic(self.topic) or self.positions)
+
+    async def fetch(self, partitions: Collection[int], wait_s: float = 0) -> list[Fetched]:
+        """An answer from each partition whose leader is up. Raises TimeoutError if none has been for a long time."""
+        async with asyncio.timeout(BROKER_TIMEOUT_S):
+            while True:
+                by_leader = defaultdict(list)
+                for partition in partitions:
+                    by_leader[self._leader(partition)].append(partition)
+                # A reading on one broker must not wait long for a poll of another to run out.
+                wait_ms = int(wait_s * 1000 / (1 if len(by_leader) < 2 else 5))
+                asks = (self._ask(leader, held, wait_ms, len(partitions)) for leader, held in by_leader.items())
+                answers = [fetched for answer in await asyncio.gather(*asks) for fetched in answer]
+                if len(answers) < max(len(partitions), 1):
+                    self._client.force_metadata_update()
+                if answers:
+                    return answers
+                await asyncio.sleep(RETRY_S)
+
+    async def bound(self, partition: int, which: int = OffsetResetStrategy.EARLIEST) -> int:
+        """The partition's first offset, or its last committed one."""
+        request = OffsetRequest(-1, READ_COMMITTED, [(self.topic, [(partition, which)])])
+        [(_, [(_, code, _, offset, *_)])] = (await self._client.send(self._leader(partition), request)).topics
+        self._raise_for(code)
+        return int(offset)
+
+    def _leader(self, partition: int) -> int | None:
+        leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(self.topic, partition))
+        return leader
+
+    def _raise_for(self, code: int) -> None:
+        if code:
+            raise errors.for_code(code)(self.topic)
+
+    async def _ask(self, leader: int | None, partitions: list[int], wait_ms: int, sharing: int) -> list[Fetched]:
+        try:
+            for partition in set(partitions) - set(self.positions):
+                self.positions[partition] = await self.bound(partition)
+            wanted = [(partition, self.positions[partition], FETCH_BYTES // sharing) for partition in partitions]
+            # A batch above a partition's share is sent only to the first in line, so they take turns at being first.
+            turn = time.monotonic_ns() // 1000 % len(wanted)
+            request = FetchRequest(
+                wait_ms, 1, FETCH_BYTES, READ_COMMITTED, [(self.topic, wanted[turn:] + wanted[:turn])]
+            )
+            answer = await self._client.send(leader, request)
+            self._raise_for(getattr(answer, "error_code", 0))
+            answers = [await self._take(sharing, *part) for _, parts in answer.topics for part in parts]
+        except errors.KafkaError as error:
+            if error.retriable:
+                return []
+            raise
+        found = sorted((fetched for fetched in answers if fetched), key=lambda fetched: fetched.partition)
+        self.positions.update({fetched.partition: fetched.position for fetched in found})
+        return found
+
+    async def _take(
+        self, sharing: int, partition: int, code: int, end: int, readable: int, *rest: Any
+    ) -> Fetched | None:
+        position = self.positions[partition]
+        if code == errors.OffsetOutOfRangeError.errno:
+            first, end = await self.bound(partition), await self.bound(partition, OffsetResetStrategy.LATEST)
+            if first <= position <= end:  # a new leader was still catching up
+                return None
+            why = "expired before they were read" if position < first else "are gone: the topic was cut or made anew"
+            return Fetched(
+                partition, [], first, end, end, (*sorted((position, first if position < first else end)), why)
+            )
+        if code and errors.for_code(code).retriable:
+            return None
+        self._raise_for(code)
+        aborted = next((part for part in rest if isinstance(part, list)), [])
+        messages, position, lost = _unpack(rest[-1] or b"", aborted, position, sharing)
+        return Fetched(partition, messages, position, readable, end, lost)
+
+
+def _unpack(
+    data: bytes, aborted: list[tuple[int, int]], position: int, sharing: int
+) -> tuple[list[Any], int, tuple[int, int, str] | None]:
+    """The committed messages from `position` on, the next position, and a batch that could not be unpacked."""
+    batches, messages, size = MemoryRecords(data), [], 0
+    aborted, aborting = sorted(aborted, key=lambda start: -start[1]), set()
+    while batches.has_next() and len(messages) * sharing < FETCH_MESSAGES and size * sharing < FETCH_UNPACKED_BYTES:
+        batch = batches.next_batch()
+        if not batch.validate_crc():
+            raise errors.CorruptRecordException(f"the batch at offset {position} fails its checksum")
+        while aborted and aborted[-1][1] < batch.next_offset:
+            aborting.add(aborted.pop()[0])
+        if batch.is_control_batch:
+            aborting.discard(batch.producer_id)
+        elif not (batch.is_transactional and batch.producer_id in aborting):
+            try:
+                whole = list(batch)
+            except Exception as error:  # each codec has errors of its own
+                return messages, batch.next_offset, (position, batch.next_offset, f"cannot be unpacked: {error}")
+            if batch.compression_type:
+                size += sum([len(message.value or b"") for message in whole])
+            cut = whole and whole[0].offset < position
+            messages += [message for message in whole if message.offset >= position] if cut else whole
+        position = max(position, batch.next_offset)
+    return messages, position, None
+
+
+async def follow(cluster: Cluster, role: str) -> AsyncIterator[list[bytes]]:
+    """The values of a topic from its start, as they are committed."""
+    async with connected(cluster, cluster.topic(role)) as client:
+        reader = Reader(client, cluster.topic(role))
+        while True:
+            answers = await reader.fetch(reader.partitions(), wait_s=0.1)
+            if values := [message.value for fetched in answers for message in fetched.messages]:
+                yield values

@@ -1,0 +1,186 @@
+"""A real Apache Kafka broker and real worker processes, on loopback, for tests and benchmarks."""
+
+import atexit
+import functools
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+
+RUN_KAFKA = Path(__file__).parents[1] / "deploy" / "kafka" / "run"
+AIRMEND = str(Path(sys.executable).with_name("airmend"))
+PATIENCE_S = 120
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        return reserved.getsockname()[1]
+
+
+def wait_for(probe, timeout_s=PATIENCE_S, every_s=0.1):
+    """The first true thing that `probe` returns."""
+    deadline = time.monotonic() + timeout_s
+    while not (found := probe()):
+        assert time.monotonic() < deadline, f"still waiting after {timeout_s} s"
+        time.sleep(every_s)
+    return found
+
+
+class Process:
+    """A child process whose output is kept in a file. It is killed on leaving a `with` block."""
+
+    def __init__(self, command, log_path, env=None):
+        self.command, self.log_path, self.env = list(map(str, command)), Path(log_path), os.environ | (env or {})
+        self.start()
+
+    def start(self):
+        with self.log_path.open("ab") as log:
+            self._log_start = log.tell()
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=self.env)
+
+    @property
+    def log(self):
+        """What it has written since it was last started."""
+        return self.log_path.read_bytes()[self._log_start :].decode(errors="replace")
+
+    @property
+    def alive(self):
+        return self.process.poll() is None
+
+    def stop(self, how=signal.SIGTERM):
+        """Its exit status."""
+        self.process.send_signal(how)
+        return self.process.wait(PATIENCE_S)
+
+    def kill(self):
+        return self.stop(signal.SIGKILL)
+
+    def wait_until(self, probe, timeout_s=PATIENCE_S):
+        def found():
+            assert self.alive, f"exited with {self.process.returncode}:\n{self.log}"
+            return probe()
+
+        return wait_for(found, timeout_s)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, failure, *_):
+        self.kill()
+        if failure:
+            print(self.log[-4000:])
+
+
+class Worker(Process):
+    def __init__(self, address, name, options, folder, env=None, program=(AIRMEND,)):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        command = [*program, "run", "--broker", address, "--name", name, "--port", self.port, *options]
+        super().__init__(command, Path(folder) / f"{name}-{self.port}.log", env)
+
+    def get(self, path):
+        """The page's text, or None if it does not answer with success."""
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(self.url + path, timeout=30) as page:
+                return page.read().decode()
+        except OSError:
+            return None
+
+    def metric(self, start):
+        """The sum of the series whose lines start so."""
+        lines = (self.get("/metrics") or "").splitlines()
+        return sum(float(line.rsplit(" ", 1)[1]) for line in lines if line.startswith(start))
+
+    def wait_ready(self):
+        self.wait_until(lambda: self.get("/readyz"))
+        return self
+
+
+class Broker(Process):
+    def __init__(self, folder, *settings, env=None):
+        self.folder, port = Path(folder), free_port()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.address = f"127.0.0.1:{port}"
+        self.client = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        # Short sessions let tests see a failover in seconds.
+        quick = ["group.min.session.timeout.ms=1000", "log.cleaner.backoff.ms=1000"]
+        super().__init__([RUN_KAFKA, port, self.folder, *quick, *settings], self.folder / "broker.log", env)
+        self.admin = AdminClient(self.client)
+
+    def start(self):
+        super().start()
+        try:
+            self.wait_until(lambda: "Kafka Server started" in self.log, timeout_s=600)  # the first start fetches Kafka
+        except BaseException:
+            self.kill()
+            raise
+
+    def worker(self, name, *options, **details):
+        """`airmend run --name NAME`, started but maybe not yet ready."""
+        return Worker(self.address, name, options, self.folder, **details)
+
+    def create(self, topic, partitions=1, settings=None):
+        self.admin.create_topics([NewTopic(topic, partitions, config=settings or {})])[topic].result()
+
+    def configure(self, topic, setting, value):
+        change = ConfigEntry(setting, str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", topic, incremental_configs=[change])
+        self.admin.incremental_alter_configs([resource])[resource].result()
+
+    def produce(self, topic, values, partition=-1, keys=None, settings=None):
+        """Bytes go as they are, and dicts as JSON, keyed by their station."""
+        producer, failures = Producer(self.client | {"enable.idempotence": True} | (settings or {})), []
+        for at, value in enumerate(values):
+            key = keys[at] if keys else value.get("station") if isinstance(value, dict) else None
+            data = json.dumps(value) if isinstance(value, dict) else value
+            producer.produce(topic, data, key, partition, on_delivery=lambda error, _: error and failures.append(error))
+            if at % 50_000 == 49_999:
+                producer.flush()
+        assert not producer.flush(PATIENCE_S)
+        assert not failures, failures[0]
+
+    def ends(self, topic):
+        """Each partition's end offset."""
+        with Consumer(self.client | {"group.id": "tests"}) as consumer:
+            partitions = consumer.list_topics(topic).topics[topic].partitions
+            return [consumer.get_watermark_offsets(TopicPartition(topic, number))[1] for number in sorted(partitions)]
+
+    def messages(self, topic, isolation="read_committed"):
+        """Everything in a topic so far, read by a client that shares no code with airmend's."""
+        options = {"group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True}
+        options |= {"isolation.level": isolation, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
+        with Consumer(self.client | options) as consumer:
+            unread = set(consumer.list_topics(topic).topics[topic].partitions)
+            consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
+            found, deadline = [], time.monotonic() + PATIENCE_S
+            while unread:
+                assert time.monotonic() < deadline, f"cannot read {topic}"
+                for message in consumer.consume(10_000, 0.02):
+                    if not message.error():
+                        found.append(message)
+                    elif message.error().code() == KafkaError._PARTITION_EOF:
+                        unread.discard(message.partition())
+            return found
+
+    def read(self, topic):
+        return [json.loads(message.value()) for message in self.messages(topic)]
+
+
+@functools.cache
+def shared_broker():
+    """One broker for the whole process. Give each test a name of its own."""
+    folder = tempfile.mkdtemp(prefix="airmend-kafka-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    broker = Broker(folder)
+    atexit.register(broker.kill)
+    return broker
