@@ -1,0 +1,38 @@
+"""The `learned` profile: a model weighs SES-IDW, DCCEOF, learned neighbours and an LSTM, and says how sure it is."""
+
+from pathlib import Path
+
+import numpy as np
+
+from airmend_models.arrays import Estimates, Gaps, Network
+from airmend_models.features import INPUTS_VERSION, features
+from airmend_models.kriging import NEIGHBOURS, from_z
+from airmend_models.runtime import Model
+
+# Features take 2 KB a gap, so they are made in pieces that stay in the CPU's cache.
+PIECE_GAPS = 1024
+
+
+class Learned:
+    max_neighbours = NEIGHBOURS
+
+    def __init__(self, folder: Path) -> None:
+        self._model = Model(folder, "learned", INPUTS_VERSION)
+        self.version = self._model.version
+
+    def live(self, network: Network, gaps: Gaps) -> Estimates:
+        return self._estimate(network, gaps, daily=False)
+
+    def daily(self, network: Network, gaps: Gaps) -> Estimates:
+        return self._estimate(network, gaps, daily=True)
+
+    def _estimate(self, network: Network, gaps: Gaps, *, daily: bool) -> Estimates:
+        count = len(gaps.station)
+        z, method = np.empty((count, 3)), np.empty(count, np.uint8)
+        for first in range(0, count, PIECE_GAPS):
+            piece = slice(first, first + PIECE_GAPS)
+            made = features(network, gaps.select(piece), daily=daily)
+            z[piece] = made.base[:, None] + made.spread[:, None] * self._model(*made[:3])
+            method[piece] = made.method()
+        lower, pm25, upper = from_z(z).T
+        return Estimates(pm25, lower, upper, method)

@@ -1,0 +1,56 @@
+"""Makes other networks out of the few that there are."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from airmend_models.arrays import Array, Network
+from airmend_models.kriging import NEIGHBOURS
+from airmend_models.spatial import nearest
+
+
+def _thin(network: Network, rng: np.random.Generator) -> Array:
+    """Which stations stay: mostly all, sometimes very few."""
+    reporting = np.flatnonzero(np.isfinite(network.pm25).any(axis=1))
+    share = rng.choice([1, rng.uniform(0.1, 1)], p=[0.7, 0.3])
+    return rng.permutation(reporting)[: max(1, round(share * len(reporting)))]
+
+
+def _rearrange(latitude: Array, longitude: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Turned, mirrored and stretched onto the equator, so that no prevailing wind or density is learned."""
+    if np.isnan(latitude).all() or rng.random() < 0.03:
+        return np.full_like(latitude, np.nan), np.full_like(latitude, np.nan)
+    centre = np.nanmean(latitude)
+    east = (longitude - np.nanmax(longitude) + 180) % 360 - 180
+    plane = east * np.cos(np.radians(centre)) * rng.choice([-1, 1]) + 1j * (latitude - centre)
+    plane *= np.exp(rng.uniform(-1.2, 0.4) + 2j * np.pi * rng.random())
+    return plane.imag.copy(), plane.real.copy()
+
+
+def _plumes(latitude: Array, longitude: Array, hours: int, rng: np.random.Generator) -> Array:
+    """Smoke: patches that swell, drift and fade, far above anything in the station's past."""
+    smoke, time = np.zeros((len(latitude), hours)), np.arange(hours)
+    place = np.nan_to_num(longitude + 1j * latitude)[:, None]
+    for _ in range(1 + hours // 200):
+        peak, duration, reach = rng.integers(hours), rng.uniform(4, 40), rng.uniform(0.1, 0.8)
+        track = rng.choice(place[:, 0]) + (time - peak) / duration * reach * (rng.normal() + 1j * rng.normal())
+        gusts = lfilter([0.15], [1, -0.9], rng.normal(size=hours) + 0.7 * rng.normal(size=smoke.shape))
+        spread = np.abs(place - track) ** 2 / reach**2 + ((time - peak) / duration) ** 2
+        smoke += np.exp(rng.uniform(3.5, 6.5) + gusts - spread)
+    return smoke
+
+
+def augment(network: Network, rng: np.random.Generator) -> Network:
+    kept = _thin(network, rng)
+    latitude, longitude = _rearrange(network.latitude[kept], network.longitude[kept], rng)
+    pm25 = network.pm25[kept] * np.exp(rng.uniform(-0.8, 0.8))
+    stations = len(kept), 1
+    if rng.random() < 0.08:
+        pm25 = pm25 + _plumes(latitude, longitude, pm25.shape[1], rng)
+    if rng.random() < 0.3:  # other instruments
+        pm25 = pm25 * np.exp(rng.normal(0, 0.15, stations)) + rng.normal(0, 1, stations)
+    if rng.random() < 0.2:
+        noise = rng.exponential(0.2, stations) * np.sqrt(np.abs(pm25) + 5)
+        pm25 = (pm25 + noise * rng.normal(size=pm25.shape)).round()
+    midnight = (network.midnight[kept] + rng.integers(-1, 2)) % 24
+    neighbours, km = nearest(latitude, longitude, NEIGHBOURS)
+    return Network(np.ascontiguousarray(pm25, np.float32), neighbours, km, latitude, longitude, midnight)
