@@ -2,8 +2,8 @@
 
 import logging
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 from aiokafka import errors
@@ -60,6 +60,14 @@ def explain(error: BaseException) -> str:
     if isinstance(error, errors.ProducerFenced) or "error_code=90" in str(error):
         return "another worker has taken over, or the transaction took too long"
     return " ".join(str(error.__cause__ or error).split()) or type(error).__name__
+
+
+@contextmanager
+def explained(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except TROUBLE as error:
+        raise AirmendError(f"cannot {doing}: {explain(error)}") from error
 
 
 def _why_not(error: BaseException, cluster: Cluster) -> str:

@@ -3,28 +3,37 @@
 import asyncio
 import time
 import zlib
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from itertools import count, repeat, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, errors
 
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import BROKER_TIMEOUT_S, TROUBLE, client_options
 from airmend.kafka.topics import BATCH_BYTES
 
 BATCH_MESSAGES = 8192
+START_TIMEOUT_S = 20
 GOODBYE_S = 2
+
+
+class NoTransactions(errors.KafkaError):
+    def __str__(self) -> str:
+        return (
+            "the broker starts no transactions: check its transaction.state.log.* settings, "
+            "or accept repeated output after a crash with --at-least-once"
+        )
 
 
 class Messages(NamedTuple):
     topic: str
     keys: Sequence[bytes]
     values: Sequence[bytes | None]
-    # A partition, or for each message the bytes whose CRC-32 picks one. None stands for the keys.
-    route: int | Sequence[bytes] | None = None
+    # A partition, or a way to get the bytes whose CRC-32 picks each message's, if those are not its key.
+    route: int | Callable[[], Sequence[bytes]] | None = None
 
     def by_partition(self, partitions: int) -> Iterator[tuple[int, Sequence[bytes], Sequence[bytes | None]]]:
         if isinstance(self.route, int):
@@ -32,7 +41,8 @@ class Messages(NamedTuple):
         elif partitions == 1:
             yield 0, self.keys, self.values
         else:
-            chosen = np.fromiter(map(zlib.crc32, self.route or self.keys), np.uint32, len(self.keys)) % partitions
+            routes = self.route() if self.route else self.keys
+            chosen = np.fromiter(map(zlib.crc32, routes), np.uint32, len(routes)) % partitions
             keys, values = (np.fromiter(column, object, len(chosen)) for column in (self.keys, self.values))
             for partition in np.unique(chosen).tolist():
                 mine = chosen == partition
@@ -101,8 +111,12 @@ async def open_outbox(cluster: Cluster, transactional_id: str | None = None) -> 
         **client_options(cluster),
     )
     try:
-        async with asyncio.timeout(BROKER_TIMEOUT_S):
-            await producer.start()
+        try:
+            await asyncio.wait_for(producer.start(), START_TIMEOUT_S)
+        except (TimeoutError, errors.IncompatibleBrokerVersion, errors.UnsupportedVersionError):
+            if transactional_id:
+                raise NoTransactions from None
+            raise
         yield Outbox(producer, transactional_id is not None)
     finally:
         await _close(producer)

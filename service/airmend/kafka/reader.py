@@ -27,15 +27,27 @@ FETCH_UNPACKED_BYTES = 16 * 1024**2
 RETRY_S = 0.2
 
 
+class Lost(NamedTuple):
+    """Offsets that were passed over."""
+
+    first: int
+    stop: int
+    why: str
+
+    def __str__(self) -> str:
+        return f"the offsets {self.first} to {self.stop - 1} {self.why}"
+
+
 class Fetched(NamedTuple):
     """One partition's answer."""
 
     partition: int
     messages: list[Any]  # aiokafka's records, with a key, a value and an offset
+    start: int  # the offset that was asked for
     position: int  # the next offset to read
     readable: int  # the end of what is committed
     end: int  # the end, with open transactions
-    lost: tuple[int, int, str] | None = None  # offsets that were passed over, from and up to, and why
+    lost: Lost | None = None
 
 
 class Reader:
@@ -108,23 +120,23 @@ class Reader:
             first, end = await self.bound(partition), await self.bound(partition, OffsetResetStrategy.LATEST)
             if first <= position <= end:  # a new leader was still catching up
                 return None
-            why = "expired before they were read" if position < first else "are gone: the topic was cut or made anew"
-            return Fetched(
-                partition, [], first, end, end, (*sorted((position, first if position < first else end)), why)
-            )
+            expired = Lost(position, first, "expired before they were read")
+            cut = Lost(end, position, "are gone: the topic was cut or made anew, so it is read from its start")
+            return Fetched(partition, [], position, first, end, end, expired if position < first else cut)
         if code and errors.for_code(code).retriable:
             return None
         self._raise_for(code)
         aborted = next((part for part in rest if isinstance(part, list)), [])
-        messages, position, lost = _unpack(rest[-1] or b"", aborted, position, sharing)
-        return Fetched(partition, messages, position, readable, end, lost)
+        messages, following, lost = _unpack(rest[-1] or b"", aborted, position, sharing)
+        return Fetched(partition, messages, position, following, readable, end, lost)
 
 
 def _unpack(
     data: bytes, aborted: list[tuple[int, int]], position: int, sharing: int
-) -> tuple[list[Any], int, tuple[int, int, str] | None]:
+) -> tuple[list[Any], int, Lost | None]:
     """The committed messages from `position` on, the next position, and a batch that could not be unpacked."""
-    batches, messages, size = MemoryRecords(data), [], 0
+    messages: list[Any] = []
+    batches, size = MemoryRecords(data), 0
     aborted, aborting = sorted(aborted, key=lambda start: -start[1]), set()
     while batches.has_next() and len(messages) * sharing < FETCH_MESSAGES and size * sharing < FETCH_UNPACKED_BYTES:
         batch = batches.next_batch()
@@ -138,7 +150,7 @@ def _unpack(
             try:
                 whole = list(batch)
             except Exception as error:  # each codec has errors of its own
-                return messages, batch.next_offset, (position, batch.next_offset, f"cannot be unpacked: {error}")
+                return messages, batch.next_offset, Lost(position, batch.next_offset, f"cannot be unpacked: {error}")
             if batch.compression_type:
                 size += sum([len(message.value or b"") for message in whole])
             cut = whole and whole[0].offset < position

@@ -43,7 +43,7 @@ async def count_partitions(client: AIOKafkaClient, topics: Sequence[str], create
 
 
 async def _create(client: AIOKafkaClient, cluster: Cluster, roles: Sequence[str], shards: int) -> None:
-    wanted = [
+    wanted: list[tuple[object, ...]] = [
         (
             cluster.topic(role),
             shards if role == "state" else cluster.partitions or BROKER_DEFAULT,
@@ -76,7 +76,8 @@ async def _check_settings(client: AIOKafkaClient, cluster: Cluster, topics: Sequ
             raise AirmendError(f"the topic {topic} has max.message.bytes={limit}: set it to {BATCH_BYTES} or more")
 
 
-async def prepare_topics(cluster: Cluster, roles: Sequence[str], written: Sequence[str], shards: int = 1) -> None:
+async def prepare_topics(cluster: Cluster, roles: Sequence[str], written: Sequence[str], shards: int = 1) -> bool:
+    """False for a stand-in for Kafka, such as the embedded broker, which makes topics as it sees fit."""
     topics = [cluster.topic(role) for role in roles]
     async with asyncio.timeout(BROKER_TIMEOUT_S), connected(cluster) as client:
         found = await count_partitions(client, topics)
@@ -86,11 +87,13 @@ async def prepare_topics(cluster: Cluster, roles: Sequence[str], written: Sequen
             while len(found := await count_partitions(client, topics)) < len(topics):
                 await asyncio.sleep(0.05)
             await _check_settings(client, cluster, [cluster.topic(role) for role in written])
-        except errors.IncompatibleBrokerVersion:  # the embedded broker, which makes a topic when it is first named
-            found = await count_partitions(client, topics, create=True)
+        except errors.IncompatibleBrokerVersion:
+            await count_partitions(client, topics, create=True)
+            return False
     state = cluster.topic("state")
     if found.get(state, shards) != shards:
         raise AirmendError(
             f"--shards is {shards}, but {state} was made for {found[state]}: use --shards {found[state]}, "
             "or change the number with a new --state-topic and --state-from"
         )
+    return True

@@ -1,0 +1,43 @@
+"""airmend send"""
+
+from pathlib import Path
+
+import click
+
+from airmend.cli.cluster import cluster_settings
+from airmend.cli.reading import input_files, load, reading_settings
+from airmend.cli.settings import Command
+from airmend.inputs.options import ReadOptions
+from airmend.kafka.cluster import Cluster
+
+
+@click.command(cls=Command)
+@input_files
+@cluster_settings
+@reading_settings
+def send(files: tuple[Path, ...], stations: Path | None, cluster: Cluster, reading: ReadOptions) -> None:
+    """Publish the files' stations to Kafka, then their readings in time order."""
+    import asyncio
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from airmend.kafka.publisher import lateness_warning, publisher
+
+    async def publish_files() -> None:
+        console, sent = Console(stderr=True), 0
+        async with publisher(cluster) as publish:
+            dataset = await asyncio.to_thread(load, files, stations, reading)
+            if warning := await lateness_warning(cluster, dataset.first_time):
+                click.echo(f"Warning: {warning}", err=True)
+            await publish(dataset.stations)
+            with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+                bar = progress.add_task("Sending", total=dataset.rows)
+                for readings in dataset.batches():
+                    await publish(readings)
+                    sent += len(readings.time)
+                    progress.update(bar, completed=sent)
+        click.echo(dataset.summary, err=True)
+        click.echo(f"Sent {len(dataset.stations):,} stations and {sent:,} readings to {cluster.topic('readings')}.")
+
+    asyncio.run(publish_files())

@@ -1,0 +1,112 @@
+"""Says which hours the input partitions allow to close, and which partitions to read next.
+
+The engine's clock says that an hour is due. It may close once each partition is past it, or has nothing more for it.
+Times here are seconds on a steady clock.
+"""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from airmend.engine.batches import FOREVER, NEVER
+from airmend.kafka.reader import Fetched
+from airmend_models.arrays import Array
+
+# A partition has reached the hour that all but one of its last readings have, so no single stamp decides.
+WITNESSES = 8
+# A partition that keeps bringing readings for due hours, but gets no further, holds them this many settle times.
+PATIENCE = 4
+# How far reading runs ahead of closing in a backlog: as many hours as hold about this many readings.
+LEAD_READINGS = 150_000
+MIN_LEAD_HOURS = 4
+
+
+class Lane:
+    """What is known of one partition."""
+
+    def __init__(self) -> None:
+        self.reached = self._furthest = NEVER
+        self.backlog = 1
+        self._hours = np.full(WITNESSES, NEVER)
+        self._goal, self._goal_seen_at = -1, -math.inf  # an end offset that the reader has yet to pass
+        self._drained_at = self._needed_at = self._progress_at = -math.inf
+
+    def note(self, fetched: Fetched, hours: Array, due: int, asked_at: float, now: float) -> float:
+        """Takes in a fetch and its open hours. Returns the time since when it is known to have been in the topic."""
+        known_at = self._goal_seen_at if fetched.position <= self._goal else now
+        self.backlog = max(0, fetched.readable - fetched.position)
+        if fetched.position >= fetched.end:
+            self._drained_at = asked_at
+        elif not self.backlog and fetched.position >= self._goal:  # there is always some transaction open
+            self._drained_at = self._goal_seen_at
+        if fetched.position >= self._goal:
+            self._goal, self._goal_seen_at = fetched.end, now
+        if len(hours):
+            self._hours = np.append(self._hours, hours[-WITNESSES:])[-WITNESSES:]
+            self.reached = int(np.sort(self._hours)[1])
+            if self.reached > self._furthest:
+                self._furthest, self._progress_at = self.reached, now
+            if hours.min() <= due:
+                self._needed_at = now
+        return known_at
+
+    def finished_with(self, settle_s: float) -> float:
+        """The partition has nothing more for hours that were due by this time."""
+        if self._drained_at - self._needed_at >= settle_s:
+            return self._drained_at - settle_s
+        if self._drained_at - self._progress_at >= PATIENCE * settle_s:
+            return self._drained_at - PATIENCE * settle_s
+        return -math.inf
+
+
+class Gate:
+    def __init__(self, settle_s: float, now: float) -> None:
+        self._settle_s = settle_s
+        self._lanes: defaultdict[int, Lane] = defaultdict(Lane)
+        self._due_since: deque[tuple[float, int]] = deque()
+        self._newest_at = now
+        self._lead = MIN_LEAD_HOURS
+        self._due = self._closed = self._through = NEVER
+
+    @property
+    def backlog(self) -> int:
+        return sum(lane.backlog for lane in self._lanes.values())
+
+    def note(self, fetched: Fetched, hours: Array, due: int, closed: int, asked_at: float, now: float) -> None:
+        """`hours` are those of the fetch's readings, which the engine has already accepted."""
+        hours = hours[hours > closed]
+        known_at = self._lanes[fetched.partition].note(fetched, hours, due, asked_at, now)
+        if len(hours):
+            self._newest_at = max(self._newest_at, known_at)
+
+    def through(self, partitions: Iterable[int], due: int, closed: int, stations: int) -> int:
+        """The last hour that may close."""
+        self._due, self._closed = due, closed
+        self._lead = max(MIN_LEAD_HOURS, LEAD_READINGS // max(stations, 1))
+        # An hour's wait counts from when the readings that made it due were in the topic, not from when we got to
+        # them, so an idle partition holds up a long backlog only once.
+        if due > (self._due_since[-1][1] if self._due_since else closed):
+            if self._due_since and self._due_since[-1][0] == self._newest_at:
+                self._due_since.pop()
+            self._due_since.append((self._newest_at, due))
+        while self._due_since and self._due_since[0][1] <= closed:
+            self._due_since.popleft()
+        self._through = min((self._allowed_by(self._lanes[partition]) for partition in partitions), default=NEVER)
+        return self._through
+
+    def _allowed_by(self, lane: Lane) -> int:
+        if lane.backlog:  # a slow provider's readings lie behind the others', so look ahead for them
+            return lane.reached - 1 - self._lead
+        finished = lane.finished_with(self._settle_s)
+        return max([lane.reached - 1, *(due for since, due in self._due_since if since <= finished)])
+
+    def to_read(self, partitions: Iterable[int], busy: bool) -> list[int]:
+        """Leaves out partitions that are far ahead of what holds the clock, whose readings would only pile up."""
+        lanes = {partition: self._lanes[partition] for partition in partitions}
+        holds = [lane.reached - self._lead for lane in lanes.values() if lane.backlog]
+        holds += [self._through] if self._due > self._through else []
+        holds += [self._closed] if busy else []
+        limit = max(min(holds, default=FOREVER), self._closed) + 2 * self._lead
+        return [partition for partition, lane in lanes.items() if lane.reached <= limit]
