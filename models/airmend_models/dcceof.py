@@ -5,9 +5,9 @@ docs/methods.md says how the choices that the paper leaves open were settled.
 """
 
 import numpy as np
-from numba import njit
 
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network
+from airmend_models.compiled import kernel, part
 
 DAY = 24
 DAYS_AROUND = 7
@@ -24,10 +24,6 @@ POWER_TOLERANCE = 1e-6
 # Where each mode's power iteration starts. Any vector will do that is not orthogonal to the mode.
 FIRST_GUESSES = 0.1 + np.cos(np.outer(np.arange(MAX_MODES), np.linspace(0, np.pi, DAY)))
 
-# Sums may be reordered, so that they run on vectors. NaN keeps its meaning.
-_kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-_step = njit(nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy", no_cpython_wrapper=True)
-
 
 def dcceof(network: Network, gaps: Gaps) -> Array:
     """One float64 per gap in µg/m³; NaN if its day has too few readings or too few days to compare with."""
@@ -38,7 +34,7 @@ def dcceof(network: Network, gaps: Gaps) -> Array:
     return estimates
 
 
-@_kernel
+@kernel
 def _dcceof(
     pm25: Array,
     neighbours: Array,
@@ -70,7 +66,7 @@ def _dcceof(
         estimates[gap] = curve[hours[gap] - start]
 
 
-@_step
+@part
 def _neighbourhood(pm25: Array, neighbours: Array, station: int, start: int, horizon: int, field: Array) -> int:
     """Step 1 (equation 1): the day, the station's days around it, and its neighbours' same day. Returns the rows."""
     first, last = max(horizon - LOOKBACK_HOURS, 0), min(horizon, pm25.shape[1] - 1)
@@ -96,7 +92,7 @@ def _neighbourhood(pm25: Array, neighbours: Array, station: int, start: int, hor
     return rows
 
 
-@_step
+@part
 def _most_similar(candidates: Array, count: int, scores: Array, field: Array, covered: Array) -> int:
     """Step 2 (equations 2 to 4): the day, then series by falling covariance until each hour has five values.
 
@@ -132,7 +128,7 @@ def _most_similar(candidates: Array, count: int, scores: Array, field: Array, co
     return 0
 
 
-@_step
+@part
 def _diurnal_cycle(
     field: Array, rows: int, filled: Array, best: Array, residual: Array, modes: Array, curve: Array
 ) -> None:
@@ -154,7 +150,7 @@ def _diurnal_cycle(
         for at in range(first, unknowns):
             filled[row, unknown[at] % DAY] = total / (DAY - unknowns + first)
 
-    kept, lowest = 0, np.inf
+    kept, lowest = np.int64(0), np.inf
     for rank in range(1, MAX_MODES + 1):
         for hour in range(DAY):
             modes[rank - 1, hour] = FIRST_GUESSES[rank - 1, hour]
@@ -180,7 +176,7 @@ def _diurnal_cycle(
         curve[hour] = best[0, hour] - residual[0, hour]
 
 
-@_step
+@part
 def _remove_modes(field: Array, rows: int, modes: Array, rank: int, residual: Array) -> None:
     """Equations 5 and 6: what the leading singular vectors leave over, by power iteration from those in `modes`."""
     hours = range(field.shape[1])  # not DAY: a loop of fixed length is unrolled instead of vectorised
@@ -217,7 +213,7 @@ def _remove_modes(field: Array, rows: int, modes: Array, rank: int, residual: Ar
                 residual[row, hour] -= loading * modes[mode, hour]
 
 
-@_step
+@part
 def _calibrate(field: Array, rows: int, curve: Array) -> None:
     """Step 4: map the curve onto the day's readings by a straight line, within the range of the field."""
     count = sum_x = sum_y = sum_xx = sum_xy = 0.0

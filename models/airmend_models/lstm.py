@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network
+from airmend_models.compiled import kernel
 from airmend_models.runtime import Model
 from airmend_models.ses_idw import WINDOW_HOURS, ses_idw
 
@@ -19,6 +19,7 @@ INPUTS_VERSION = 1
 FEATURES = 7
 CONTEXT_HOURS = 72
 REACH_HOURS = 72  # deeper into a gap, the last step's value holds
+FURTHEST_EDGE_HOURS = LOOKBACK_HOURS - CONTEXT_HOURS - WINDOW_HOURS
 OFFSET = 10.0  # the model works in log(pm25 + OFFSET)
 FORWARD, BACKWARD = 1, -1
 CHUNK_EDGES = 1024  # bounds the memory that a blackout of a large network takes
@@ -42,8 +43,7 @@ def context(network: Network, edges: Gaps, direction: int) -> Context:
     station, hour, horizon = np.broadcast_arrays(
         edges.station[:, None], steps[:, :CONTEXT_HOURS], edges.horizon[:, None]
     )
-    first = np.maximum(horizon - LOOKBACK_HOURS + WINDOW_HOURS, 0)
-    readable = (first <= hour) & (hour <= horizon) & (hour < network.pm25.shape[1])
+    readable = (hour >= 0) & (hour <= horizon) & (hour < network.pm25.shape[1])
     series = np.full(hour.shape, np.nan)
     series[readable] = network.pm25[station[readable], hour[readable]]
     measured = np.isfinite(series)
@@ -89,7 +89,8 @@ class Lstm:
         estimates = np.full(len(edge), np.nan)
         found = np.flatnonzero(edge >= 0)
         # The hours of one outage share their edge, so they share one run of the model.
-        keys = np.stack([gaps.station[found], edge[found], gaps.horizon[found]])
+        horizon = edge if direction == FORWARD else gaps.horizon
+        keys = np.stack([gaps.station[found], edge[found], horizon[found]])
         new = np.diff(keys, prepend=-1).any(axis=0)
         run = np.cumsum(new) - 1
         edges = Gaps(*np.ascontiguousarray(keys[:, new]))
@@ -101,13 +102,13 @@ class Lstm:
         return estimates, distance
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _edges(pm25: Array, neighbours: Array, stations: Array, hours: Array, horizons: Array, direction: int) -> Array:
     """The column of each gap's earlier (FORWARD) or later (BACKWARD) edge, or -1."""
     edges = np.empty(len(stations), np.int64)
     for gap in range(len(stations)):
         station, hour = stations[gap], hours[gap] - direction
-        first, last = max(horizons[gap] - LOOKBACK_HOURS + WINDOW_HOURS, 0), min(horizons[gap], pm25.shape[1] - 1)
+        first, last = max(horizons[gap] - FURTHEST_EDGE_HOURS, 0), min(horizons[gap], pm25.shape[1] - 1)
         edges[gap] = -1
         while first <= hour <= last and edges[gap] < 0:
             source, rank = station, 0

@@ -4,9 +4,9 @@ Tan et al. (2022), Environ. Res. Lett. 17, 034014, section 2.2. Each function re
 """
 
 import numpy as np
-from numba import njit
 
 from airmend_models.arrays import Array, Gaps, Network
+from airmend_models.compiled import kernel
 
 ALPHA = 0.85
 BETA = 2
@@ -30,7 +30,7 @@ def ses_idw(network: Network, gaps: Gaps) -> Array:
     return (np.fmin(in_time, in_space) + np.fmax(in_time, in_space)) / 2
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _ses(pm25: Array, stations: Array, hours: Array, horizons: Array) -> Array:
     estimates = np.empty(len(stations))
     for gap in range(len(stations)):
@@ -48,7 +48,7 @@ def _ses(pm25: Array, stations: Array, hours: Array, horizons: Array) -> Array:
     return estimates
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _idw(pm25: Array, neighbours: Array, km: Array, stations: Array, hours: Array) -> Array:
     estimates = np.empty(len(stations))
     for gap in range(len(stations)):

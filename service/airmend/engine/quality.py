@@ -1,12 +1,38 @@
-"""Doubts about readings. Nothing here alters one."""
+"""Doubts about readings. Nothing here alters one.
+
+Flags follow from the raw readings of closed hours alone, so they end the same however late a reading came.
+docs/quality.md explains the rules.
+"""
 
 import numpy as np
 
-from airmend.engine.window import Window
+from airmend.engine.batches import NEVER, Flag, Status
+from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import Array, Network
+from airmend_models.compiled import kernel, part
 
 # Instruments read a little below zero in clean air. Sentinels such as -99 and 9999 lie outside.
 LOWEST, HIGHEST = -50.0, 9000.0
+
+# Readings are compared as ratios of levels, pm25 + OFFSET, so that the noise of clean air counts for little.
+OFFSET = 15.0
+NEIGHBOURS = 8
+SPIKE_RATIO = 3.0
+SPIKE_SPAN_HOURS = 6  # how far off the readings before and after a spike may lie
+SATURATED = 500.0  # faulty instruments often rest at the top of their range
+
+# A run of equal readings gathers evidence each hour: by how much its likest neighbour has moved away, as a log ratio.
+STUCK_EVIDENCE = 1.5
+MOST_EVIDENCE = 0.5
+LEAST_EVIDENCE = STUCK_EVIDENCE / 24
+LONELY_EVIDENCE = STUCK_EVIDENCE / 12
+WITNESSES = 3
+LIVELY_HOURS = 24
+# The shortest stuck run, at a station whose readings usually change and at one whose readings often repeat.
+LIVELY_RUN, QUIET_RUN = 4, 24
+
+OBSERVED, STUCK, SPIKE = Status.OBSERVED.value, Flag.STUCK.value, Flag.SPIKE.value
+EARLIER, LATER, NONE = np.array([-1, 1, NEVER])
 
 
 def plausible(pm25: Array) -> Array:
@@ -18,6 +44,159 @@ def review(window: Window, network: Network, changed_from: Array) -> tuple[Array
     """The slot, hour and new flags of each observation whose flags should change, once `window.closed` has closed.
 
     `changed_from` is each slot's earliest closed hour that a late or revised reading has changed since the last
-    review, or FOREVER. Raw readings are in `window.cells`; flagged ones are missing from `network.pm25`.
+    review, or FOREVER.
     """
-    return np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.uint8)
+    changes = _review(window.cells, window.closed, network.neighbours, changed_from)
+    return changes[0::3], changes[1::3], changes[2::3]
+
+
+@kernel
+def _review(cells: Array, closed: int, neighbours: Array, changed_from: Array) -> Array:
+    changes = [0 for _ in range(0)]
+    oldest = closed - WINDOW_HOURS + 1
+    for slot in range(len(cells)):
+        news = changed_from[slot]
+        for place in range(min(NEIGHBOURS, neighbours.shape[1])):
+            if neighbours[slot, place] >= 0:
+                news = min(news, changed_from[neighbours[slot, place]])
+        if news > closed and np.isnan(_raw(cells, closed, slot, closed)) & np.isnan(
+            _raw(cells, closed, slot, closed - 1)
+        ):
+            continue
+        # Each run of equal readings is judged whole, from the last one that began before the news.
+        news = max(min(news, closed), oldest)
+        first = _nearest(cells, closed, slot, news, EARLIER)
+        if first == NONE:
+            first = _nearest(cells, closed, slot, news - 1, LATER)
+        else:
+            first = _run_end(cells, closed, slot, first, EARLIER)
+        while first != NONE:
+            last = _run_end(cells, closed, slot, first, LATER)
+            flags = _judge(cells, closed, neighbours, slot, first, last)
+            for hour in range(first, last + 1):
+                cell = cells[slot, hour % WINDOW_HOURS]
+                if cell["status"] == OBSERVED and cell["flags"] != flags:
+                    changes.append(slot)
+                    changes.append(hour)
+                    changes.append(flags)
+            first = _nearest(cells, closed, slot, last, LATER)
+    return np.array(changes)
+
+
+@part
+def _raw(cells: Array, closed: int, slot: int, hour: int) -> float:
+    """An observation, flagged or not, or NaN."""
+    cell = cells[slot, hour % WINDOW_HOURS]
+    return cell["pm25"] if closed - WINDOW_HOURS < hour <= closed and cell["status"] == OBSERVED else np.nan
+
+
+@part
+def _level(cells: Array, closed: int, slot: int, hour: int) -> float:
+    value = _raw(cells, closed, slot, hour)
+    return OFFSET if value < 0 else value + OFFSET
+
+
+@part
+def _nearest(cells: Array, closed: int, slot: int, hour: int, direction: int) -> int:
+    """The hour of the nearest reading after or before this hour, or NONE."""
+    room = closed - hour if direction > 0 else hour - closed + WINDOW_HOURS - 1
+    for distance in range(1, room + 1):
+        if cells[slot, (hour + direction * distance) % WINDOW_HOURS]["status"] == OBSERVED:
+            return hour + direction * distance
+    return NONE
+
+
+@part
+def _level_beside(cells: Array, closed: int, slot: int, hour: int, direction: int) -> float:
+    beside = _nearest(cells, closed, slot, hour, direction)
+    return _level(cells, closed, slot, beside) if abs(beside - hour) <= SPIKE_SPAN_HOURS else np.nan
+
+
+@part
+def _run_end(cells: Array, closed: int, slot: int, hour: int, direction: int) -> int:
+    value = _raw(cells, closed, slot, hour)
+    while True:
+        further = _nearest(cells, closed, slot, hour, direction)
+        if _raw(cells, closed, slot, further) != value:
+            return hour
+        hour = further
+
+
+@part
+def _judge(cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int) -> int:
+    """The flags of a run of equal readings, which may be a single one."""
+    if first - LIVELY_HOURS <= closed - WINDOW_HOURS:  # what came before it has left the window
+        settled = cells[slot, first % WINDOW_HOURS]["flags"]
+        if settled:
+            return int(settled)
+    level = _level(cells, closed, slot, first)
+    before = _level_beside(cells, closed, slot, first, EARLIER)
+    if np.isnan(before) and level >= SATURATED + OFFSET:
+        before = _highest_nearby(cells, closed, neighbours, slot, first)
+    jumped, halfway, nearby = level > SPIKE_RATIO * before, np.sqrt(level * before), np.nan
+    if jumped:
+        nearby = _highest_nearby(cells, closed, neighbours, slot, first)
+    unsupported = jumped and not nearby >= halfway
+    if first == last:
+        if not unsupported:
+            return 0
+        after = _level_beside(cells, closed, slot, last, LATER)
+        # Until the next reading is in, only quiet neighbours tell a spike from the start of smoke.
+        return SPIKE if after < halfway or (np.isnan(after) and nearby < halfway) else 0
+    if not unsupported and last - first + 1 < LIVELY_RUN:
+        return 0
+    lively = _was_lively(cells, closed, slot, first)
+    if unsupported and (lively or level >= SATURATED + OFFSET):
+        return STUCK
+    return STUCK if _is_left_behind(cells, closed, neighbours, slot, first, last, lively) else 0
+
+
+@part
+def _highest_nearby(cells: Array, closed: int, neighbours: Array, slot: int, hour: int) -> float:
+    """The highest level among the neighbours within an hour of this one, or NaN."""
+    highest = np.nan
+    for place in range(min(NEIGHBOURS, neighbours.shape[1])):
+        other = int(neighbours[slot, place])
+        for when in range(hour - 1, hour + 2):
+            level = _level(cells, closed, other, when) if other >= 0 else np.nan
+            # One that has been as high for hours is no sign of new smoke: it may be stuck.
+            held = level >= SATURATED + OFFSET and level == _level(cells, closed, other, hour - 2)
+            if not held and (level > highest or np.isnan(highest)):
+                highest = level
+    return highest
+
+
+@part
+def _was_lively(cells: Array, closed: int, slot: int, hour: int) -> bool:
+    """Whether the station's readings mostly changed from one to the next in the day before this hour."""
+    changes, repeats, previous = -1, 0, np.nan
+    for earlier in range(hour - LIVELY_HOURS, hour):
+        value = _raw(cells, closed, slot, earlier)
+        if not np.isnan(value):
+            changes, repeats, previous = changes + (value != previous), repeats + (value == previous), value
+    return changes >= max(repeats, 3)
+
+
+@part
+def _is_left_behind(
+    cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int, lively: bool
+) -> bool:
+    """Whether the air has changed too much, or for too long, for this run to be true."""
+    since = _nearest(cells, closed, slot, first, EARLIER) if lively else first
+    own_change = _level(cells, closed, slot, first) / _level(cells, closed, slot, since)
+    readings, evidence = 0, 0.0
+    for hour in range(first, last + 1):
+        if np.isnan(_raw(cells, closed, slot, hour)):
+            continue
+        witnesses, least = 0, MOST_EVIDENCE
+        for place in range(min(NEIGHBOURS, neighbours.shape[1])):
+            other = int(neighbours[slot, place])
+            if other >= 0 and witnesses < WITNESSES:
+                change = _level(cells, closed, other, hour) / _level(cells, closed, other, since)
+                if not np.isnan(change):
+                    witnesses, least = witnesses + 1, min(least, abs(np.log(change / own_change)))
+        readings += 1
+        evidence += max(least, LEAST_EVIDENCE * lively) if witnesses else LONELY_EVIDENCE * lively
+        if evidence >= STUCK_EVIDENCE and readings >= (LIVELY_RUN if lively else QUIET_RUN):
+            return True
+    return False

@@ -1,0 +1,123 @@
+"""The checks on readings, through the engine."""
+
+import numpy as np
+import polars as pl
+import pytest
+from cities import city_air
+from replays import Replay, readings, town
+
+from airmend_models.profiles import load_profile
+
+PAPER = load_profile("paper")
+IDS = "ABCDE"
+
+
+def calm(stations=5, hours=60):
+    """Air at about 12 µg/m³ that no monitor reads the same twice running."""
+    return (12 + np.random.default_rng(0).uniform(0, 0.9, (stations, hours)) + np.arange(hours) % 2).round(1)
+
+
+def rows_of(pm25):
+    return [(IDS[at], hour, pm25[at, hour]) for hour, at in np.argwhere(np.isfinite(pm25.T))]
+
+
+def run(pm25, **settings):
+    return Replay(PAPER, town(*IDS[: len(pm25)]), **settings).hourly(readings(*rows_of(pm25))).finish()
+
+
+def flagged(replay):
+    table = replay.table().filter(pl.col("status") == "observed", pl.col("flags").list.len() > 0)
+    return {(row["station"], int(row["hour"])): row["flags"] for row in table.to_dicts()}
+
+
+def fills(replay, station):
+    return replay.records().filter(station=station, status="filled")["pm25"].to_numpy()
+
+
+@pytest.mark.parametrize("start", [0, 30])
+@pytest.mark.parametrize("steady", [False, True])
+def test_999_9_six_times_beside_neighbours_at_12_is_flagged_and_feeds_no_fill(start, steady):
+    pm25 = np.full((5, 60), 12.0) if steady else calm()
+    pm25[0, start : start + 6], pm25[1, max(start, 1) : start + 6] = 999.9, np.nan
+    replay = run(pm25)
+    assert flagged(replay) == {("A", hour): ["stuck"] for hour in range(start, start + 6)}
+    assert {row["pm25"] for hour in range(start, start + 6) for row in replay.history("A", hour)} == {999.9}
+    assert 11 < fills(replay, "B").min() <= fills(replay, "B").max() < 15
+    assert fills(run(pm25, checks=False), "B").max() > 100
+
+
+@pytest.mark.parametrize("wobble", [0, 20])
+def test_three_nearby_sites_jumping_from_15_to_600_are_smoke_that_is_kept_and_used(wobble):
+    pm25 = calm() + 3
+    pm25[:3, 30:38] = 600 + np.random.default_rng(1).normal(0, wobble, (3, 8)).round()
+    pm25[1, 33] = np.nan
+    replay = run(pm25)
+    assert replay.records()["flags"].list.len().max() == 0
+    assert fills(replay, "B").min() > 400
+
+
+def test_a_lone_spike_is_flagged_before_any_fill_can_use_it():
+    pm25 = calm()
+    pm25[0, 30], pm25[1, 30], pm25[0, 31] = 300, np.nan, np.nan
+    replay = run(pm25)
+    assert flagged(replay) == {("A", 30): ["spike"]}
+    assert max(fills(replay, "A").max(), fills(replay, "B").max()) < 15
+
+
+def test_smoke_at_one_site_is_cleared_by_its_next_reading():
+    pm25 = calm()
+    pm25[0, 30:35] = 300, 340, 280, 150, 60
+    replay = run(pm25)
+    assert [row["flags"] for row in replay.history("A", 30)] == [[], ["spike"], []]
+    assert flagged(replay) == {}
+
+
+def test_with_no_neighbour_a_spike_is_flagged_only_once_the_readings_fall_back():
+    pm25 = calm(1)
+    pm25[0, [20, 59]] = 300
+    assert flagged(run(pm25)) == {("A", 20): ["spike"]}
+
+
+@pytest.mark.parametrize("stations", [1, 5])
+def test_a_sensor_that_freezes_at_an_ordinary_value_is_flagged_from_its_first_hour(stations):
+    pm25 = city_air(stations, 90, np.random.default_rng(2)).round(1)
+    pm25[0, 40:70], pm25[0, 50] = pm25[0, 40], np.nan
+    assert flagged(run(pm25)) == {("A", hour): ["stuck"] for hour in range(40, 70) if hour != 50}
+
+
+def test_a_sensor_stuck_for_longer_than_the_window_stays_flagged():
+    pm25 = calm(1, 300)
+    pm25[0, 30:] = 7
+    assert set(flagged(run(pm25))) == {("A", hour) for hour in range(30, 300)}
+
+
+def test_clean_air_in_whole_numbers_and_steady_air_pass():
+    coarse = (3 + 0.6 * np.sin(np.arange(120) / 9 + np.arange(5)[:, None])).round()
+    assert flagged(run(coarse)) == {}
+    assert flagged(run(np.array([[10.0], [80.0], [300.0]]).repeat(80, axis=1))) == {}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_flags_end_the_same_however_late_readings_come(seed):
+    rng = np.random.default_rng(seed)
+    pm25 = city_air(4, 100, rng).round()
+    for at, start in zip(range(4), rng.integers(10, 80, 4), strict=True):
+        pm25[at, start : start + rng.integers(3, 30)] = rng.choice([pm25[at, start], 0, 999.9])
+    pm25[rng.random(pm25.shape) < 0.03] *= 8
+    pm25[rng.random(pm25.shape) < 0.1] = np.nan
+    rows = rows_of(pm25)
+    arrival = np.array([row[1] for row in rows]) + rng.integers(1, 40, len(rows)) * (rng.random(len(rows)) < 0.25)
+    late = Replay(PAPER, town(*IDS[:4]))
+    for hour in np.unique(arrival):
+        late.send(readings(*(rows[at] for at in np.flatnonzero(arrival == hour))))
+    expected = flagged(run(pm25))
+    assert expected
+    assert flagged(late.finish()) == expected
+
+
+def test_correcting_a_reading_clears_the_flags_that_rested_on_it():
+    pm25 = calm()
+    pm25[0, 30:32] = 999.9
+    replay = Replay(PAPER, town(*IDS)).hourly(readings(*rows_of(pm25)))
+    assert flagged(replay) == {("A", 30): ["stuck"], ("A", 31): ["stuck"]}
+    assert flagged(replay.send(readings(("A", 31, 13.0))).finish()) == {("A", 30): ["spike"]}
