@@ -1,8 +1,8 @@
 import signal
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
@@ -13,6 +13,26 @@ from airmend.errors import AirmendError
 from airmend.inputs.options import ReadOptions
 
 TARGET = click.Path(dir_okay=False, path_type=Path)
+
+
+@contextmanager
+def _orderly_sigterm() -> Iterator[Callable[[], None]]:
+    """SIGTERM unwinds, so that drafts are removed. A library's callback may swallow that, so the caller checks too."""
+    received: list[int] = []
+
+    def exit_if_stopped() -> None:
+        if received:
+            sys.exit(128 + signal.SIGTERM)
+
+    def stop(number: int, _frame: object) -> None:
+        received.append(number)
+        exit_if_stopped()
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield exit_if_stopped
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @click.command(cls=Command)
@@ -46,17 +66,18 @@ def fill(
         check_target(target, [*list_files(files), *filter(None, [stations])])
     if daily_means and daily_means.resolve() == output.resolve():
         raise AirmendError("--daily-means and --output must be different files")
-    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))  # so that drafts are removed
-    engine = Engine(open_profile(profile, model), EngineSettings(checks=checks))
-    dataset = load(files, stations, reading)
     statuses: Counter[str] = Counter()
     with ExitStack() as stack:
+        exit_if_stopped = stack.enter_context(_orderly_sigterm())
+        dataset = load(files, stations, reading)
+        engine = Engine(open_profile(profile, model), EngineSettings(checks=checks))
         bar, write = stack.enter_context(progress_bar()), stack.enter_context(table_writer(output))
         task = bar.add_task("Filling", total=dataset.last_time - dataset.first_time)
 
         def published() -> Iterator[Records]:
             for records in replay(dataset, engine):
                 bar.update(task, completed=max(0, (engine.closed or 0) * HOUR_S - dataset.first_time))
+                exit_if_stopped()
                 yield records
 
         pieces = published()

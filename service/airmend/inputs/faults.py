@@ -7,6 +7,7 @@ REASONS = {
     "not_data": "not data (a heading, a footer or an empty description)",
     "other_pollutant": "not PM2.5",
     "estimate": "not a measurement",
+    "coverage": "with under 75% coverage",
     "station": "with no usable station id",
     "time": "with no usable time",
     "timezone": "with a missing or unknown zone",
@@ -20,7 +21,12 @@ REASONS = {
     "position": "with an impossible position",
     "state": "with an unknown state",
 }
-SKIPS = {"not_data", "other_pollutant", "estimate"}  # nothing is wrong with these; they are just not readings
+SKIPS = {
+    "not_data",
+    "other_pollutant",
+    "estimate",
+    "coverage",
+}  # nothing is wrong with these; they are just not readings
 
 
 class Fault(Exception):

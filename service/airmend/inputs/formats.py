@@ -7,6 +7,7 @@ In `columns`, a role's candidates are separated by spaces, best first, and the c
 
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +15,7 @@ class Format:
     name: str
     marks: str  # the columns by which it is recognised
     columns: dict[str, str]
-    says: dict[str, str] = field(default_factory=dict)  # the ReadOptions that it settles
+    says: dict[str, Any] = field(default_factory=dict)  # the ReadOptions that it settles
     id_widths: tuple[int, ...] = ()  # for the parts of a station id, which lose their zeros when re-saved
     wide: bool = False
     refusal: str = ""  # why it cannot be read unless a value column is named
@@ -113,7 +114,6 @@ FORMATS = (
         "aqsid validdate validtime pm25",
         _POSITION | {"station": "aqsid", "time": "validdate+validtime", "value": "pm25", "unit": "pm25unit"},
         _UTC_STARTS,
-        id_widths=(9,),
     ),
     Format(
         "AirNow HourlyData",

@@ -11,7 +11,7 @@ from airmend.inputs.rules import MIN_COVERAGE, QUARTER_S, SCALED_DECIMALS
 from airmend.inputs.summary import Summary
 
 DAY_S = 24 * HOUR_S
-SUB_HOURLY_S = 45 * 60  # the longest usual gap of a station that reports more than once an hour
+SUB_HOURLY_S = 45 * 60  # the longest gap that counts towards a station that reports more than once an hour
 OWN_RHYTHM_GAPS = 6  # with fewer, a station's day takes the station's rhythm
 HOURLY = ["station", "time", "pm25", "valid", "latitude", "longitude", "origin"]
 
@@ -21,7 +21,9 @@ PHASE = STAMP % HOUR_S
 BIN = (STAMP - pl.col("ends") + pl.col("offset_s")) // HOUR_S * HOUR_S - pl.col("offset_s")
 START = STAMP - pl.col("ends").cast(pl.Int64) * HOUR_S
 # The lower quartile is the interval between samples, whatever is missing between them.
-RHYTHM = {"gaps": GAP.count(), "usual": GAP.median(), "interval": GAP.quantile(0.25, "lower")}
+INTERVAL = pl.when(GAP <= SUB_HOURLY_S).then(GAP).quantile(0.25, "lower").alias("interval")
+GAPS = {"gaps": GAP.count(), "short_gaps": (GAP <= SUB_HOURLY_S).sum()}
+REPORTS_OFTEN = (pl.col("short_gaps") > 0) & (2 * pl.col("short_gaps") >= pl.col("gaps"))
 
 
 def hour_of(time: pl.Expr) -> pl.Expr:
@@ -41,13 +43,13 @@ def _with_gaps(rows: pl.DataFrame) -> pl.DataFrame:
 
 def profile(windows: Iterable[tuple[int | None, pl.DataFrame]]) -> pl.DataFrame:
     """A row for each station: how much it reports, how often and from where."""
-    sums = {
+    sums = GAPS | {
         "rows": pl.len(),
         "values": (pl.col("pm25").is_not_null() | ~pl.col("valid")).sum(),
         "empty": pl.col("pm25").null_count(),
         "repeats": pl.col("repeat").sum(),
         "whole_days": (GAP % DAY_S == 0).sum(),
-        "short": PERIOD.is_between(1, HOUR_S - 1).sum(),
+        "short_periods": PERIOD.is_between(1, HOUR_S - 1).sum(),
     }
     lows = {"first": STAMP.min(), "low_phase": PHASE.min(), "origin": pl.col("origin").min()}
     highs = {"last": STAMP.max(), "high_phase": PHASE.max()}
@@ -58,15 +60,15 @@ def profile(windows: Iterable[tuple[int | None, pl.DataFrame]]) -> pl.DataFrame:
         # Each station's last stamp is carried over, so that no gap is lost between windows.
         rows = _with_gaps(rows if latest is None else pl.concat([latest, rows], how="diagonal"))
         latest = rows.filter(pl.col("station").ne_missing(pl.col("station").shift(-1))).select("station", "stamp")
-        parts.append(rows.drop_nulls("origin").group_by("station").agg(position, **sums, **lows, **highs, **RHYTHM))
+        parts.append(rows.drop_nulls("origin").group_by("station").agg(position, INTERVAL, **sums, **lows, **highs))
     stations = (
         pl.concat(parts)
         .group_by("station")
         .agg(
-            pl.col(*sums, "gaps").sum(),
+            pl.col(*sums).sum(),
             pl.col(*lows).min(),
             pl.col(*highs).max(),
-            pl.col("usual", "interval").median(),
+            pl.col("interval").median(),
             pl.col("latitude", "longitude").drop_nulls().last(),
         )
     )
@@ -74,25 +76,23 @@ def profile(windows: Iterable[tuple[int | None, pl.DataFrame]]) -> pl.DataFrame:
     looks_daily = (pl.col("whole_days") >= 0.75 * pl.col("gaps")) & (pl.col("gaps") >= 2)
     daily = looks_daily & ((pl.col("gaps") >= 6) | (looks_daily | (pl.col("gaps") < 2)).all())
     steady = (pl.col("low_phase") == pl.col("high_phase")) & (pl.col("low_phase") % QUARTER_S == 0)
-    return stations.with_columns(daily=daily, steady=steady & (pl.col("short") == 0))
+    return stations.with_columns(daily=daily, steady=steady & (pl.col("short_periods") == 0))
 
 
 def _expected_samples(rows: pl.DataFrame, stations: pl.DataFrame) -> pl.DataFrame:
     """The rows with the number of samples that make a whole hour; null where a row is the hour's own value."""
     rows = _with_gaps(rows)
     days = rows.group_by("station", "day").agg(
-        **RHYTHM, loose=(STAMP % QUARTER_S != 0).mean() > 0.5, phase=PHASE.mode().min()
+        INTERVAL, **GAPS, loose=(STAMP % QUARTER_S != 0).mean() > 0.5, phase=PHASE.mode().min()
     )
-    days = days.join(stations.select("station", "usual", "interval"), "station", suffix="_overall")
-    usual, interval = (
-        pl.when(pl.col("gaps") >= OWN_RHYTHM_GAPS).then(name).otherwise(f"{name}_overall")
-        for name in ("usual", "interval")
-    )
+    rhythm = pl.when(REPORTS_OFTEN).then("interval")
+    days = days.join(stations.select("station", overall=rhythm), "station")
+    days = days.with_columns(interval=pl.when(pl.col("gaps") >= OWN_RHYTHM_GAPS).then(rhythm).otherwise("overall"))
     interval_s = (
         pl.when(PERIOD.is_between(1, HOUR_S - 1))
         .then(PERIOD)
-        .when(PERIOD == 0, usual <= SUB_HOURLY_S)
-        .then(interval)
+        .when(PERIOD == 0, pl.col("interval").is_not_null())
+        .then("interval")
         .when("loose")  # once an hour, but not on it
         .then(HOUR_S)
     )

@@ -125,9 +125,8 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
         raise Fault("columns", form.refusal)
     if "end" in columns and set(columns.get("time", ())) <= set(columns["end"]):
         columns["time"], options = columns.pop("end"), replace(options, stamps="end")
-    is_first_free = form is TABLE and (0,) not in columns.values()
-    if "time" not in columns and not stations and is_first_free and any(_has_time(row[:1]) for row in below):
-        columns["time"] = (0,)
+    if "time" not in columns and not stations and any(_has_time(row[:1]) and not row[0].isdigit() for row in below):
+        columns = {role: found for role, found in columns.items() if found != (0,)} | {"time": (0,)}
     if "time" not in columns:
         form, columns = _roles(header, options, stations=True)
         has_values = not stations and any(map(rules.names_pm25, header))

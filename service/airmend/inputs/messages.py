@@ -33,10 +33,20 @@ class Decoded(NamedTuple):
     rejects: list[Reject]
 
     def in_order(self) -> Iterator[tuple[list[tuple[int, Station]], Readings, Array]]:
-        """Runs of descriptions, each with the readings that follow it and their positions."""
+        """Runs of descriptions, each with the readings to take after it and their positions.
+
+        Only each station's own order matters, so a run ends only at a description that follows its station's reading.
+        """
         runs: dict[int, list[tuple[int, Station]]] = {0: []}
-        for described in self.stations:
-            runs.setdefault(int(self.positions.searchsorted(described[0])), []).append(described)
+        heard: set[str] = set()
+        start = seen = 0
+        places = self.positions.searchsorted([position for position, _ in self.stations]) if self.stations else ()
+        for place, described in zip(map(int, places), self.stations, strict=True):
+            heard.update(self.readings.station[seen:place])
+            if described[1].id in heard:
+                start, heard = place, set()
+            runs.setdefault(start, []).append(described)
+            seen = place
         for (start, stations), stop in zip(runs.items(), [*runs, None][1:], strict=True):
             yield stations, self.readings.select(slice(start, stop)), self.positions[start:stop]
 
@@ -47,10 +57,10 @@ class Plain(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=F
     station: Short
     time: Short
     pm25: float | None
+    stamps: Literal["", "start", "end"] = ""
+    valid: bool = True
     latitude: float | None = math.nan
     longitude: float | None = math.nan
-    valid: bool = True
-    stamps: Literal["", "start", "end"] = ""
 
 
 NOT_PLAIN = Plain("", "", None)
@@ -185,6 +195,10 @@ def encode(items: Readings | Sequence[Station]) -> list[bytes]:
     stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
     rows = zip(*(column.tolist() for column in items._replace(time=stamps)), strict=True)
     return [
-        write(Plain(name, time, pm25, *((north, east) if north == north else ()), valid=valid, stamps="start"))
+        write(
+            Plain(name, time, pm25, "start", valid, north, east)
+            if north == north
+            else Plain(name, time, pm25, "start", valid)
+        )
         for name, time, pm25, valid, north, east in rows
     ]

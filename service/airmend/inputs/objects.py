@@ -33,7 +33,7 @@ def flat(record: Any, prefix: str = "", depth: int = 1) -> dict[str, Any]:
         raise Fault("too_large", TOO_DEEP)
     if not prefix and {dict, list}.isdisjoint(map(type, record.values())):
         return record
-    fields = {}
+    fields: dict[str, Any] = {}
     for key, value in record.items():
         if type(value) is dict:
             fields |= flat(value, f"{prefix}{key}.", depth + 1)

@@ -26,9 +26,12 @@ class ReadOptions:
 
     def named_columns(self) -> dict[str, tuple[str, ...]]:
         """The columns that the user named, by role."""
-        roles = ("station", "value", "latitude", "longitude", "valid")
-        named = {role: (name,) for role in roles if (name := getattr(self, f"{role}_column"))}
-        return named | {"time": tuple(self.time_column.split(","))} if self.time_column else named
+        roles = ("station", "time", "value", "latitude", "longitude", "valid")
+        return {
+            role: tuple(name.split(",")) if role == "time" else (name,)
+            for role in roles
+            if (name := getattr(self, f"{role}_column"))
+        }
 
 
 NO_OPTIONS = ReadOptions()

@@ -64,9 +64,10 @@ class Interpreter:
         """The rows that pass a rule, with its results. The rule takes one text for each of the roles."""
         groups = {role: [name for name in frame.columns if name.startswith(f"{role}:")] for role in roles.split()}
         keys = [name for names in groups.values() for name in names]
-        distinct = frame.select(keys).unique() if keys else pl.DataFrame({"": [0]})
+        distinct = frame.select(keys).unique(maintain_order=True) if keys else pl.DataFrame({"": [0]})
         places = [(role, [keys.index(name) for name in names]) for role, names in groups.items()]
-        results, faults = [], []
+        results = []
+        faults: list[Fault] = []
         for row in as_texts(distinct):
             try:
                 result = rule(*(spell(role, [row[n] for n in found], form) for role, found in places))
@@ -83,10 +84,10 @@ class Interpreter:
             frame = frame.join(distinct.hstack(meanings), keys, "left", nulls_equal=True, maintain_order="left")
         if faults:
             bad = frame.drop_nulls("fault").group_by("fault").agg(pl.col("origin").min(), pl.len())
-            for fault, origin, count in bad.sort("origin").iter_rows():
-                if isinstance(faults[fault], Unsettled):
-                    raise self.summary.error(faults[fault], origin)
-                self.summary.refuse(faults[fault], origin, count)
+            for n, origin, count in bad.sort("origin").iter_rows():
+                if isinstance(faults[n], Unsettled):
+                    raise self.summary.error(faults[n], origin)
+                self.summary.refuse(faults[n], origin, count)
             frame = frame.filter(pl.col("fault").is_null())
         return frame.drop("fault")
 

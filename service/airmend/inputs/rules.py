@@ -50,7 +50,8 @@ def text_of(cell: Any) -> str:
     """A typed cell as it would be written. No rule needs more of it than an id's length."""
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
-    return "" if cell is None else str(cell).strip()[: MAX_ID_LENGTH + 1]
+    text = "" if cell is None else str(cell).strip()[: MAX_ID_LENGTH + 1]
+    return text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\0", text)  # JSON can spell half a character
 
 
 def plain(text: str) -> str:
@@ -65,7 +66,7 @@ def station_id(text: str) -> str:
         raise Fault("station", "there is no station id")
     if len(text) > MAX_ID_LENGTH:
         raise Fault("station", f"the station id {quoted(text)} is longer than {MAX_ID_LENGTH} characters")
-    if re.search(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", text):
+    if re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise Fault("station", f"the station id {quoted(text)} has a control character")
     return text
 
@@ -116,7 +117,7 @@ def concentration(text: str, decimal: str | None) -> float:
 def validity(text: str, coverage: str) -> bool:
     """The source's own verdict: a word, or a code that is positive for a valid reading, as the EEA's is."""
     if NUMBER.fullmatch(coverage) and float(coverage) < 100 * MIN_COVERAGE:
-        return False
+        raise Fault("coverage", f"the mean covers {coverage}% of its period")
     if NUMBER.fullmatch(text):
         return float(text) > 0
     if text.lower() in ("filled", "unfilled"):

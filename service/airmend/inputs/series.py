@@ -109,7 +109,7 @@ def find_series(
     if pm25 and not options.value_column and not form.marks:
         columns.pop("value", None)
     found = list(columns.get("value", pm25))
-    labelled = [row for row in [*titles, *headings] if row and simple(row[0]) in LABELS["station"].split()]
+    labelled = [row for row in [*titles, header, *headings] if row and simple(row[0]) in LABELS["station"].split()]
     names: list[str] = []
     if "value" not in columns and "station" not in columns:
         if options.wide or form.wide or (not pm25 and _is_wide(header, free, columns, sample)):

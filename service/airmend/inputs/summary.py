@@ -16,6 +16,10 @@ class Tally:
     detail: str
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _some(names: list[str]) -> str:
     return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
 
@@ -70,17 +74,17 @@ class Summary:
     def __str__(self) -> str:
         lines = [f"{_some(names)}: {convention}" for convention, names in self.conventions.items()]
         empty = f", {self.empty:,} of them with no value" if self.empty else ""
-        lines.append(f"Used {self.used:,} rows from {self.stations:,} stations{empty}")
+        lines.append(f"Used {_count(self.used, 'row')} from {_count(self.stations, 'station')}{empty}")
         if self.repeated:
-            lines.append(f"{self.repeated:,} rows repeat a station and time: the later value wins")
+            lines.append(f"Repeated a station and time in {_count(self.repeated, 'row')}: the later value wins")
         if self.averaged:
             lines.append(
-                f"Averaged {self.averaged:,} sub-hourly rows into {self.means:,} hours, "
-                f"of which {self.thin_hours:,} are gaps with under 75% coverage"
+                f"Averaged {_count(self.averaged, 'row')} into {_count(self.means, 'hour')}, "
+                f"{self.thin_hours:,} of them left as gaps for under 75% coverage"
             )
         lines += self.refusals() + self.notes
         lines += [f"Rejected {count:,} more: {reason}" for reason, count in self.turned_away.items()]
-        for names, lack in ((self.no_position, "no position"), (self.no_neighbour, "no neighbour within 100 km")):
+        for names, lack in ((self.no_position, "No position"), (self.no_neighbour, "No neighbour within 100 km")):
             if names:
-                lines.append(f"{len(names):,} stations have {lack} and are filled from time alone: {_some(names)}")
+                lines.append(f"{lack}, so filled from time alone: {_count(len(names), 'station')} ({_some(names)})")
         return "\n".join(lines)

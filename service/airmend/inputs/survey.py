@@ -77,4 +77,4 @@ def settled(table: Table, layout: Layout) -> ReadOptions:
     if len(survey.orders) == 1:
         options = replace(options, date_order=survey.orders.pop())  # type: ignore[arg-type]
     decimal = options.decimal or {"": None, ".": "point", ",": "comma"}.get("".join(survey.marks), "either")
-    return replace(options, decimal="either" if decimal == "comma" and table.typed else decimal)  # type: ignore[arg-type]
+    return replace(options, decimal="either" if decimal == "comma" and table.typed else decimal)

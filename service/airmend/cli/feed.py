@@ -1,0 +1,118 @@
+import asyncio
+import re
+import signal
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+import click
+
+from airmend.cli.cluster import cluster_settings
+from airmend.cli.settings import Command, setting, together
+from airmend.cli.watching import log_settings
+from airmend.feeds.region import Box
+from airmend.kafka.cluster import Cluster
+
+if TYPE_CHECKING:
+    from airmend.feeds.client import Client
+    from airmend.feeds.polling import Feed
+
+DAY_S = 86400
+
+
+def _box(_context: click.Context, _option: click.Parameter, text: str | None) -> Box | None:
+    if text is None:
+        return None
+    with suppress(TypeError, ValueError):
+        box = Box(*map(float, text.strip("[]").split(",")))
+        if -90 <= box.south < box.north <= 90 and abs(box.west) <= 180 and abs(box.east) <= 180:
+            return box
+    raise click.BadParameter("it takes WEST,SOUTH,EAST,NORTH in degrees, such as -0.6,51.2,0.4,51.8")
+
+
+def _url(_context: click.Context, _option: click.Parameter, text: str) -> str:
+    with suppress(ValueError):
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return text
+    raise click.BadParameter("it takes an http:// or https:// address")
+
+
+feed_settings = together(
+    cluster_settings,
+    setting("--bbox", callback=_box, metavar="W,S,E,N", help="Only stations in this box of degrees."),
+    setting("--history-days", type=click.FloatRange(0, 90), default=7, help="Sent first, for a warm start."),
+    setting("--every", type=click.FloatRange(1), default=600, metavar="SECONDS", help="The time between polls."),
+    setting("--once", is_flag=True, help="Poll once and stop."),
+    log_settings,
+)
+
+
+def _follow(
+    open_feed: Callable[["Client"], "Feed"],
+    limits: Mapping[int, int],
+    headers: dict[str, str],
+    *,
+    url: str,
+    cluster: Cluster,
+    every: float,
+    once: bool,
+    **logging: str,
+) -> None:
+    import aiohttp
+
+    from airmend.feeds.client import Client, Clock
+    from airmend.feeds.polling import follow
+    from airmend.kafka.publisher import publisher
+    from airmend.logs import start_logging
+
+    async def run() -> None:
+        agent, clock = {"User-Agent": f"airmend/{version('airmend')}"}, Clock()
+        session = aiohttp.ClientSession(headers=agent | headers, trust_env=url.startswith("https"))
+        async with session, publisher(cluster) as publish:
+            await follow(open_feed(Client(session, url, clock, limits)), publish, clock, None if once else every)
+
+    async def until_stopped() -> None:
+        task = asyncio.ensure_future(run())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    start_logging(**logging)
+    asyncio.run(until_stopped())
+
+
+@click.group()
+def feed() -> None:
+    """Poll a live network into the readings topic."""
+
+
+@feed.command(cls=Command)
+@setting("--openaq-api-key", "key", help="Safer as AIRMEND_OPENAQ_API_KEY: other users can see a command line.")
+@setting("--country", metavar="CODE", help="Only stations in this country, such as GB.")
+@setting("--openaq-url", "url", default="https://api.openaq.org/v3", callback=_url)
+@feed_settings
+def openaq(key: str | None, country: str | None, bbox: Box | None, history_days: float, **others: Any) -> None:
+    """OpenAQ's fixed PM2.5 sensors in a box or a country."""
+    from airmend.feeds.openaq import LIMITS, OpenAQ
+
+    if not re.fullmatch(r"[!-~]+", key := (key or "").strip()):
+        raise click.UsageError("OpenAQ needs an API key: set AIRMEND_OPENAQ_API_KEY")
+    if not (bbox or country):
+        raise click.UsageError("give --bbox or --country: OpenAQ's rate limit covers about 1,900 sensors")
+    if country and not re.fullmatch("[A-Za-z]{2}", country):
+        raise click.UsageError("--country takes a two-letter code, such as GB")
+    _follow(lambda client: OpenAQ(client, bbox, country, history_days * DAY_S), LIMITS, {"X-API-Key": key}, **others)
+
+
+@feed.command(cls=Command)
+@setting("--airnow-url", "url", default="https://files.airnowtech.org/airnow", callback=_url)
+@feed_settings
+def airnow(bbox: Box | None, history_days: float, **others: Any) -> None:
+    """AirNow's PM2.5 monitors, from its hourly files. It needs no key."""
+    from airmend.feeds.airnow import LIMITS, AirNow
+
+    _follow(lambda client: AirNow(client, bbox, history_days * DAY_S), LIMITS, {}, **others)

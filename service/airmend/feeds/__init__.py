@@ -1,0 +1,1 @@
+"""Live networks, polled into the readings topic."""

@@ -1,0 +1,134 @@
+import csv
+import signal
+import subprocess
+import sys
+import time
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sources import at, filled, network_frame, read, rows_of, run_fill, table
+
+from airmend.engine.engine import Engine
+from airmend.outputs import daily, replay
+from airmend_models.profiles import load_profile
+
+READERS = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".jsonl": pl.read_ndjson}
+FORMULAS = ["=1+1", "+1", "-2+3", "@SUM(A1)"]
+
+
+@pytest.fixture(scope="module")
+def network(tmp_path_factory):
+    path = tmp_path_factory.mktemp("network") / "in.parquet"
+    network_frame(4, 24 * 14).write_parquet(path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def revisions(network):
+    assert run_fill(network, "-o", network.with_name("all.parquet"), "--revisions").exit_code == 0
+    return pl.read_parquet(network.with_name("all.parquet"))
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_the_last_records_are_the_last_revisions_in_any_format(network, revisions, tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(replay, "FRAME_ROWS", 150)
+    result = run_fill(network, "-o", tmp_path / f"out{suffix}")
+    written, columns = READERS[suffix](tmp_path / f"out{suffix}"), ["station", "pm25", "status", "stage", "revision"]
+    last = revisions.unique(["station", "time"], keep="last").sort("time", "station")
+    assert revisions.height > last.height == 4 * 24 * 14
+    assert_frame_equal(written.select(columns), last.select(columns))
+    assert written.columns == revisions.columns
+    assert f"Wrote {last.height:,} records" in result.output
+    assert [path.name for path in tmp_path.iterdir()] == [f"out{suffix}"]
+
+
+def test_no_reading_is_late_however_the_hours_are_batched(network, revisions, tmp_path, monkeypatch):
+    monkeypatch.setattr(replay, "STEP_ROWS", 1)
+    run_fill(network, "-o", tmp_path / "hourly.parquet", "--revisions")
+    hourly = pl.read_parquet(tmp_path / "hourly.parquet")
+    assert_frame_equal(*(frame.sort("station", "time", "revision").drop("revision") for frame in (hourly, revisions)))
+    assert revisions.filter(pl.col("status") == "observed", pl.len().over("station", "time") > 1).is_empty()
+
+
+def test_old_days_are_written_before_the_input_ends(network, monkeypatch):
+    monkeypatch.setattr(replay, "FRAME_ROWS", 50)
+    engine, dataset = Engine(load_profile("paper")), read(network)
+    next(replay.record_frames(dataset, engine, ""))
+    assert engine.closed * 3600 - dataset.first_time < 12 * 24 * 3600
+
+
+def test_daily_means(network, revisions, tmp_path, monkeypatch):
+    monkeypatch.setattr(daily, "FRAME_ROWS", 5)
+    run_fill(network, "-o", tmp_path / "out.csv", "--daily-means", tmp_path / "days.csv")
+    last = revisions.unique(["station", "time"], keep="last")
+    expected = last.group_by("station", date=pl.col("time").dt.date().cast(pl.String)).agg(pl.col("pm25").mean())
+    days = pl.read_csv(tmp_path / "days.csv").select("station", "date", "pm25")
+    assert_frame_equal(days, expected.sort("date", "station"), abs_tol=0.051)
+
+
+def test_an_id_stays_text_in_a_spreadsheet_and_comes_back_as_it_was(tmp_path):
+    source, output = tmp_path / "in.parquet", tmp_path / "out.csv"
+    ids = [*FORMULAS, "001001", 'a,"b"']
+    pl.DataFrame({"station": ids, "time": at(0), "pm25": -1.5}).write_parquet(source)
+    run_fill(source, "-o", output)
+    rows = list(csv.DictReader(output.read_text().splitlines()))
+    assert {row["station"] for row in rows} == {*(f"'{name}" for name in ids[:4]), *ids[4:]}
+    assert {row["pm25"] for row in rows} == {"-1.5"}
+    assert {row[0] for row in rows_of(read(output))} == set(ids)
+    assert {record["station"] for record in filled(source)[0]} == set(ids)
+
+
+def test_its_own_fills_never_come_back_as_measurements(tmp_path):
+    run_fill(table(tmp_path, [("A", at(0), 20), ("A", at(2), 22)]), "-o", tmp_path / "first.csv")
+    records, _ = filled(tmp_path / "first.csv")
+    assert [record["status"] for record in records] == ["observed", "filled", "observed"]
+
+
+@pytest.mark.parametrize("target", ["in.csv", "link.csv", "hard.csv", "places.csv", "sub/../in.csv"])
+@pytest.mark.parametrize("option", ["-o", "--daily-means"])
+def test_no_input_is_overwritten(tmp_path, target, option):
+    source = table(tmp_path, [("A", at(0), 1)])
+    places = table(tmp_path, [("A", 1, 2)], "station,latitude,longitude", "places.csv")
+    (tmp_path / "link.csv").symlink_to(source)
+    (tmp_path / "hard.csv").hardlink_to(source)
+    (tmp_path / "sub").mkdir()
+    before = source.read_text(), places.read_text()
+    for given in (source, tmp_path):
+        result = run_fill(given, "--stations", places, "-o", tmp_path / "new.csv", option, tmp_path / target)
+        assert result.exit_code == 1 and "is one of the inputs" in result.output
+    assert (source.read_text(), places.read_text()) == before
+
+
+@pytest.mark.parametrize(("target", "cause"), [("out.xlsx", "must end in"), ("nowhere/out.csv", "no folder")])
+def test_a_bad_target_is_refused_before_any_work(tmp_path, target, cause):
+    result = run_fill(table(tmp_path, []), "-o", tmp_path / target)
+    assert result.exit_code == 1 and cause in result.output
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_a_failure_halfway_leaves_the_old_output(network, tmp_path, monkeypatch, suffix):
+    def disk_full(self, now=0.0):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(replay, "FRAME_ROWS", 100)
+    monkeypatch.setattr(Engine, "finish", disk_full)
+    output = tmp_path / f"out{suffix}"
+    output.write_text("earlier")
+    result = run_fill(network, "-o", output, "--revisions")
+    assert result.exit_code == 1 and "No space left" in result.output
+    assert (list(tmp_path.iterdir()), output.read_text()) == ([output], "earlier")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_fill_leaves_no_output(tmp_path, how):
+    network_frame(2, 24 * 400).write_parquet(tmp_path / "in.parquet")
+    command = [sys.executable, "-c", "from airmend.cli import main; main()", "fill", "in.parquet", "-o", "out.csv"]
+    with subprocess.Popen([*command, "--profile", "paper"], cwd=tmp_path) as process:
+        while process.poll() is None and not any(tmp_path.glob(".airmend-*")):
+            time.sleep(0.01)
+        time.sleep(0.05)
+        process.send_signal(how)
+    assert process.returncode in (128 + how, -how)
+    assert not (tmp_path / "out.csv").exists()
+    assert how == signal.SIGKILL or not any(tmp_path.glob(".airmend-*"))
