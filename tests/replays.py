@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+from scipy.signal import lfilter
 
 from airmend.engine.batches import HOUR_S, Readings, Records, Station
 from airmend.engine.engine import Engine, EngineSettings
@@ -31,7 +32,7 @@ def town(*ids):
 def patchy(seed, stations=6, hours=80, newcomer=True):
     """A town with lost hours, an outage, a blackout and a station that joins late, in time order."""
     rng = np.random.default_rng(seed)
-    region = 3 + rng.normal(0, 0.12, hours).cumsum() / 2 + 0.3 * np.sin(np.arange(hours) / 3.8)
+    region = 3 + lfilter([1], [1, -0.97], rng.normal(0, 0.15, hours)) + 0.3 * np.sin(np.arange(hours) / 3.8)
     pm25 = np.exp(region + rng.normal(0, 0.2, (stations, 1)) + rng.normal(0, 0.08, (stations, hours))).round(1)
     present = rng.random(pm25.shape) > 0.12
     outage, blackout = rng.integers(8, hours - 8, 2)

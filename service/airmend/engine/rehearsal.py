@@ -18,7 +18,7 @@ SCORED_HOURS = 6
 KEPT_TRIALS = 3000
 # The model's own interval counts for this many trials.
 PRIOR_TRIALS = 150
-STRETCH_LIMITS = (0.5, 3.0)
+STRETCH_LIMITS = (0.3, 3.0)
 STRETCH_DAYS = 16
 
 TRIAL = np.dtype([("error", "<f4"), ("last_value_error", "<f4"), ("stretch_needed", "<f4"), ("covered", "<f4")])

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from replays import Replay, patchy
+
+from airmend.engine.batches import Stage
+from airmend_models.profiles import load_profile
+
+
+class Misjudged:
+    """The learned profile with intervals of the wrong width."""
+
+    def __init__(self, factor):
+        self.learned, self.factor = load_profile(), factor
+        self.version, self.max_neighbours = "misjudged", self.learned.max_neighbours
+
+    def live(self, network, gaps):
+        return self.scaled(self.learned.live(network, gaps))
+
+    def daily(self, network, gaps):
+        return self.scaled(self.learned.daily(network, gaps))
+
+    def scaled(self, estimates):
+        value, lower, upper, _ = estimates
+        return estimates._replace(
+            lower=value + self.factor * (lower - value), upper=value + self.factor * (upper - value)
+        )
+
+
+@pytest.mark.parametrize("factor", [0.5, 1.6])
+def test_intervals_find_their_width(factor):
+    stations, batch = patchy(1, stations=40, hours=1200, newcomer=False)
+    hidden = (np.random.default_rng(1).random(len(batch.time)) < 0.1) & (batch.time > np.median(batch.time))
+    replay = Replay(Misjudged(factor), stations).send(batch.select(~hidden)).finish()
+    truth = (
+        Replay(load_profile("paper"))
+        .send(batch.select(hidden), through=0)
+        .table()
+        .select("station", "time", truth="pm25")
+    )
+    for stage in ("live", "daily"):
+        fills = replay.records().filter(stage=stage, status="filled").join(truth, on=["station", "time"])
+        assert fills["truth"].is_between(fills["lower"], fills["upper"]).mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_the_engine_scores_itself_beside_last_value(profile):
+    stations, batch = patchy(2, stations=30, hours=200)
+    engine = Replay(profile, stations).engine
+    assert np.isnan(engine.rehearsal.score(Stage.LIVE).mae)
+    score = Replay(profile, stations).send(batch).engine.rehearsal.score(Stage.LIVE)
+    assert score.trials > 100
+    assert 0 < score.mae < score.last_value_mae
