@@ -19,6 +19,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from airmend.engine.batches import HOUR_S, Accepted, Flag, Readings, Records, Stage, Status
+from airmend.inputs.faults import REASONS
 from airmend.outputs.table import METHODS
 from airmend.pipeline import Derived, Pipeline
 from airmend.survey import Survey
@@ -76,8 +77,11 @@ class Metrics:
         self._alerts = counter("alerts", "Alert messages published.", "kind", "state")
         self._days = counter("daily_means", "Daily means published, corrections included.")
         self._lateness, self._lateness_sum_s = np.zeros(len(LATENESS_S) + 1, int), 0.0
+        # A series that starts at 0 lets Prometheus see its first increase.
         for step in STEPS:
             self.step_seconds.labels(step)
+        for reason in (*REASONS, "refused", "lost", "crash"):
+            self._rejects.labels(reason)
         self._accepted, self._repeated, self._refused = map(self._readings.labels, ("accepted", "repeat", "refused"))
         registry.register(self)
 

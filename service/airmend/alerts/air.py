@@ -12,7 +12,7 @@ from airmend.alerts.evidence import Evidence, awaits_checks, chance_above, gathe
 from airmend.alerts.indices import SPAN_HOURS, index_of
 from airmend.alerts.levels import HELD, MARGIN, judge, level_of, overrule
 from airmend.alerts.messages import Alert, alert
-from airmend.alerts.settings import AlertSettings
+from airmend.alerts.settings import AlertSettings, Scale
 from airmend.engine.batches import HOUR_S, Records, hour_of
 from airmend.engine.engine import Engine
 from airmend.views import LONG_AGO, Ledger, cells_back_from, is_active, last_heard
@@ -158,7 +158,7 @@ class AirAlerts:
                 fields |= {"band": scale.bands[band[row]], "basis": "measured" if measured[row] else "estimated"}
             if was[row]:
                 fields["previous_band"] = scale.bands[was[row]]
-            fields["summary"] = _summary(fields, AVERAGE_NAMES[scale.average])
+            fields["summary"] = _summary(fields, scale)
             alerts.append(alert(self._engine, "air_quality", slots[row], watch["since"][row], hour[row], **fields))
         return alerts
 
@@ -167,9 +167,11 @@ def _either(first: Array, one: Evidence, other: Evidence) -> Evidence:
     return Evidence(*(np.where(first, *pair) for pair in zip(one, other, strict=True)))
 
 
-def _summary(fields: Alert, average: str) -> str:
+def _summary(fields: Alert, scale: Scale) -> str:
     headline = ENDINGS.get(fields["reason"]) or fields["band"].replace("-", " ").capitalize()
     if "pm25" not in fields:
         return headline
+    if not fields["reason"] and fields["pm25"] <= scale.bounds[scale.bands.index(fields["band"]) - 1]:
+        headline += ", easing"
     sure = f", {min(fields['confidence'], 0.99):.0%} sure" if "lower" in fields else ""
-    return f"{headline}: {fields['basis']} {average} {fields['pm25']} µg/m³{sure}"
+    return f"{headline}: {fields['basis']} {AVERAGE_NAMES[scale.average]} {fields['pm25']} µg/m³{sure}"

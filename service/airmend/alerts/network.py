@@ -110,7 +110,7 @@ class NetworkAlerts:
         slots = self.firing("outage")
         silent = self._still_silent(slots)
         opened["outage"][slots[~silent]], slots = LONG_AGO, slots[silent]
-        if len(slots) > wide(np.count_nonzero(self._engine.stations.until >= self._engine.window.closed)) // 2:
+        if len(slots) > wide(int((self._engine.stations.until >= self._engine.window.closed).sum())) // 2:
             return alerts
         alerts.append(self._outage(len(slots), "returned"))
         opened["outage"][slots], hours[BEGAN], hours[ENDED] = LONG_AGO, LONG_AGO, self._engine.window.closed

@@ -4,8 +4,8 @@ import { describe, drawChart } from "./chart.js";
 import { StationMap } from "./map.js";
 import { bandColour, byId, clock, count, element, mark, moment, percent, tenths, words } from "./show.js";
 
-const AVERAGES = { nowcast: "NowCast", hour: "hourly", "24h": "24 h mean" };
-const map = new StationMap(byId("map"), pick);
+const AVERAGES = { nowcast: "NowCast", hour: "the hour", "24h": "24 h mean" };
+export const map = new StationMap(byId("map"), pick);
 let [status, stations, detail] = [null, [], null];
 
 async function get(path) {
@@ -56,7 +56,8 @@ function showStatus() {
   );
   const band = (name) =>
     element("span", "", mark("", bandColour(scale, name)), words(name), element("b", "", count(status.bands[name])));
-  byId("bands").replaceChildren(...(scale ? [AVERAGES[scale.average], ...scale.bands.map(band)] : []));
+  byId("bands").replaceChildren(...(scale?.bands.map(band) ?? []));
+  byId("average").textContent = scale ? `coloured by ${AVERAGES[scale.average]}` : "";
 }
 
 function showAlerts({ alerts = [], total }) {
@@ -82,10 +83,10 @@ function showStation() {
   byId("station-name").textContent = detail?.station ?? picked() ?? "No station yet";
   byId("station-note").textContent = note.filter(Boolean).join(" · ");
   const band = detail?.band ? [mark(detail.state, bandColour(status.scale, detail.band)), words(detail.band)] : [];
-  const spread = hour?.upper ? `${tenths(hour.lower)} to ${tenths(hour.upper)} µg/m³` : "µg/m³";
-  byId("station-value").replaceChildren(
-    ...(hour ? [element("b", "", tenths(hour.pm25)), element("small", "", spread), element("div", "faint", ...band)] : []),
-  );
+  const spread = hour?.upper ? `µg/m³ (${tenths(hour.lower)} to ${tenths(hour.upper)})` : "µg/m³";
+  const value = hour ? [element("b", "", tenths(hour.pm25)), element("small", "", spread)] : [];
+  byId("station-band").replaceChildren(...band);
+  byId("station-value").replaceChildren(...value);
   drawChart(byId("chart"), detail?.hours ?? [], status.scale);
   const row = (neighbour) =>
     stationButton(
@@ -144,8 +145,11 @@ search.oninput = () => {
   matches.sort((a, b) => a.station.length - b.station.length);
   byId("matches").replaceChildren(...matches.slice(0, 8).map(({ station }) => stationButton(station, station)));
 };
-search.onkeydown = (event) => event.key === "Enter" && byId("matches").firstChild?.click();
-byId("matches").onclick = () => search.oninput((search.value = ""));
+search.addEventListener("keydown", (event) => event.key === "Enter" && byId("matches").firstChild?.click());
+byId("matches").onclick = () => {
+  search.value = "";
+  search.oninput();
+};
 byId("zoom-in").onclick = () => map.zoom(1.6);
 byId("zoom-out").onclick = () => map.zoom(1 / 1.6);
 byId("zoom-all").onclick = () => map.showAll();

@@ -137,9 +137,15 @@ export class StationMap {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = `11px ${getComputedStyle(canvas).fontFamily}`;
     this.shown = this.inView(width, height);
-    const radius = Math.max(2, Math.min(7, 110 / Math.sqrt(this.shown.length)));
+    const radius = Math.max(2, Math.min(6, 100 / Math.sqrt(this.shown.length)));
+    if (this.shown.length <= GLOWS_UP_TO) {
+      this.stamp(pen, glow, radius * 9);
+      pen.save();
+      Object.assign(pen, { globalCompositeOperation: "destination-in", globalAlpha: 0.33 }); // however many overlap
+      pen.fillRect(0, 0, width, height);
+      pen.restore();
+    }
     this.drawGrid(pen, width, height);
-    if (this.shown.length <= GLOWS_UP_TO) this.stamp(pen, glow, radius * 7);
     if (this.selected) this.drawLinks(pen);
     this.stamp(pen, symbol, radius);
     if (this.selected) this.drawSelected(pen, radius);
@@ -223,7 +229,7 @@ export class StationMap {
 function glow(pen, radius, shape, colour) {
   if (shape !== "disc" && shape !== "ring") return;
   pen.fillStyle = pen.createRadialGradient(0, 0, 0, 0, 0, radius);
-  pen.fillStyle.addColorStop(0, `${colour}38`);
+  pen.fillStyle.addColorStop(0, `${colour}70`);
   pen.fillStyle.addColorStop(1, `${colour}00`);
   pen.fillRect(-radius, -radius, 2 * radius, 2 * radius);
 }

@@ -1,0 +1,22 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t airmend:0.1.0 .
+FROM python:3.12-slim AS build
+WORKDIR /source
+COPY pyproject.toml README.md ./
+COPY models models
+COPY service service
+COPY training training
+RUN python -m venv /opt/airmend && /opt/airmend/bin/pip install --no-cache-dir .
+
+FROM python:3.12-slim
+COPY --from=build /opt/airmend /opt/airmend
+# State lives in Kafka. The only thing written is compiled code, so /tmp is the only writable folder needed.
+ENV PATH=/opt/airmend/bin:$PATH \
+    NUMBA_CACHE_DIR=/tmp/numba \
+    AIRMEND_HOST=0.0.0.0 \
+    AIRMEND_PORT=8000
+USER 10001:10001
+EXPOSE 8000
+HEALTHCHECK --start-period=60s \
+    CMD ["python", "-c", "import os, urllib.request as r; r.urlopen(f'http://127.0.0.1:{os.environ[\"AIRMEND_PORT\"]}/healthz')"]
+ENTRYPOINT ["airmend"]
+CMD ["run"]

@@ -1,0 +1,110 @@
+# promtool test rules deploy/prometheus/rules.test.yml
+# Each case asks which alerts fire. Every rule has a moment when it does and one, close to it, when it does not.
+rule_files: [rules.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a shard loses its owner
+    interval: 1m
+    input_series:
+      - {series: 'airmend_shards{job="airmend"}', values: 2x40}
+      - {series: 'up{job="airmend"}', values: 1x40}
+      - {series: 'airmend_stations{job="airmend", shard="0"}', values: 9x40}
+      - {series: 'airmend_stations{job="airmend", shard="1"}', values: 9x9 stale _ 9x9 stale}
+    promql_expr_test:
+      - {eval_time: 18m, expr: &unowned 'count(ALERTS{alertname="AirmendShardUnowned", alertstate="firing"})'}
+      - {eval_time: 30m, expr: *unowned, exp_samples: &fires [{labels: "{}", value: 1}]}
+
+  - name: no worker is even discovered
+    interval: 1m
+    promql_expr_test:
+      - {eval_time: 6m, expr: *unowned, exp_samples: *fires}
+
+  - name: the only worker stops answering
+    interval: 1m
+    input_series:
+      - {series: 'up{job="airmend", instance="a"}', values: 1x5 0 0 1x5 0x20}
+    promql_expr_test:
+      - {eval_time: 12m, expr: &down 'count(ALERTS{alertname="AirmendWorkerDown", alertstate="firing"})'}
+      - {eval_time: 25m, expr: *down, exp_samples: *fires}
+      - {eval_time: 25m, expr: *unowned, exp_samples: *fires}
+
+  - name: hours stop closing
+    interval: 5m
+    input_series:
+      - {series: 'airmend_last_closed_hour_timestamp_seconds{job="airmend", shard="0"}', values: 0+300x48 14400x48}
+    promql_expr_test:
+      - {eval_time: 6h, expr: &stalled 'count(ALERTS{alertname="AirmendClockStalled", alertstate="firing"})'}
+      - {eval_time: 7h30m, expr: *stalled, exp_samples: *fires}
+
+  - name: a backlog is worked off, and then one grows
+    interval: 1m
+    input_series:
+      - {series: 'airmend_lag_messages{job="airmend", shard="0"}', values: 900000-20000x40 100000+9000x60}
+    promql_expr_test:
+      - {eval_time: 35m, expr: &behind 'count(ALERTS{alertname="AirmendFallingBehind", alertstate="firing"})'}
+      - {eval_time: 90m, expr: *behind, exp_samples: *fires}
+
+  - name: one failure, and then a loop
+    interval: 1m
+    input_series:
+      - {series: 'airmend_failures_total{job="airmend"}', values: 0x10 1x40 2+1x20}
+    promql_expr_test:
+      - {eval_time: 30m, expr: &failing 'count(ALERTS{alertname="AirmendFailingRepeatedly", alertstate="firing"})'}
+      - {eval_time: 70m, expr: *failing, exp_samples: *fires}
+
+  - name: input expires, also before a new worker's first scrape
+    interval: 1m
+    input_series:
+      - {series: 'airmend_expired_messages_total{job="airmend", instance="a"}', values: 0x80 700x200}
+      - {series: 'airmend_expired_messages_total{job="airmend", instance="b"}', values: _x200 50x80}
+    promql_expr_test:
+      - {eval_time: 70m, expr: &expired 'count(ALERTS{alertname="AirmendInputExpired", alertstate="firing"})'}
+      - {eval_time: 90m, expr: *expired, exp_samples: *fires}
+      - {eval_time: 190m, expr: *expired}
+      - {eval_time: 210m, expr: *expired, exp_samples: *fires}
+
+  - name: the feed only repeats itself
+    interval: 5m
+    input_series:
+      - {series: 'airmend_readings_total{job="airmend", outcome="accepted"}', values: 0+3x24 72x72}
+      - {series: 'airmend_readings_total{job="airmend", outcome="repeat"}', values: 0+3x96}
+    promql_expr_test:
+      - {eval_time: 4h, expr: &silent 'count(ALERTS{alertname="AirmendNoReadings", alertstate="firing"})'}
+      - {eval_time: 7h, expr: *silent, exp_samples: *fires}
+
+  - name: rejects go from 1% to 20%
+    interval: 1m
+    input_series:
+      - {series: 'airmend_readings_total{job="airmend"}', values: 0+100x180}
+      - {series: 'airmend_rejects_total{job="airmend"}', values: 0+1x90 91+25x90}
+    promql_expr_test:
+      - {eval_time: 80m, expr: &rejects 'count(ALERTS{alertname="AirmendManyRejects", alertstate="firing"})'}
+      - {eval_time: 150m, expr: *rejects, exp_samples: *fires}
+
+  - name: scores are poor, and then good
+    interval: 5m
+    input_series:
+      - {series: 'airmend_score_trials{job="airmend", stage="live"}', values: 900x170}
+      - {series: 'airmend_score_error_ugm3{job="airmend", stage="live", estimator="airmend"}', values: 9x150 4x20}
+      - {series: 'airmend_score_error_ugm3{job="airmend", stage="live", estimator="last_value"}', values: 7x170}
+      - {series: 'airmend_score_coverage_ratio{job="airmend", stage="live"}', values: 0.7x150 0.9x20}
+    promql_expr_test:
+      - {eval_time: 11h, expr: &worse 'count(ALERTS{alertname="AirmendWorseThanLastValue", alertstate="firing"})'}
+      - {eval_time: 11h, expr: &off 'count(ALERTS{alertname="AirmendIntervalsMiscalibrated", alertstate="firing"})'}
+      - {eval_time: 12h20m, expr: *worse, exp_samples: *fires}
+      - {eval_time: 12h20m, expr: *off, exp_samples: *fires}
+      - {eval_time: 13h, expr: *worse}
+      - {eval_time: 13h, expr: *off}
+
+  - name: one station is silent, then there is an outage and smoke
+    interval: 1m
+    input_series:
+      - {series: 'airmend_open_alerts{job="airmend", shard="0", kind="silent"}', values: 1x30}
+      - {series: 'airmend_open_alerts{job="airmend", shard="0", kind="outage"}', values: 0x10 1x20}
+      - {series: 'airmend_open_alerts{job="airmend", shard="0", kind="air_quality"}', values: 0x10 4x20}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &outage 'count(ALERTS{alertname="AirmendNetworkOutage", alertstate="firing"})'}
+      - {eval_time: 9m, expr: &air 'count(ALERTS{alertname="AirmendPoorAirQuality", alertstate="firing"})'}
+      - {eval_time: 20m, expr: *outage, exp_samples: *fires}
+      - {eval_time: 20m, expr: *air, exp_samples: *fires}

@@ -1,0 +1,132 @@
+"""A real Prometheus scrapes a real worker on Apache Kafka, which is fed the last ten days up to the present hour."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import time
+import urllib.parse
+import urllib.request
+from pathlib import Path
+
+import pytest
+import yaml
+from brokers import Process, free_port, shared_broker
+from watches import ALERT, DAILY_MEAN
+
+from airmend.demo.network import SimulatedNetwork
+from airmend.engine.batches import HOUR_S
+from airmend.inputs.messages import encode
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+NAME, HOURS = "watched", 11 * 24
+DEAD, SMOKY_HOURS = 0, 4
+
+
+class Prometheus(Process):
+    def __init__(self, folder, target):
+        config = yaml.safe_load((DEPLOY / "prometheus" / "prometheus.yml").read_text())
+        config |= {"global": {"scrape_interval": "500ms", "evaluation_interval": "1s"}, "alerting": {}}
+        config["rule_files"] = [str(DEPLOY / "prometheus" / name) for name in config["rule_files"]]
+        config["scrape_configs"][0]["static_configs"] = [{"targets": [target]}]
+        (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
+        self.address = f"127.0.0.1:{free_port()}"
+        options = f"--config.file={folder}/prometheus.yml", f"--storage.tsdb.path={folder}/data"
+        super().__init__(["prometheus", *options, f"--web.listen-address={self.address}"], folder / "log")
+
+    def wait_for_close(self, hour):
+        self.wait_until(lambda: self.query(f"airmend_last_closed_hour_timestamp_seconds >= {hour * HOUR_S}"))
+
+    def query(self, expression):
+        """The values that are numbers; none while Prometheus is starting."""
+        url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
+                results = json.load(answer)["data"]["result"]
+        except OSError:
+            return []
+        return [float(result["value"][1]) for result in results if result["value"][1] != "NaN"]
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    if not shutil.which("prometheus"):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("prometheus is not on PATH")
+    broker, network = shared_broker(), SimulatedNetwork(12, first_hour=int(time.time() // HOUR_S) - HOURS)
+    history, smoke = network.take(HOURS - SMOKY_HOURS), network.take(SMOKY_HOURS)
+    history.reported[:, -3:] = smoke.reported[:] = True
+    smoke.reported[DEAD] = False
+    history.truth[:, -24:] = history.truth[:, -24:] % 10 + 5
+    smoke.truth[:] = smoke.truth % 10 + 300
+    with (
+        broker.worker(NAME, "--grace", "0", "--settle", "0.5", "--station-metrics") as worker,
+        Prometheus(tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{worker.port}") as prometheus,
+    ):
+        worker.wait_ready()
+        broker.produce(f"{NAME}.readings", [*encode(network.stations()), *encode(history.readings()), b"{broken"])
+        prometheus.wait_for_close(smoke.first_hour - 1)
+        broker.produce(f"{NAME}.readings", encode(smoke.readings()))
+        prometheus.wait_for_close(network.next_hour - 1)
+        sent = int(history.reported.sum() + smoke.reported.sum())
+        prometheus.wait_until(lambda: prometheus.query(f'airmend_readings_total{{outcome="accepted"}} == {sent}'))
+        yield worker, prometheus, network
+
+
+def test_the_metrics_follow_prometheus_conventions(watched):
+    worker, *_ = watched
+    done = subprocess.run(
+        ["promtool", "check", "metrics"], input=worker.get("/metrics"), capture_output=True, text=True, check=False
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_the_counters_agree_with_the_topics(watched):
+    _, prometheus, _ = watched
+    counters = {"records": "records", "alerts": "alerts", "daily": "daily_means", "rejects": "rejects"}
+
+    def agree():
+        counted = [prometheus.query(f"sum(airmend_{counter}_total)") for counter in counters.values()]
+        return counted == [[len(shared_broker().read(f"{NAME}.{role}"))] for role in counters]
+
+    prometheus.wait_until(agree, 20)
+
+
+def test_every_dashboard_query_returns_data(watched):
+    _, prometheus, _ = watched
+    panels = json.loads((DEPLOY / "grafana" / "airmend.json").read_text("utf-8"))["panels"]
+    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    assert len(queries) > 20
+    queries = [query.replace("$job", "airmend").replace("$__rate_interval", "1m") for query in queries]
+    assert [query for query in queries if not prometheus.query(query)] == []
+
+
+def test_the_rules_read_series_that_exist_and_notice_only_the_smoke(watched):
+    _, prometheus, _ = watched
+    groups = yaml.safe_load((DEPLOY / "prometheus" / "rules.yml").read_text())["groups"]
+    expressions = " ".join(rule["expr"] for group in groups for rule in group["rules"])
+    selectors = set(re.findall(r"airmend_\w+(?:\{.*?\})?", expressions))
+    assert [selector for selector in selectors if not prometheus.query(selector)] == []
+    prometheus.wait_until(lambda: prometheus.query('ALERTS{alertname="AirmendPoorAirQuality"}'))
+    prometheus.wait_until(lambda: prometheus.query("count(ALERTS)") == [1], 20)
+
+
+def test_smoke_reaches_the_alerts_topic_even_from_the_dead_monitor(watched):
+    *_, network = watched
+    messages = shared_broker().messages(f"{NAME}.alerts")
+    alerts = {message.key().decode(): json.loads(message.value()) for message in messages}
+    for key, alert in alerts.items():
+        ALERT.validate(alert)
+        assert key == alert["id"]
+    firing = {(each["kind"], each["station"]): each["basis"] for each in alerts.values() if each["state"] == "firing"}
+    measured = {("air_quality", station): "measured" for station in network.ids}
+    assert firing == measured | {("air_quality", network.ids[DEAD]): "estimated", ("silent", network.ids[DEAD]): None}
+
+
+def test_every_closed_day_of_a_backlog_reaches_the_daily_topic(watched):
+    days = shared_broker().read(f"{NAME}.daily")
+    for day in days:
+        DAILY_MEAN.validate(day)
+    dates = sorted({day["date"] for day in days})
+    assert len(dates) >= 10
+    assert len({(day["station"], day["date"]) for day in days if day["hours"] == 24}) >= 12 * (len(dates) - 1)
