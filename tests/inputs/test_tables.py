@@ -42,6 +42,7 @@ SAME = {
     "compact": (LONG.format("2024031409", "20240314 1000"), UTC),
     "spreadsheet days": (LONG.format("45365.375", "45365.41667"), UTC),
     "date and hour": (LONG.format("14.03.2024,9", "14.03.2024,10").replace("time", "date,hour"), UTC),
+    "spreadsheet days and a clock": (LONG.format("45365,9:00", "45365,10:00").replace("time", "date,time"), UTC),
     "date parts": (LONG.format("2024,3,14,9", "2024,3,14,10").replace("time", "year,month,day,hour"), UTC),
     "hour ending": (LONG.format(at(10), at(11)).replace("time", "hour_ending"), {}),
     "from and to": (LONG.format(f"{at(9)},{at(10)}", f"{at(10)},{at(11)}").replace("time", "From,To"), {}),
@@ -50,6 +51,7 @@ SAME = {
         {},
     ),
     "wide": (f"time,007,B\n{at(9)},12.5,3\n{at(10)},,1234\n", {}),
+    "wide with remarks": (f"time,007,B,Remarks\n{at(9)},1.25E+01,3,checked\n{at(10)},,1234,\n", {}),
     "wide with no title for its times": (f",007,B\n{at(9)},12.5,3\n{at(10)},NA,1234\n", {}),
     "wide with other quantities": (
         f"time,007_pm25,007_pm10,B PM2.5 (ug/m3)\n{at(9)},12.5,1,3\n{at(10)},,1,1234\n",
@@ -69,6 +71,8 @@ SAME = {
 REFUSED = {
     "no zone": (LONG.format("2024-03-14 09:00", "2024-03-14 10:00"), {}, "line 2.*--timezone"),
     "day or month": (LONG.format("01/02/2024 09:00", "01/02/2024 10:00"), UTC, "--date-order dmy.*--date-order mdy"),
+    "the wrong order": (LONG.format("01/02/2024 09:00", "13/02/2024 10:00"), UTC | {"date_order": "mdy"}, "line 4"),
+    "no header": (PLAIN.partition("\n")[2], {}, "no header"),
     "both orders": (LONG.format("13/02/2024 09:00", "02/13/2024 10:00"), UTC, "differs in order"),
     "thousands or a fraction": (f'station,time,pm25\nA,{at(0)},"1,234"\n', {}, "--decimal"),
     "dates alone": (LONG.format("2024-03-14", "2024-03-15"), {}, "daily means"),
@@ -146,6 +150,13 @@ def test_a_workbook_with_typed_cells_and_a_sheet_of_notes(tmp_path):
     assert rows_of(dataset) == [("1001", at(9), 1.234), ("1001", at(10), 12.5)]
     assert dataset.stations == [Station("1001", 51.5, -0.1)]
     assert "[Notes]" in str(dataset.summary) and "[Data], line 6" in str(dataset.summary)
+
+
+def test_json_lines_with_a_bad_first_line(tmp_path):
+    lines = ['{"station": "A", "ti', json.dumps({"station": "Old\xa0Town", "time": at(0), "pm25": 1})]
+    dataset = read(write(tmp_path, "\n".join(lines), "in.jsonl"))
+    assert rows_of(dataset) == [("Old Town", at(0), 1)]
+    assert dataset.summary.refused["unreadable"].count == 1
 
 
 def test_float32_keeps_its_spelling():

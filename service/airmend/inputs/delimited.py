@@ -70,7 +70,7 @@ def delimited_table(
     """`form` is the format of a file with no header."""
     with open_text() as text:
         opening = "".join(islice(iter(partial(read_line, text), ""), HEAD_ROWS))
-    if "\0" in opening[:100]:
+    if opening[:100].count("\0") > 2:
         raise Fault("unreadable", "it is not text, or it is UTF-16: give --encoding utf-16")
     best = None
     for candidate in ["|"] if form else [mark for mark in SEPARATORS if mark in opening] or [","]:

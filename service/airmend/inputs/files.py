@@ -23,12 +23,17 @@ from airmend.inputs.options import NO_OPTIONS, ReadOptions
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
-TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".json", ".jsonl", ".ndjson")
+JSON = (".json", ".jsonl", ".ndjson")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat")
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _is_data(path: Path) -> bool:
     is_hidden = any(part.startswith((".", "~$", "__MACOSX")) for part in path.parts)
-    return not is_hidden and path.name.lower().removesuffix(".gz").endswith(WORKBOOKS + PARQUET + TEXT)
+    return not is_hidden and _suffix(path) in WORKBOOKS + PARQUET + JSON + DELIMITED
 
 
 def list_files(paths: Sequence[Path]) -> list[Path]:
@@ -69,9 +74,10 @@ def _read_text(intake: Intake, path: Path, stations: bool) -> None:
     origin = intake.summary.add_source(str(path))
     if not opening:
         intake.summary.notes.append(f"{path} is empty")
-    elif re.match(r'\{\s*["}]|\[\s*[{\]]', opening):
+    elif (suffix := _suffix(path)) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening):
         with open_text() as text:
-            for table in tables.json_tables(text, lambda fault, line: intake.summary.refuse(fault, origin + line)):
+            by_line = suffix in (".jsonl", ".ndjson") and opening[0] != "["
+            for table in tables.json_tables(text, by_line, lambda fault, n: intake.summary.refuse(fault, origin + n)):
                 intake.take_objects(table, origin, stations)
     else:
         intake.take(delimited_table(open_text, form, intake.options, stations), origin, stations)

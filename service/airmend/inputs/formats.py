@@ -60,7 +60,8 @@ STATION_LIST = Format(
     "",
     _POSITION | {"station": f"{_IDS} id code {_NAMES} name", "timezone": "timezone tz", "state": "state"},
 )
-_UTC_STARTS = {"timezone": "UTC", "stamps": "start", "date_order": "mdy"}
+_UTC_STARTS = {"timezone": "UTC", "stamps": "start"}
+_AIRNOW = _UTC_STARTS | {"date_order": "mdy"}
 
 FORMATS = (
     Format(
@@ -113,13 +114,13 @@ FORMATS = (
         "AirNow HourlyAQObs",
         "aqsid validdate validtime pm25",
         _POSITION | {"station": "aqsid", "time": "validdate+validtime", "value": "pm25", "unit": "pm25unit"},
-        _UTC_STARTS,
+        _AIRNOW,
     ),
     Format(
         "AirNow HourlyData",
         "validdate validtime aqsid sitename gmtoffset parameter unit value datasource",
         TABLE.columns | {"station": "aqsid", "time": "validdate+validtime"},
-        _UTC_STARTS,
+        _AIRNOW,
         first_line=rb"\d\d/\d\d/\d\d\|\d\d:\d\d\|\w{9,12}(\|[^|\n]*){6}$",
     ),
     Format(
@@ -171,6 +172,11 @@ LABELS = {
     "longitude": "longitude lon",
     "period": "avgperiod averagingperiod",
 }
+# Beside a column per station, these are no station.
+NOT_STATIONS = re.compile(
+    r"unnamed\d+|index|row|remarks?|notes?|comments?|status|flags?|year|month|day|weekday|hour|total|mean|average"
+    r"|(date|time|datetime|timestamp)(utc|gmt|local)?"
+)
 # A table with one of these columns has a column per quantity, and not per station.
 OTHER_QUANTITIES = re.compile(
     r"(pm(1|4|10|25)\D*|no[2xy]?|o3|so2|co2?|nh3|bc|tsp|aqi|rh|ws|wd|temp(erature)?|(relative)?humidity|pressure|wind.*"

@@ -34,7 +34,7 @@ class Layout:
 def spell(role: str, parts: list[str], form: Format) -> str:
     """One cell from the columns that share a role."""
     if role == "station" and form.id_widths and all(parts):
-        return "-".join(map(str.zfill, parts, form.id_widths))
+        return "-".join(part.removesuffix(".0").zfill(n) for part, n in zip(parts, form.id_widths, strict=False))
     if len(parts) < 2:
         return "".join(parts)
     if role in ("time", "end"):
@@ -147,7 +147,10 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
 
 def table_layout(head: Sequence[Row], options: ReadOptions, stations: bool) -> Layout:
     """The layout of a table that may have titles above its header. Raises Fault."""
-    layout = _layout(head, header_of(head, options, stations)[1], options, stations)
+    (_, known, _), at = header_of(head, options, stations)
+    if not head or (known < 2 and _has_time(head[at]) and ":" in "".join(head[at])):
+        raise Fault("columns", "it has no header: add a row that names the columns, such as station,time,pm25")
+    layout = _layout(head, at, options, stations)
     names = [simple(title) for title in layout.header]
     for role, wanted in options.named_columns().items():
         if layout.format is TABLE and role in ("station", "time", "value") and not _named(layout.header, names, wanted):

@@ -35,7 +35,7 @@ MISSING = re.compile(
 UNIT = re.compile(r"([uμm]|mc|micro|milli)g(?:rams?)?\.? ?(?:/|per|_)? ?(?:m\^?-?3|cubic met(?:er|re))", re.I)
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # thousands or a fraction
-PM25 = re.compile(r"pm[ _.-]?2[ _.,p]?5(?!\d)|fine partic\w+|^88(101|502)$", re.I)
+PM25 = re.compile(r"pm[ _.-]?2[ _.,p]?5(?!\d)|fine partic\w+|^88(101|502)(\.0)?$", re.I)
 NOT_HOURLY_PM25 = re.compile(
     r"aqi|24 ?-?h|daily|nowcast|volatile|_measured|rolling|running|"
     r"(?<![a-z])(index|flag|units?|status|qc|valid|count|min|max|sd|std|ppm|ppb)(?![a-z])",
@@ -68,7 +68,7 @@ def station_id(text: str) -> str:
         raise Fault("station", f"the station id {quoted(text)} is longer than {MAX_ID_LENGTH} characters")
     if re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise Fault("station", f"the station id {quoted(text)} has a control character")
-    return text
+    return text.replace("\xa0", " ")  # pasted in, it would split a station in two
 
 
 def names_pm25(text: str) -> bool:
@@ -190,7 +190,8 @@ def not_future(start: int, time: str, latest: float) -> None:
 
 def description(cells: Mapping[str, str]) -> Station:
     """The station that a row or message with no reading describes."""
-    name, timezone, state = (cells.get(role, "") for role in ("station", "timezone", "state"))
+    name, timezone = cells.get("station", ""), cells.get("timezone", "")
+    state = plain(cells.get("state", "")).rstrip(".")
     latitude, longitude = position(cells.get("latitude", ""), cells.get("longitude", ""))
     if not any(cells.get(role) for role in ("latitude", "timezone", "state")):
         raise Fault("not_data", f"{quoted(name)} comes with no reading, position, timezone or state")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from airmend.inputs import rules, times
 from airmend.inputs.faults import Fault, quoted
-from airmend.inputs.formats import LABELS, OTHER_QUANTITIES, Format
+from airmend.inputs.formats import LABELS, NOT_STATIONS, OTHER_QUANTITIES, Format
 from airmend.inputs.options import ReadOptions
 
 Row = Sequence[str]
@@ -37,7 +37,7 @@ def _over(row: Row, column: int) -> str:
 
 def _holds_numbers(sample: Sequence[Row], column: int) -> bool:
     cells = [cell for row in sample if not rules.MISSING.fullmatch(cell := _cell(row, column))]
-    return 2 * sum(bool(re.match(r"[-+\u2212]?[\d.,]+( |$)", cell)) for cell in cells) >= len(cells)
+    return 2 * sum(bool(re.match(r"[-+\u2212]?[\d.,]+([eE][-+]?\d+)?(\s|$)", cell)) for cell in cells) >= len(cells)
 
 
 def _pm25_columns(header: Row, free: list[int]) -> list[int]:
@@ -105,6 +105,7 @@ def find_series(
     """Raises Fault where there is no PM2.5, or more than one column could be a station's."""
     taken = {column for role, found in columns.items() for column in found}
     free = [column for column, title in enumerate(header) if title and column not in taken]
+    free = [column for column in free if not NOT_STATIONS.fullmatch(simple(header[column]))]
     pm25 = _pm25_columns(header, free)
     if pm25 and not options.value_column and not form.marks:
         columns.pop("value", None)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -98,24 +98,31 @@ def _clock(cell: Any) -> Any:
     return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60)) if type(cell) is timedelta else cell
 
 
-def _documents(text: IO[str]) -> Iterator[tuple[int, Any]]:
-    """Each line of JSON Lines with its number, or else the one document. A Fault stands for a bad line."""
-    lines = ((number, line) for number, line in enumerate(iter(partial(read_line, text), ""), 1) if line.strip())
-    opening = list(islice(lines, 2))
-    if not all(line.lstrip().startswith("{") for _, line in opening) or opening[0][1].strip() == "{":
-        whole = "".join(line for _, line in opening) + text.read(MAX_DOCUMENT)
-        if text.read(1):
-            raise Fault("too_large", f"a JSON document may have {MAX_DOCUMENT:,} characters: use JSON Lines")
-        opening = [(1, whole)]
-    for number, line in chain(opening, lines):
-        try:
-            yield number, objects.parse(line)
-        except Fault as fault:
-            yield number, fault
+def _parsed(text: str) -> Any:
+    try:
+        return objects.parse(text)
+    except Fault as fault:
+        return fault
 
 
-def _objects(text: IO[str]) -> Iterator[tuple[int, Any]]:
-    for number, document in _documents(text):
+def _documents(text: IO[str], by_line: bool) -> Iterator[tuple[int, Any]]:
+    """Each line of JSON Lines with its number, or else the one document. A Fault stands for what is not JSON."""
+    first = 1
+    if not by_line:
+        opening = text.readline(MAX_DOCUMENT)
+        if type(document := _parsed(opening)) is Fault:
+            document = _parsed(opening + text.read(MAX_DOCUMENT - len(opening)))
+            if text.read(1):
+                raise Fault("too_large", f"a JSON document may have {MAX_DOCUMENT:,} characters: use JSON Lines")
+        yield first, document
+        first += 1
+    for number, line in enumerate(iter(partial(read_line, text), ""), first):
+        if not line.isspace():
+            yield number, _parsed(line)
+
+
+def _objects(text: IO[str], by_line: bool) -> Iterator[tuple[int, Any]]:
+    for number, document in _documents(text, by_line):
         if type(document) is dict and type(document.get("results")) is list:  # OpenAQ's envelope
             document = document["results"]
         if type(document) is list:
@@ -124,9 +131,9 @@ def _objects(text: IO[str]) -> Iterator[tuple[int, Any]]:
             yield number, document
 
 
-def json_tables(text: IO[str], reject: Callable[[Fault, int], None]) -> Iterator[Table]:
+def json_tables(text: IO[str], by_line: bool, reject: Callable[[Fault, int], None]) -> Iterator[Table]:
     """A table for each set of keys, a chunk at a time."""
-    numbered = _objects(text)
+    numbered = _objects(text, by_line)
     while chunk := list(islice(numbered, CHUNK_OBJECTS)):
         groups: dict[tuple[str, ...], tuple[list[Any], list[int]]] = defaultdict(lambda: ([()], [0]))
         for number, record in chunk:

@@ -77,7 +77,7 @@ def _day(text: str, order: str | None) -> datetime:
             raise Unsettled("ambiguous_time", f"the date {quoted(text)} is ambiguous: give {choices}")
         return next(iter(meanings.values()))
     if order not in meanings:
-        raise Fault("time", f"{quoted(text)} is no date in the order {order}")
+        raise Unsettled("time", f"{quoted(text)} is no date in the order {order}, and so the others are in doubt")
     return meanings[order]
 
 
@@ -157,6 +157,8 @@ def joined(parts: list[str]) -> str:
     if len(parts) > 3:
         return f"{'-'.join(parts[:3])} {':'.join(part.zfill(2) for part in parts[3:])}" if any(parts) else ""
     day, clock = parts[0], ":".join(part.zfill(2) for part in parts[1:] if part)
+    if len(day) == 5 and (midnight := _from_number(day)):
+        day = str(midnight)
     match = STAMP.fullmatch(day)
     if match and (match["zone"] or any(float(match[part] or 0) for part in ("hour", "minute"))):
         return day

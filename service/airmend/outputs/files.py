@@ -16,9 +16,9 @@ from airmend.outputs.table import json_ready
 SUFFIXES = (".csv", ".parquet", ".jsonl")
 
 
-def check_target(path: Path, inputs: Sequence[Path]) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise AirmendError(f"{path} must end in .csv, .parquet or .jsonl")
+def check_target(path: Path, inputs: Sequence[Path], suffixes: Sequence[str] = SUFFIXES) -> None:
+    if path.suffix.lower() not in suffixes:
+        raise AirmendError(f"{path} must end in {' or '.join(suffixes)}")
     if not path.parent.is_dir():
         raise AirmendError(f"there is no folder {path.parent} to write {path.name} in")
     if path.exists() and any(map(path.samefile, inputs)):
@@ -43,26 +43,13 @@ def _append(frame: pl.DataFrame, path: Path) -> None:
 
 
 @contextmanager
-def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
-    """Gives a function to call with each frame, at least once. The file is put in place when the block succeeds."""
+def draft_of(path: Path) -> Iterator[Path]:
+    """Where to write a file, in a folder of its own. It takes the place of `path` when the block succeeds."""
     target = path.resolve()  # a link keeps pointing at it
     try:
         with TemporaryDirectory(prefix=".airmend-", dir=target.parent) as folder:
             draft = Path(folder, f"draft{path.suffix}")
-            parts: list[Path] = []  # Parquet can't be appended to
-
-            def write(frame: pl.DataFrame) -> None:
-                if path.suffix.lower() == ".parquet":
-                    parts.append(Path(folder, str(len(parts))))
-                    frame.write_parquet(parts[-1])
-                else:
-                    _append(frame, draft)
-
-            yield write
-            if len(parts) == 1:
-                parts[0].rename(draft)
-            elif parts:
-                pl.scan_parquet(parts, glob=False).sink_parquet(draft)
+            yield draft
             with draft.open("rb+") as file:
                 os.fsync(file)
             if target.exists():
@@ -70,3 +57,23 @@ def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
             draft.replace(target)
     except (OSError, pl.exceptions.ComputeError) as error:
         raise AirmendError(f"cannot write {path}: {error}") from error
+
+
+@contextmanager
+def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Gives a function to call with each frame, at least once."""
+    with draft_of(path) as draft:
+        parts: list[Path] = []  # Parquet can't be appended to
+
+        def write(frame: pl.DataFrame) -> None:
+            if path.suffix.lower() == ".parquet":
+                parts.append(draft.with_name(str(len(parts))))
+                frame.write_parquet(parts[-1])
+            else:
+                _append(frame, draft)
+
+        yield write
+        if len(parts) == 1:
+            parts[0].rename(draft)
+        elif parts:
+            pl.scan_parquet(parts, glob=False).sink_parquet(draft)
