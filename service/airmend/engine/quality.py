@@ -17,19 +17,19 @@ LOWEST, HIGHEST = -50.0, 9000.0
 # Readings are compared as ratios of levels, pm25 + OFFSET, so that the noise of clean air counts for little.
 OFFSET = 15.0
 NEIGHBOURS = 8
-SPIKE_RATIO = 3.0
+SPIKE_RATIO = 2.5
+SUPPORT_RATIO = 2.0  # a reading is borne out by one that is no more than this many times lower
 SPIKE_SPAN_HOURS = 6  # how far off the readings before and after a spike may lie
-SATURATED = 500.0  # faulty instruments often rest at the top of their range
+SATURATED = 500 + OFFSET  # faulty instruments often rest at the top of their range
 
 # A run of equal readings gathers evidence each hour: by how much its likest neighbour has moved away, as a log ratio.
 STUCK_EVIDENCE = 1.5
-MOST_EVIDENCE = 0.5
+MOST_EVIDENCE = STUCK_EVIDENCE / 2
 LEAST_EVIDENCE = STUCK_EVIDENCE / 24
 LONELY_EVIDENCE = STUCK_EVIDENCE / 12
 WITNESSES = 3
 LIVELY_HOURS = 24
-# The shortest stuck run, at a station whose readings usually change and at one whose readings often repeat.
-LIVELY_RUN, QUIET_RUN = 4, 24
+QUIET_RUN = 24  # the shortest stuck run at a station whose readings often repeat anyway
 
 OBSERVED, STUCK, SPIKE = Status.OBSERVED.value, Flag.STUCK.value, Flag.SPIKE.value
 EARLIER, LATER, NONE = np.array([-1, 1, NEVER])
@@ -125,28 +125,26 @@ def _run_end(cells: Array, closed: int, slot: int, hour: int, direction: int) ->
 @part
 def _judge(cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int) -> int:
     """The flags of a run of equal readings, which may be a single one."""
-    if first - LIVELY_HOURS <= closed - WINDOW_HOURS:  # what came before it has left the window
-        settled = cells[slot, first % WINDOW_HOURS]["flags"]
-        if settled:
-            return int(settled)
-    level = _level(cells, closed, slot, first)
-    before = _level_beside(cells, closed, slot, first, EARLIER)
-    if np.isnan(before) and level >= SATURATED + OFFSET:
+    earlier_flags = cells[slot, first % WINDOW_HOURS]["flags"]
+    if earlier_flags and first - LIVELY_HOURS <= closed - WINDOW_HOURS:  # their grounds have left the window
+        return int(earlier_flags)
+    level, before = _level(cells, closed, slot, first), _level_beside(cells, closed, slot, first, EARLIER)
+    if np.isnan(before) and level >= SATURATED:
         before = _highest_nearby(cells, closed, neighbours, slot, first)
-    jumped, halfway, nearby = level > SPIKE_RATIO * before, np.sqrt(level * before), np.nan
+    if np.isnan(before) and first == last:
+        before = _level_beside(cells, closed, slot, last, LATER)
+    jumped, nearby = level > SPIKE_RATIO * before, np.nan
     if jumped:
         nearby = _highest_nearby(cells, closed, neighbours, slot, first)
-    unsupported = jumped and not nearby >= halfway
+    alone = jumped and not nearby * SUPPORT_RATIO >= level
     if first == last:
-        if not unsupported:
+        if not alone:
             return 0
         after = _level_beside(cells, closed, slot, last, LATER)
         # Until the next reading is in, only quiet neighbours tell a spike from the start of smoke.
-        return SPIKE if after < halfway or (np.isnan(after) and nearby < halfway) else 0
-    if not unsupported and last - first + 1 < LIVELY_RUN:
-        return 0
+        return SPIKE if after * SUPPORT_RATIO < level or (np.isnan(after) and not np.isnan(nearby)) else 0
     lively = _was_lively(cells, closed, slot, first)
-    if unsupported and (lively or level >= SATURATED + OFFSET):
+    if alone and (lively or level >= SATURATED):
         return STUCK
     return STUCK if _is_left_behind(cells, closed, neighbours, slot, first, last, lively) else 0
 
@@ -160,7 +158,7 @@ def _highest_nearby(cells: Array, closed: int, neighbours: Array, slot: int, hou
         for when in range(hour - 1, hour + 2):
             level = _level(cells, closed, other, when) if other >= 0 else np.nan
             # One that has been as high for hours is no sign of new smoke: it may be stuck.
-            held = level >= SATURATED + OFFSET and level == _level(cells, closed, other, hour - 2)
+            held = level >= SATURATED and level == _level(cells, closed, other, hour - 2)
             if not held and (level > highest or np.isnan(highest)):
                 highest = level
     return highest
@@ -182,21 +180,25 @@ def _is_left_behind(
     cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int, lively: bool
 ) -> bool:
     """Whether the air has changed too much, or for too long, for this run to be true."""
+    level = _level(cells, closed, slot, first)
     since = _nearest(cells, closed, slot, first, EARLIER) if lively else first
-    own_change = _level(cells, closed, slot, first) / _level(cells, closed, slot, since)
+    own_change = level / _level(cells, closed, slot, since)
     readings, evidence = 0, 0.0
     for hour in range(first, last + 1):
         if np.isnan(_raw(cells, closed, slot, hour)):
             continue
-        witnesses, least = 0, MOST_EVIDENCE
+        witnesses, least, highest = 0, MOST_EVIDENCE, 0.0
         for place in range(min(NEIGHBOURS, neighbours.shape[1])):
             other = int(neighbours[slot, place])
-            if other >= 0 and witnesses < WITNESSES:
-                change = _level(cells, closed, other, hour) / _level(cells, closed, other, since)
-                if not np.isnan(change):
-                    witnesses, least = witnesses + 1, min(least, abs(np.log(change / own_change)))
+            theirs = _level(cells, closed, other, hour) if other >= 0 else np.nan
+            highest = theirs if theirs > highest else highest
+            change = theirs / _level(cells, closed, other, since)
+            if witnesses < WITNESSES and not np.isnan(change):
+                witnesses, least = witnesses + 1, min(least, abs(np.log(change / own_change)))
         readings += 1
         evidence += max(least, LEAST_EVIDENCE * lively) if witnesses else LONELY_EVIDENCE * lively
-        if evidence >= STUCK_EVIDENCE and readings >= (LIVELY_RUN if lively else QUIET_RUN):
+        if readings > 1 and level >= SATURATED and 0 < highest * SUPPORT_RATIO < level:
+            return True
+        if evidence >= STUCK_EVIDENCE and (lively or readings >= QUIET_RUN):
             return True
     return False
