@@ -1,0 +1,64 @@
+import json
+from pathlib import Path
+
+import click
+
+from airmend.cli.reading import input_files, load, progress_bar, reading_settings
+from airmend.cli.settings import Command, model_settings, open_profile, setting
+from airmend.inputs.options import ReadOptions
+
+TARGET = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(cls=Command)
+@input_files
+@setting("--html", "html_path", type=TARGET, help="Also write the report, with plots, to this .html file.")
+@setting("--json", "json_path", type=TARGET, help="Also write every figure to this .json file.")
+@setting("--last-days", type=click.IntRange(1, 36_500), default=365, help="How much of the input's end to use.")
+@setting("--hide", type=click.FloatRange(0.001, 0.5), default=0.1, help="The share of the readings to hide.")
+@setting("--seed", type=click.IntRange(0), default=0, help="Another seed hides other readings.")
+@setting("--exceedance", type=click.FloatRange(0, 9000), default=35.4, help="The µg/m³ that an exceedance is over.")
+@model_settings
+@setting(
+    "--checks/--no-checks", default=True, help="Flag stuck sensors and lone spikes, and neither use nor score them."
+)
+@reading_settings
+def backtest(
+    files: tuple[Path, ...],
+    stations: Path | None,
+    html_path: Path | None,
+    json_path: Path | None,
+    last_days: int,
+    hide: float,
+    seed: int,
+    exceedance: float,
+    profile: str,
+    model: Path | None,
+    checks: bool,
+    reading: ReadOptions,
+) -> None:
+    """Measure accuracy on your own data, beside the usual ways to fill gaps."""
+    from airmend.backtest import page, scores, terminal, trial
+    from airmend.engine.engine import Engine, EngineSettings
+    from airmend.inputs.files import list_files
+    from airmend.outputs.files import check_target, draft_of
+
+    for target, suffix in ((html_path, ".html"), (json_path, ".json")):
+        if target:
+            check_target(target, [*list_files(files), *filter(None, [stations])], (suffix,))
+    engine = Engine(open_profile(profile, model), EngineSettings(checks=checks))
+    dataset = load(files, stations, reading)
+    with progress_bar() as bar:
+        task = bar.add_task("Backtesting", total=1)
+        result = trial.run_trial(dataset, engine, last_days, hide, seed, lambda done: bar.update(task, completed=done))
+    settings = {"profile": profile, "model": engine.profile.version, "seed": seed, "hide": hide, "checks": checks}
+    report = scores.report(result, exceedance, settings)
+    click.echo(f"{dataset.summary}\n", err=True)
+    terminal.show(report)
+    if json_path:
+        with draft_of(json_path) as draft:
+            draft.write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+    if html_path:
+        with draft_of(html_path) as draft:
+            draft.write_text(page.render(result, report), "utf-8")
+    click.echo(f"Wrote {html_path}" if html_path else "For plots, add --html report.html", err=True)
