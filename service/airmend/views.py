@@ -1,6 +1,7 @@
 """Questions that alerts, daily means and the status page ask of the engine. Nothing here changes it."""
 
 import time
+from functools import lru_cache
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from airmend_models.arrays import Array
 
 # The engine's NEVER, for columns that keep hours in 32 bits.
 LONG_AGO = -(2**30)
+_COLUMNS_BACK = (np.arange(WINDOW_HOURS)[:, None] - np.arange(WINDOW_HOURS)) % WINDOW_HOURS
 
 
 def is_active(engine: Engine, slots: Array) -> Array:
@@ -38,13 +40,15 @@ def newest_reading(engine: Engine, slots: Array) -> Array:
 
 def cells_back_from(engine: Engine, slots: Array, hour: Array, count: int) -> Array:
     """Cells as (slots, count), newest first. Those that have left the window are blank."""
-    window, hours = engine.window, hour[:, None] - np.arange(count)
-    cells = as_bytes(window.cells).take(slots[:, None] * WINDOW_HOURS + hours % WINDOW_HOURS)
-    if hour.max(initial=window.closed) > window.closed:
-        row, back = np.nonzero(hours > window.closed)
-        cells[row, back] = as_bytes(window.read(slots[row], hours[row, back]))
-    if hour.min(initial=-LONG_AGO) - count < window.oldest:
-        cells[hours < window.oldest] = as_bytes(BLANK)
+    window = engine.window
+    columns = _COLUMNS_BACK[hour % WINDOW_HOURS, :count]
+    cells = as_bytes(window.cells).take(columns + slots[:, None] * WINDOW_HOURS)
+    if (ahead := hour.max(initial=window.closed) - window.closed) > 0:
+        row, back = np.nonzero(hour[:, None] - window.closed > np.arange(min(ahead, count)))
+        cells[row, back] = as_bytes(window.read(slots[row], hour[row] - back))
+    if len(rows := np.flatnonzero(hour - count < window.oldest)):
+        row, back = np.nonzero(hour[rows, None] - np.arange(count) < window.oldest)
+        cells[rows[row], back] = as_bytes(BLANK)
     return cells.view(CELL)
 
 
@@ -53,8 +57,9 @@ def trusted(cells: Array) -> Array:
     return np.where((cells["status"] == Status.OBSERVED.value) & (cells["flags"] > 0), np.nan, cells["pm25"])
 
 
+@lru_cache(4096)
 def hour_text(hour: int, lead_min: int = 0) -> str:
-    return time.strftime(TIME_FORMAT, time.gmtime(int(hour) * HOUR_S - int(lead_min) * 60))
+    return time.strftime(TIME_FORMAT, time.gmtime(hour * HOUR_S - lead_min * 60))
 
 
 class Ledger:

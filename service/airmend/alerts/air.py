@@ -4,29 +4,20 @@ Each station is held at two levels: by its measurements alone, and by its newest
 is at the higher, so an estimate can raise an alert and can never clear a measured one.
 """
 
-import math
-
 import numpy as np
 
-from airmend.alerts.evidence import Evidence, awaits_checks, chance_above, gather, interval, values
-from airmend.alerts.indices import SPAN_HOURS, index_of
+from airmend.alerts.evidence import Evidence, awaits_checks, gather, values
+from airmend.alerts.indices import SPAN_HOURS
 from airmend.alerts.levels import HELD, MARGIN, judge, level_of, overrule
-from airmend.alerts.messages import Alert, alert
-from airmend.alerts.settings import AlertSettings, Scale
+from airmend.alerts.messages import Alert, station_alerts
+from airmend.alerts.settings import AlertSettings
+from airmend.alerts.wording import ENDINGS, describe
 from airmend.engine.batches import HOUR_S, Records, hour_of
 from airmend.engine.engine import Engine
 from airmend.views import LONG_AGO, Ledger, cells_back_from, is_active, last_heard
 from airmend_models.arrays import Array
 
-AVERAGE_NAMES = {"nowcast": "NowCast", "hour": "hourly value", "24h": "24 h mean"}
-ENDINGS = {
-    "cleared": "Cleared",
-    "withdrawn": "The reading behind it was withdrawn",
-    "no_data": "There is nothing left to estimate from",
-    "muted": "The station was muted",
-    "retired": "The station was retired",
-    "settings": "The alert settings changed",
-}
+KIND = "air_quality"
 
 
 class AirAlerts:
@@ -66,7 +57,7 @@ class AirAlerts:
         slots = slots[np.argsort(-self._watch.all["level"][slots], kind="stable")[:most]]
         is_measured = self._measured.all["level"][slots] >= self._newest.all["level"][slots]
         evidence = _either(is_measured, *gather(self._engine, self.scale.average, slots))
-        return self._report(slots, evidence, is_measured, np.zeros(len(slots), int), np.full(len(slots), ""))
+        return self._report(slots, evidence, is_measured, np.zeros(len(slots), int), np.full(len(slots), None))
 
     def _judge(self, slots: Array, stalest: float) -> list[Alert]:
         engine, scale = self._engine, self.scale
@@ -103,9 +94,10 @@ class AirAlerts:
             ledger.write(slots, rows)
         if not len(news := np.flatnonzero((level != was_level) | ((level > 0) & is_measured & ~was_measured))):
             return []
-        reason = np.select([level > 0, muted, withdrawn, lapsed], ["", "muted", "withdrawn", "no_data"], "cleared")
+        first_that_fits = np.array([level > 0, muted, withdrawn, lapsed, level == 0])[:, news].argmax(axis=0)
+        reason = np.array([None, "muted", "withdrawn", "no_data", "cleared"])[first_that_fits]
         evidence = Evidence(*(column[news] for column in evidence))
-        return self._report(slots[news], evidence, is_measured[news], was_level[news], reason[news])
+        return self._report(slots[news], evidence, is_measured[news], was_level[news], reason)
 
     def _taken_back(self, slots: Array, held: Array, *, fills: bool) -> Array:
         taken_back = (held["level"] > 0) & (held["raised_at"] >= self._engine.window.oldest)
@@ -133,45 +125,20 @@ class AirAlerts:
             return []
         for ledger in (self._measured, self._newest, self._watch):
             ledger.all["level"][slots] = 0
-        ending = {"reason": reason, "summary": ENDINGS[reason]}
-        since = self._watch.all["since"]
-        return [alert(engine, "air_quality", s, since[s], max(since[s], engine.window.closed), **ending) for s in slots]
+        since, count = self._watch.all["since"][slots], len(slots)
+        hour = np.maximum(since.astype(int), engine.window.closed)
+        return station_alerts(
+            engine, KIND, slots, since, hour, reason=[reason] * count, summary=[ENDINGS[reason]] * count
+        )
 
     def _report(self, slots: Array, evidence: Evidence, measured: Array, was: Array, reason: Array) -> list[Alert]:
-        scale, watch = self.scale, self._watch.read(slots)
-        level, (hour, average, _) = watch["level"], evidence
-        lower, upper = np.where(measured, np.nan, interval(self._engine, scale.average, slots, hour))
-        above = chance_above(np.take(scale.bounds, np.maximum(level, scale.first_alerting) - 1), average, lower, upper)
-        numbers = {
-            "confidence": np.where(measured, 1, np.where(level, above, 1 - above)).round(2),
-            "pm25": average,
-            "lower": lower.round(1),
-            "upper": upper.round(1),
-            "index": index_of(scale, average),
-        }
-        band = np.where(level, level, np.searchsorted(scale.bounds, average))
-        alerts = []
-        for row, *figures in zip(range(len(slots)), *(column.tolist() for column in numbers.values()), strict=True):
-            fields = {name: figure for name, figure in zip(numbers, figures, strict=True) if not math.isnan(figure)}
-            fields |= {"scale": scale.name, "reason": str(reason[row]) or None}
-            if "pm25" in fields or level[row]:
-                fields |= {"band": scale.bands[band[row]], "basis": "measured" if measured[row] else "estimated"}
-            if was[row]:
-                fields["previous_band"] = scale.bands[was[row]]
-            fields["summary"] = _summary(fields, scale)
-            alerts.append(alert(self._engine, "air_quality", slots[row], watch["since"][row], hour[row], **fields))
-        return alerts
+        watch = self._watch.read(slots)
+        details = describe(self._engine, self.scale, slots, evidence, measured, watch["level"], reason.tolist())
+        previous = [self.scale.bands[level] if level else None for level in was.tolist()]
+        return station_alerts(
+            self._engine, KIND, slots, watch["since"], evidence.hour, previous_band=previous, **details
+        )
 
 
 def _either(first: Array, one: Evidence, other: Evidence) -> Evidence:
     return Evidence(*(np.where(first, *pair) for pair in zip(one, other, strict=True)))
-
-
-def _summary(fields: Alert, scale: Scale) -> str:
-    headline = ENDINGS.get(fields["reason"]) or fields["band"].replace("-", " ").capitalize()
-    if "pm25" not in fields:
-        return headline
-    if not fields["reason"] and fields["pm25"] <= scale.bounds[scale.bands.index(fields["band"]) - 1]:
-        headline += ", easing"
-    sure = f", {min(fields['confidence'], 0.99):.0%} sure" if "lower" in fields else ""
-    return f"{headline}: {fields['basis']} {AVERAGE_NAMES[scale.average]} {fields['pm25']} µg/m³{sure}"

@@ -11,12 +11,13 @@ FEWEST_HOURS_OF_24 = 16  # India's rule
 
 def weights(average: str, pm25: Array) -> Array:
     """Each hour's share in the average that a scale applies to. A row is NaN where too few hours are present."""
+    pm25 = np.asfortranarray(pm25)  # numpy works across many stations faster than along a few hours
     present = ~np.isnan(pm25)
     weight = present.astype(float)
     if average == "nowcast":
         highest = np.fmax.reduce(pm25, axis=1, initial=1e-9)
-        steadiness = np.maximum(np.fmin.reduce(pm25, axis=1, initial=np.inf) / highest, 0.5).clip(max=1)
-        weight *= steadiness[:, None] ** np.arange(pm25.shape[1])
+        steadiness = np.fmax(np.fmin.reduce(pm25, axis=1) / highest, 0.5)
+        weight *= np.exp(np.arange(pm25.shape[1])[:, None] * np.log(steadiness)).T
         enough = present[:, :3].sum(axis=1) >= 2
     else:
         enough = present.sum(axis=1) >= (FEWEST_HOURS_OF_24 if average == "24h" else 1)
@@ -25,7 +26,7 @@ def weights(average: str, pm25: Array) -> Array:
 
 def weighted(weight: Array, pm25: Array) -> Array:
     """Negative readings count as 0."""
-    return np.einsum("sh,sh->s", weight, np.fmax(pm25, 0))
+    return (weight * np.fmax(pm25, 0, order="F")).sum(axis=1)
 
 
 def averaged(average: str, pm25: Array) -> Array:

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from airmend.alerts.messages import Alert, alert
+from airmend.alerts.messages import Alert, outage_alert, station_alerts
 from airmend.alerts.settings import AlertSettings
 from airmend.engine.batches import HOUR_S, NEVER, Flag, Status
 from airmend.engine.engine import Engine
@@ -57,7 +57,7 @@ class NetworkAlerts:
     def latest(self, kind: str, most: int) -> list[Alert]:
         slots = self.firing(kind)
         if kind == "outage":
-            return [self._outage(len(slots))] if len(slots) else []
+            return self._outage(len(slots)) if len(slots) else []
         return self._report(kind, slots[np.argsort(-self._open.all[kind][slots], kind="stable")[:most]])
 
     def overdue(self, slots: Array) -> Array:
@@ -96,7 +96,7 @@ class NetworkAlerts:
             opened["outage"][slots] = since
             if hours[BEGAN] == LONG_AGO:
                 hours[BEGAN] = np.sort(since)[len(since) // 2]
-            return [self._outage(len(self.firing("outage")))]
+            return self._outage(len(self.firing("outage")))
         joins = np.abs(since - hours[BEGAN]) <= OUTAGE_SPREAD_HOURS
         opened["outage"][slots[joins]], opened["silent"][slots[~joins]] = since[joins], since[~joins]
         return self._report("silent", slots[~joins])
@@ -112,7 +112,7 @@ class NetworkAlerts:
         opened["outage"][slots[~silent]], slots = LONG_AGO, slots[silent]
         if len(slots) > wide(int((self._engine.stations.until >= self._engine.window.closed).sum())) // 2:
             return alerts
-        alerts.append(self._outage(len(slots), "returned"))
+        alerts += self._outage(len(slots), "returned")
         opened["outage"][slots], hours[BEGAN], hours[ENDED] = LONG_AGO, LONG_AGO, self._engine.window.closed
         return alerts
 
@@ -140,17 +140,19 @@ class NetworkAlerts:
         return alerts
 
     def _report(self, kind: str, slots: Array, reasons: list[str] | None = None) -> list[Alert]:
-        closed, alerts = self._engine.window.closed, []
-        for row, (slot, since) in enumerate(zip(slots.tolist(), self._open.all[kind][slots].tolist(), strict=True)):
-            reason = reasons[row] if reasons else None
-            trouble = f"Silent for {closed + 1 - since} h" if kind == "silent" else "Repeats the same value"
-            summary = f"No longer {kind}: {reason}" if reason else trouble
-            alerts.append(alert(self._engine, kind, slot, since, closed, reason=reason, summary=summary))
-        return alerts
+        if not len(slots):
+            return []
+        closed, since = self._engine.window.closed, self._open.all[kind][slots]
+        if reasons:
+            summaries = [f"No longer {kind}: {reason}" for reason in reasons]
+        elif kind == "silent":
+            summaries = [f"Silent for {closed + 1 - hour} h" for hour in since.tolist()]
+        else:
+            summaries = ["Repeats the same value"] * len(slots)
+        hour, reason = np.full(len(slots), closed), reasons or [None] * len(slots)
+        return station_alerts(self._engine, kind, slots, since, hour, summary=summaries, reason=reason)
 
-    def _outage(self, silent: int, reason: str | None = None) -> Alert:
-        since, closed = self._engine.notes["network/hours"][BEGAN], self._engine.window.closed
-        summary = (
-            f"The outage is over; stations still silent: {silent:,}" if reason else f"{silent:,} stations are silent"
-        )
-        return alert(self._engine, "outage", None, since, closed, reason=reason, summary=summary, stations=silent)
+    def _outage(self, silent: int, reason: str | None = None) -> list[Alert]:
+        since, closed = int(self._engine.notes["network/hours"][BEGAN]), self._engine.window.closed
+        summary = f"The outage is over; still silent: {silent:,}" if reason else f"{silent:,} stations are silent"
+        return outage_alert(since, closed, summary=[summary], reason=[reason], stations=[silent])

@@ -55,8 +55,8 @@ def alerts(metrics: Metrics, most: int) -> Json:
         with _looking_at(pipeline):
             found += [alert for kind in KINDS for alert in pipeline.open_alerts(kind, most)]
             total += sum(pipeline.count_open_alerts().values())
-    found.sort(key=lambda alert: (KINDS.index(alert["kind"]), -alert.get("pm25", 0)))
-    return {"total": total, "alerts": alerts_frame(found[:most]).drop("key").to_dicts()}
+    ranked = alerts_frame(found).sort(pl.col("kind").cast(pl.Enum(KINDS)), -pl.col("pm25"), maintain_order=True)
+    return {"total": total, "alerts": ranked.head(most).drop("key").to_dicts()}
 
 
 def station(metrics: Metrics, station_id: str) -> Json | None:
