@@ -61,10 +61,39 @@ def written(folder, rows):
     plain = rows.select("station", at(ISO), "pm25")
     kind = {"parameter": lit("pm25"), "value": "pm25"}
     us = {"ValidDate": at("%m/%d/%y"), "ValidTime": at("%H:%M"), "AQSID": col("number").cast(str).str.zfill(9)}
-    archive = rows.select(location_id="number", sensors_id="number", datetime=at(ISO), lat="latitude", lon="longitude", units=lit("µg/m³"), **kind)  # fmt: skip
-    fetch = rows.select(date=pl.struct(utc=at(ISO)), location="station", country=lit("GB"), unit=lit("µg/m³"), coordinates=pl.struct("latitude", "longitude"), **kind)  # fmt: skip
-    v3 = rows.select(locationsId="number", value="pm25", parameter=pl.struct(name=lit("pm25")), period=pl.struct(datetimeFrom=pl.struct(utc=at(ISO))))  # fmt: skip
-    aqs = rows.select(State_Code=37, County_Code=63, Site_Num="number", Parameter_Code=88101, POC=1, Date_GMT=at("%F"), Time_GMT=at("%R"), Sample_Measurement="pm25")  # fmt: skip
+    archive = rows.select(
+        location_id="number",
+        sensors_id="number",
+        datetime=at(ISO),
+        lat="latitude",
+        lon="longitude",
+        units=lit("µg/m³"),
+        **kind,
+    )
+    fetch = rows.select(
+        date=pl.struct(utc=at(ISO)),
+        location="station",
+        country=lit("GB"),
+        unit=lit("µg/m³"),
+        coordinates=pl.struct("latitude", "longitude"),
+        **kind,
+    )
+    v3 = rows.select(
+        locationsId="number",
+        value="pm25",
+        parameter=pl.struct(name=lit("pm25")),
+        period=pl.struct(datetimeFrom=pl.struct(utc=at(ISO))),
+    )
+    aqs = rows.select(
+        State_Code=37,
+        County_Code=63,
+        Site_Num="number",
+        Parameter_Code=88101,
+        POC=1,
+        Date_GMT=at("%F"),
+        Time_GMT=at("%R"),
+        Sample_Measurement="pm25",
+    )
     explorer = archive.drop("sensors_id").rename({"datetime": "datetimeUtc", "units": "unit"})
     quarters = rows.select("station", col("time").min() + (col("time") - col("time").min()) / 4, "pm25")
     writers = {
@@ -80,10 +109,14 @@ def written(folder, rows):
         "openaq-explorer.csv": explorer.with_columns(datetimeLocal="datetimeUtc").write_csv,
         "openaq-fetch.ndjson": fetch.write_ndjson,
         "openaq-v3.json": lambda path: path.write_text(f'{{"results": {v3.write_json()}}}'),
-        "airnow-obs.dat": lambda path: rows.select("latitude", "longitude", **us, PM25="pm25").write_csv(path, quote_style="always"),
-        "airnow-data.dat": lambda path: rows.select(**us, a="station", b=0, c=lit("PM2.5"), d=lit("UG/M3"), e="pm25", f=0).write_csv(path, separator="|", include_header=False),
+        "airnow-obs.dat": lambda path: rows.select("latitude", "longitude", **us, PM25="pm25").write_csv(
+            path, quote_style="always"
+        ),
+        "airnow-data.dat": lambda path: rows.select(
+            **us, a="station", b=0, c=lit("PM2.5"), d=lit("UG/M3"), e="pm25", f=0
+        ).write_csv(path, separator="|", include_header=False),
         "epa-aqs.csv": aqs.write_csv,
-    }  # fmt: skip
+    }
     for name, write in writers.items():
         write(folder / name)
         yield folder / name

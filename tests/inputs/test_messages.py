@@ -8,6 +8,7 @@ from sources import NOW, START, as_rows, at, decoded, read, rows_of, write
 from airmend.engine.batches import Station
 from airmend.inputs.faults import REASONS
 from airmend.inputs.messages import decode, encode
+from airmend.inputs.shapes import Shape
 
 READING = {"station": "001001", "time": at(9), "pm25": 12.4}
 FETCH = {
@@ -141,9 +142,9 @@ def test_decode_undoes_encode():
     assert [station for _, station in decode(encode(stations), NOW).stations] == stations
 
 
-def mutants(count):
+def mutants(count, *seeds):
     rng = random.Random(0)
-    seeds = [READING, READING | {"latitude": 5.5, "longitude": 1}, FETCH, {"station": "A", "timezone": "UTC"}]
+    seeds = seeds or [READING, READING | {"latitude": 5.5, "longitude": 1}, FETCH, {"station": "A", "timezone": "UTC"}]
     odd = [None, True, -1, 1e308, 10**400, "", " ", "\udc00", "²", "٣", "nan", "1,234", [], {}, {"": {}}, "24:00"]
     odd += ["2024-03-14T09:00:00+23:59", "1969-12-31T23:00Z", "99999", "31 Feb 24 9pm", "9" * 13, "2024-03-14 9 EST"]
     for _ in range(count):
@@ -165,6 +166,27 @@ def test_every_mutated_message_is_accounted_for():
     assert min(len(used), len(rejected)) > 1000
     assert all(reject.reason in REASONS and len(reject.detail.encode()) < 1000 for reject in result.rejects)
     assert (result.readings.time % 900 == 0).all() and not np.isinf(result.readings.pm25).any()
+
+
+@pytest.mark.parametrize(
+    ("usual", "options"),
+    [
+        (READING | {"latitude": 5.5, "longitude": 1}, {}),
+        (READING | {"humidity": 40, 'a"b': 1}, {}),
+        (READING | {"humidity": 40, "valid": False}, {"stamps": "end"}),
+        ({"dev": 7, "ts": 1710406800, "x": 3, "unit": "ug/m3"}, {"station_column": "dev", "value_column": "x"}),
+        ({"site": "A", "time_utc": "2024-03-14 09:00", "parameter": "pm25", "value": 1.5, "lat": 0, "lon": 3}, {}),
+        (READING | {"pm25": 0.02, "unit": "mg/m3"}, {}),
+    ],
+)
+def test_the_quick_way_agrees_with_the_rules(usual, options, monkeypatch):
+    odd = list(mutants(600, usual))
+    values = [*odd[:300], *[json.dumps(usual).encode()] * 700, *odd[300:]]
+    quick = decoded(*values, **options)
+    read = Shape.read
+    monkeypatch.setattr(Shape, "read", lambda *args: (read(*args)[0], np.zeros(len(args[1]), bool)))
+    np.testing.assert_equal(tuple(quick), tuple(decoded(*values, **options)))
+    assert len(quick.positions) > 700
 
 
 def test_a_file_of_messages_reads_as_the_topic_does(tmp_path):

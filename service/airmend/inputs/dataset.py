@@ -73,7 +73,8 @@ class Dataset:
         waiting: list[pl.DataFrame] = []
         for last_day, window in self._spool.windows():
             rows = pl.concat([*waiting, hourly.hourly(window.filter(wanted), self._profile, summary)])
-            rows = rows.sort(HOUR, "origin", "station", maintain_order=True)
+            if not all(key.is_sorted() for key in rows.select(HOUR, "origin")):
+                rows = rows.sort(HOUR, "origin", maintain_order=True)
             # The next day's rows may belong to this day's last hour.
             ready = rows.height if last_day is None else rows.select((24 * last_day + 23 > HOUR).sum()).item()
             waiting = [rows[ready:]]

@@ -107,10 +107,12 @@ def _means(samples: pl.DataFrame, summary: Summary) -> pl.DataFrame:
     good = latest.unique(["station", "stamp"], keep="last", maintain_order=True).filter("valid")
     covered = (1 / pl.col("expected")).sum() >= MIN_COVERAGE - 1e-9
     means = good.group_by("station", "time").agg(pm25=pl.when(covered).then(pl.col("pm25").mean()))
-    hours = samples.group_by("station", "time").agg(
+    hours = samples.group_by("station", "time", maintain_order=True).agg(
         pl.col("latitude", "longitude").drop_nans().last(), pl.col("origin").max(), valid=True
     )
-    hours = hours.join(means, ["station", "time"], "left").with_columns(pl.col("pm25").round(SCALED_DECIMALS))
+    hours = hours.join(means, ["station", "time"], "left", maintain_order="left").with_columns(
+        pl.col("pm25").round(SCALED_DECIMALS)
+    )
     summary.averaged += samples.height
     summary.means += hours.height
     summary.thin_hours += hours["pm25"].null_count()

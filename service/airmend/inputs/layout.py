@@ -31,12 +31,12 @@ class Layout:
     first_row: int = 0
 
 
-def spell(role: str, parts: list[str], form: Format) -> str:
+def spell(role: str, parts: Sequence[str], form: Format) -> str:
     """One cell from the columns that share a role."""
+    if len(parts) == 1:
+        return parts[0]
     if role == "station" and form.id_widths and all(parts):
         return "-".join(part.removesuffix(".0").zfill(n) for part, n in zip(parts, form.id_widths, strict=False))
-    if len(parts) < 2:
-        return "".join(parts)
     if role in ("time", "end"):
         return times.joined(parts)
     return ("/" if role == "station" else " ").join(parts) if parts[-1] else ""

@@ -1,22 +1,23 @@
 """Messages of the readings topic."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict
-from functools import lru_cache
-from typing import Annotated, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, Readings, Station
+from airmend.engine.batches import Readings, Station
 from airmend.inputs import objects, rules, times
-from airmend.inputs.faults import Fault, quoted
+from airmend.inputs.faults import Fault
 from airmend.inputs.layout import record_layout, spell
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
+from airmend.inputs.shapes import Plain, Shape, own_shape, shape_like
 from airmend_models.arrays import Array
 
-Short = Annotated[str, msgspec.Meta(max_length=rules.MAX_ID_LENGTH)]
+SHAPE_WORTH = 16  # messages in a batch, for which it pays to look for a shape of their own
 Reading = tuple[str, int, float, bool, float, float]  # a row of Readings
 
 
@@ -51,84 +52,6 @@ class Decoded(NamedTuple):
             yield stations, self.readings.select(slice(start, stop)), self.positions[start:stop]
 
 
-class Plain(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """A reading in airmend's own shape, which is decoded without looking at its keys."""
-
-    station: Short
-    time: Short
-    pm25: float | None
-    stamps: Literal["", "start", "end"] = ""
-    valid: bool = True
-    latitude: float | None = math.nan
-    longitude: float | None = math.nan
-
-
-NOT_PLAIN = Plain("", "", None)
-_decode_plain = msgspec.json.Decoder(Plain).decode
-
-
-def _start(cells: dict[str, str], options: ReadOptions) -> int:
-    time, end, period, stamps, zone = (cells.get(role, "") for role in ("time", "end", "period", "stamps", "timezone"))
-    if len(time) < 13 and times.is_date_alone(time):
-        raise Fault("daily", f"{quoted(time)} has no time of day, and a daily mean is not an hourly reading")
-    when = rules.when(time, end, period, stamps, zone, options)
-    if when.stamp % rules.QUARTER_S or 0 < when.period_s < HOUR_S:
-        raise Fault(
-            "sub_hourly",
-            f"the reading at {quoted(time)} is sub-hourly, and the topic takes hourly means: "
-            "`airmend send` averages them",
-        )
-    return when.stamp - HOUR_S * when.ends
-
-
-@lru_cache(maxsize=8)
-def _quick_start(options: ReadOptions) -> Callable[[str, str], int]:
-    @lru_cache(maxsize=4096)
-    def start(time: str, stamps: str) -> int:
-        try:
-            return _start({"time": time.strip(), "stamps": stamps}, options)
-        except Fault:
-            return np.iinfo(np.int64).max  # as a time in the future, it gets a closer look
-
-    return start
-
-
-@lru_cache(maxsize=1 << 18)
-def _quick_id(text: str) -> str:
-    """One string for all of a station's messages, so that it is hashed once; "" for a faulty id."""
-    try:
-        return rules.station_id(text.strip())
-    except Fault:
-        return ""
-
-
-def _read_plain(values: Sequence[bytes | None], latest: float, options: ReadOptions) -> tuple[Readings, Array]:
-    """A row for each message, and which of them are right. The others need a closer look."""
-    renamed = any(name.lower() in Plain.__struct_fields__ for name in sum(options.named_columns().values(), ()))
-    limit = 0 if renamed else rules.MAX_MESSAGE_BYTES
-    found = []
-    for value in values:
-        try:
-            found.append(_decode_plain(value) if value and len(value) <= limit else NOT_PLAIN)
-        except ValueError:
-            found.append(NOT_PLAIN)
-    count = len(found)
-    names = [_quick_id(one.station) for one in found]
-    start = _quick_start(options)
-    readings = Readings(
-        np.fromiter(names, object, count),
-        np.fromiter([start(one.time, one.stamps) for one in found], np.int64, count),
-        np.array([one.pm25 for one in found], float),
-        np.fromiter([one.valid for one in found], bool, count),
-        np.array([one.latitude for one in found], float),
-        np.array([one.longitude for one in found], float),
-    )
-    north, east = readings.latitude, readings.longitude
-    placed = (abs(north) <= 90) & (abs(east) <= 180) & ((north != 0) | (east != 0))
-    right = (readings.time <= latest) & (placed | (np.isnan(north) & np.isnan(east)))
-    return readings, right if all(names) else right & readings.station.astype(bool)
-
-
 def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple[Reading | None, Station | None]:
     if not value:
         raise Fault("unreadable", "the message is empty")
@@ -148,7 +71,7 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
     cells = constants | cells
     if "parameter" in cells:
         rules.pollutant(cells["parameter"])
-    name, start = rules.station_id(cells.get("station", "")), _start(cells, layout.options)
+    name, start = rules.station_id(cells.get("station", "")), rules.hour_start(cells, layout.options)
     rules.not_future(start, cells["time"], latest)
     cell = row[column]
     pm25 = cell if type(cell) is float else rules.concentration(rules.text_of(cell), options.decimal)
@@ -161,14 +84,33 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
     return reading, Station(name, timezone=zone) if zone else None
 
 
+def _put(readings: Readings, right: Array, at: Array | list[int], columns: Iterable[Any]) -> None:
+    right[at] = True
+    for column, cells in zip(readings, columns, strict=False):
+        column[at] = cells
+
+
+def _shape_of(value: bytes | None, latest: float, options: ReadOptions) -> Shape | None:
+    with suppress(Fault):
+        if value and _read_any(value, latest, options)[0]:
+            sample = objects.parse(value)
+            return shape_like(sample, options) if objects.flat(sample) is sample else None
+    return None
+
+
 def decode(values: Sequence[bytes | None], now: float, options: ReadOptions = NO_OPTIONS) -> Decoded:
     """What each message is: a reading, a station's description or a reject. Never raises, whatever the bytes."""
     latest = now + rules.CLOCK_SKEW_S
-    readings, right = _read_plain(values, latest, options)
+    readings, right = own_shape(options).read(values, latest)
     if right.all():
         return Decoded(readings, np.arange(len(values)), [], [])
+    left = np.flatnonzero(~right)
+    if len(left) >= SHAPE_WORTH and (shape := _shape_of(values[left[len(left) // 2]], latest, options)):
+        more, good = shape.read([values[position] for position in left.tolist()], latest)
+        _put(readings, right, left[good], more.select(good))
+        left = left[~good]
     others, stations, rejects = {}, [], []
-    for position in np.flatnonzero(~right).tolist():
+    for position in left.tolist():
         try:
             reading, station = _read_any(values[position], latest, options)
         except Fault as fault:
@@ -178,10 +120,7 @@ def decode(values: Sequence[bytes | None], now: float, options: ReadOptions = NO
             others[position] = reading
         if station:
             stations.append((position, station))
-    at = list(others)
-    right[at] = True
-    for column, cells in zip(readings, zip(*others.values(), strict=True), strict=False):
-        column[at] = cells
+    _put(readings, right, list(others), zip(*others.values(), strict=True))
     return Decoded(readings.select(right), np.flatnonzero(right), stations, rejects)
 
 

@@ -25,6 +25,11 @@ def _numbers(column: pl.Expr, kind: pl.DataType, as_text: bool) -> pl.Expr:
     return column.cast(pl.String if as_text else pl.Float64)
 
 
+def _spelled(role: str, frame: pl.DataFrame, names: list[str], form: Format) -> list[str]:
+    parts = [as_texts(frame[name]) for name in names] or [[""] * frame.height]
+    return parts[0] if len(parts) == 1 else [spell(role, row, form) for row in zip(*parts, strict=True)]
+
+
 def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, str]) -> Iterator[pl.DataFrame]:
     """A row per value, with columns such as "time:0" for the parts of each role, and where it came from."""
     parts = {f"{role}:{n}": column for role, found in layout.columns.items() for n, column in enumerate(found)}
@@ -65,12 +70,11 @@ class Interpreter:
         groups = {role: [name for name in frame.columns if name.startswith(f"{role}:")] for role in roles.split()}
         keys = [name for names in groups.values() for name in names]
         distinct = frame.select(keys).unique(maintain_order=True) if keys else pl.DataFrame({"": [0]})
-        places = [(role, [keys.index(name) for name in names]) for role, names in groups.items()]
         results = []
         faults: list[Fault] = []
-        for row in as_texts(distinct):
+        for cells in zip(*(_spelled(role, distinct, names, form) for role, names in groups.items()), strict=True):
             try:
-                result = rule(*(spell(role, [row[n] for n in found], form) for role, found in places))
+                result = rule(*cells)
                 results.append((*(result if isinstance(result, tuple) else [result])[: len(outputs)], None))
             except Fault as fault:
                 results.append((*[None] * len(outputs), len(faults)))

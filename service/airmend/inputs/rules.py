@@ -59,6 +59,7 @@ def plain(text: str) -> str:
     return unicodedata.normalize("NFKC", text).replace("\u2212", "-")
 
 
+@lru_cache(maxsize=1 << 18)
 def station_id(text: str) -> str:
     if re.match(f"'+{FORMULA_START}", text):  # the guard that our own CSV puts there
         text = text[1:]
@@ -181,6 +182,21 @@ def when(time: str, end: str, period: str, stamps: str, timezone: str, options: 
     not_daily(length)
     ends = stamps == "end" and not end
     return When(stamp - length * ends, length, ends and not length, offset % HOUR_S)
+
+
+def hour_start(cells: Mapping[str, str], options: ReadOptions) -> int:
+    """For a message, which must be a whole hour's mean."""
+    time, end, period, stamps, zone = (cells.get(role, "") for role in ("time", "end", "period", "stamps", "timezone"))
+    if len(time) < 13 and times.is_date_alone(time):
+        raise Fault("daily", f"{quoted(time)} has no time of day, and a daily mean is not an hourly reading")
+    found = when(time, end, period, stamps, zone, options)
+    if found.stamp % QUARTER_S or 0 < found.period_s < HOUR_S:
+        raise Fault(
+            "sub_hourly",
+            f"the reading at {quoted(time)} is sub-hourly, and the topic takes hourly means: "
+            "`airmend send` averages them",
+        )
+    return found.stamp - HOUR_S * found.ends
 
 
 def not_future(start: int, time: str, latest: float) -> None:

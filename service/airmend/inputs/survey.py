@@ -56,7 +56,7 @@ def _samples(table: Table, layout: Layout) -> Iterator[tuple[set[str], set[str]]
     stamps = {spell("time", [row[column] for column in time], layout.format) for row in rows}
     yield stamps, {row[column] for row in rows for column in values}
     for chunk in table.body(layout.first_row, sorted({*time, *values})):
-        written = as_texts(chunk.select(map(str, time)).unique())
+        written = zip(*map(as_texts, chunk.select(map(str, time)).unique()), strict=True)
         numbers = pl.concat([chunk[str(column)].cast(pl.String) for column in values]).drop_nulls().unique()
         yield {spell("time", parts, layout.format) for parts in written}, set(numbers.str.strip_chars())
 

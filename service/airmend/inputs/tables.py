@@ -47,14 +47,13 @@ def rows_frame(rows: Sequence[Sequence[Any]], lines: Iterable[int], columns: lis
     return pl.DataFrame(cells, dict.fromkeys(cells, pl.String)).with_columns(line=pl.Series(lines, dtype=pl.Int64))
 
 
-def as_texts(frame: pl.DataFrame) -> list[list[str]]:
-    """Rows as they would be written."""
-    written = frame.with_columns(
-        pl.col(name).cast(pl.String).cast(pl.Float64 if kind.is_float() else pl.String)
-        for name, kind in frame.schema.items()
-        if not (kind.is_nested() or kind in (pl.Float64, pl.Duration, pl.Binary, pl.Object))
-    )
-    return [list(map(text_of, row)) for row in written.iter_rows()]
+def as_texts(cells: pl.Series) -> list[str]:
+    """Cells as they would be written."""
+    if cells.dtype == pl.Float32:
+        cells = cells.cast(pl.String).cast(pl.Float64)
+    elif cells.dtype in (pl.Datetime, pl.Date):  # Python can't hold every year
+        cells = cells.cast(pl.String)
+    return list(map(text_of, cells.to_list()))
 
 
 def frame_table(frame: pl.LazyFrame) -> Table:
@@ -66,7 +65,8 @@ def frame_table(frame: pl.LazyFrame) -> Table:
         for start in range(first_row - 1, frame.select(pl.len()).collect().item(), step):
             yield chosen.slice(start, step).collect().with_columns(line=pl.int_range(pl.len()) + start + 1)
 
-    return Table([list(map(text_of, names)), *as_texts(frame.head(HEAD_ROWS).collect())], body)
+    rows = zip(*map(as_texts, frame.head(HEAD_ROWS).collect()), strict=True)
+    return Table([list(map(text_of, names)), *map(list, rows)], body)
 
 
 def _listed(rows: Sequence[Sequence[Any]], lines: Sequence[int], **details: Any) -> Table:

@@ -1,6 +1,7 @@
 """Stamps and averaging periods, as people and agencies write them. No zone or order is ever guessed."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
@@ -152,7 +153,7 @@ def is_date_alone(text: str) -> bool:
     return bool(match and not match["hour"] and dates(match["date"]))
 
 
-def joined(parts: list[str]) -> str:
+def joined(parts: Sequence[str]) -> str:
     """One stamp from its columns: a date and a time of day, or year, month, day, hour and perhaps minute."""
     if len(parts) > 3:
         return f"{'-'.join(parts[:3])} {':'.join(part.zfill(2) for part in parts[3:])}" if any(parts) else ""

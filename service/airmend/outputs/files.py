@@ -68,12 +68,10 @@ def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
         def write(frame: pl.DataFrame) -> None:
             if path.suffix.lower() == ".parquet":
                 parts.append(draft.with_name(str(len(parts))))
-                frame.write_parquet(parts[-1])
+                frame.write_ipc(parts[-1], compression="lz4")
             else:
                 _append(frame, draft)
 
         yield write
-        if len(parts) == 1:
-            parts[0].rename(draft)
-        elif parts:
-            pl.scan_parquet(parts, glob=False).sink_parquet(draft)
+        if parts:
+            pl.scan_ipc(parts, glob=False).sink_parquet(draft, compression_level=1)

@@ -70,11 +70,11 @@ def _chunks(pieces: Iterable[Records]) -> Iterator[Records]:
 
 
 def _last_of_each(records: Records, model: str) -> pl.DataFrame:
-    frame = records_frame(records, model)
-    names = pl.Enum(frame["station"].unique().sort())
-    key = frame["station"].cast(names).to_physical().to_numpy() + (records.time // 60 << 24)
+    names = records.station.tolist()
+    ranks = {name: rank for rank, name in enumerate(sorted(set(names)))}
+    key = records.time * len(ranks) + np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
     order = np.argsort(key, kind="stable")
-    return frame[order[np.diff(key[order], append=-1) != 0]]
+    return records_frame(records.select(order[np.diff(key[order], append=-1) != 0]), model)
 
 
 def frames(pieces: Iterable[Records], engine: Engine, model: str, revisions: bool) -> Iterator[pl.DataFrame]:
