@@ -60,6 +60,12 @@ def test_a_logger_that_reports_a_little_past_each_hour(tmp_path):
     assert rows_of(read(table(tmp_path, samples([1, 2, 3], 61, 4)))) == [("A", at(h), h + 1) for h in range(3)]
 
 
+@pytest.mark.parametrize(("offsets_s", "stamps"), [([-2, 3, -5], "start"), ([3605] * 3, "end"), ([3599] * 3, "end")])
+def test_an_hourly_loggers_clock_may_wander(tmp_path, offsets_s, stamps):
+    rows = [("A", at(hour + offset / 3600), hour) for hour, offset in enumerate(offsets_s)]
+    assert rows_of(read(table(tmp_path, rows), stamps=stamps)) == [("A", at(hour), hour) for hour in range(3)]
+
+
 def test_a_daily_station_is_refused_and_the_hourly_one_beside_it_is_read(tmp_path, monkeypatch):
     monkeypatch.setattr(spool, "WINDOW_ROWS", 1)
     path = table(tmp_path, samples([1] * 24 * 8, 60) + samples([2] * 8, 24 * 60, station="D"))

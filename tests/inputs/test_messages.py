@@ -85,6 +85,7 @@ def test_a_bad_message_is_rejected_with_its_cause_and_spoils_no_other(message, r
         {"pm25": 0.0124, "unit": "mg/m3"},
         {"station": " 001001 "},
         {"latitude": None, "longitude": None},
+        {"timestamp": 1710500001, "date": "2024-03-15T01:02:03Z", "end_date": "2030-01-01T00:00Z", "state": "CA"},
         {"firmware": {"version": [1, 2]}, "humidity": 40},
     ],
 )

@@ -4,6 +4,7 @@ import gzip
 import json
 import random
 from datetime import date, datetime, time, timedelta
+from zipfile import ZipFile
 
 import polars as pl
 import pytest
@@ -43,6 +44,7 @@ SAME = {
     "spreadsheet days": (LONG.format("45365.375", "45365.41667"), UTC),
     "date and hour": (LONG.format("14.03.2024,9", "14.03.2024,10").replace("time", "date,hour"), UTC),
     "spreadsheet days and a clock": (LONG.format("45365,9:00", "45365,10:00").replace("time", "date,time"), UTC),
+    "spans": (LONG.format("2024-03-14,09:00-10:00", "2024-03-14,10:00 - 11:00").replace("time", "date,time"), UTC),
     "date parts": (LONG.format("2024,3,14,9", "2024,3,14,10").replace("time", "year,month,day,hour"), UTC),
     "hour ending": (LONG.format(at(10), at(11)).replace("time", "hour_ending"), {}),
     "from and to": (LONG.format(f"{at(9)},{at(10)}", f"{at(10)},{at(11)}").replace("time", "From,To"), {}),
@@ -70,6 +72,16 @@ SAME = {
 }
 REFUSED = {
     "no zone": (LONG.format("2024-03-14 09:00", "2024-03-14 10:00"), {}, "line 2.*--timezone"),
+    "a title that only mentions a zone": (
+        "Local time not UTC\n" + LONG.format(*["2024-03-14 09:00"] * 2),
+        {},
+        "--timezone",
+    ),
+    "two zones in the header": (
+        LONG.format(*["2024-03-14 09:00"] * 2).replace("time", "Time (GMT/BST)"),
+        {},
+        "--timezone",
+    ),
     "day or month": (LONG.format("01/02/2024 09:00", "01/02/2024 10:00"), UTC, "--date-order dmy.*--date-order mdy"),
     "the wrong order": (LONG.format("01/02/2024 09:00", "13/02/2024 10:00"), UTC | {"date_order": "mdy"}, "line 4"),
     "no header": (PLAIN.partition("\n")[2], {}, "no header"),
@@ -112,7 +124,7 @@ def test_another_encoding_is_named_and_not_guessed(tmp_path, encoding):
     assert rows_of(read(path, encoding=encoding))[1][0] == "Bé"
 
 
-@pytest.mark.parametrize("name", ["in.parquet", "in.xlsx", "in.csv.gz", "in.csv"])
+@pytest.mark.parametrize("name", ["in.parquet", "in.xlsx", "in.csv.gz", "in.zip", "in.csv"])
 def test_a_damaged_file_is_one_line(tmp_path, name):
     (tmp_path / name).write_bytes(gzip.compress(PLAIN.encode())[:-12])
     with pytest.raises(AirmendError, match=f"^[^\n]*{name}[^\n]*$"):
@@ -150,6 +162,34 @@ def test_a_workbook_with_typed_cells_and_a_sheet_of_notes(tmp_path):
     assert rows_of(dataset) == [("1001", at(9), 1.234), ("1001", at(10), 12.5)]
     assert dataset.stations == [Station("1001", 51.5, -0.1)]
     assert "[Notes]" in str(dataset.summary) and "[Data], line 6" in str(dataset.summary)
+
+
+def test_a_zipped_table(tmp_path):
+    with ZipFile(tmp_path / "in.zip", "w") as archive:
+        archive.writestr("hourly.csv", PLAIN)
+    assert rows_of(read(tmp_path / "in.zip")) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.col("station").cast(pl.Categorical),
+        pl.col("station").cast(pl.Binary),
+        pl.col("station").cast(pl.Int32),
+        pl.col("station").cast(pl.Float64),
+        pl.col("time").dt.convert_time_zone("Asia/Kathmandu").dt.cast_time_unit("ns"),
+        pl.col("time").dt.epoch("ms"),
+        pl.col("pm25").cast(pl.Decimal(9, 2)),
+        pl.col("pm25").cast(pl.String).cast(pl.Categorical),
+        pl.lit(None).alias("latitude"),
+        pl.lit(1, pl.Int8).alias("valid"),
+        pl.concat_list("pm25").alias("history"),
+    ],
+    ids=str,
+)
+def test_typed_columns(column):
+    frame = pl.DataFrame({"station": ["7", "8"], "time": [START, START], "pm25": [12.5, None]})
+    assert rows_of(read_frame(frame.with_columns(column))) == [("7", at(0), 12.5)]
 
 
 def test_json_lines_with_a_bad_first_line(tmp_path):

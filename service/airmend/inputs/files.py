@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+from zipfile import BadZipFile
 
 import polars as pl
 
@@ -24,7 +25,7 @@ from airmend.inputs.options import NO_OPTIONS, ReadOptions
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
-DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat")
+DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".zip")
 
 
 def _suffix(path: Path) -> str:
@@ -55,7 +56,7 @@ def _naming(name: object) -> Iterator[None]:
     except UnicodeError as error:
         used = getattr(error, "encoding", "that encoding").upper()
         raise AirmendError(f"{name} is not text in {used}: give --encoding, such as cp1252 or utf-16") from error
-    except (OSError, EOFError, zlib.error, pl.exceptions.PolarsError, Fault) as error:
+    except (OSError, EOFError, zlib.error, BadZipFile, pl.exceptions.PolarsError, Fault) as error:
         cause = str(error).partition("\n")[0]
         raise AirmendError(f"{name}: {cause}") from error
 
@@ -132,7 +133,7 @@ def _dataset(
             raise AirmendError(
                 "; ".join([f"{intake.summary.sources[-1]} describes no station", *intake.summary.refusals()[:1]])
             )
-    with _naming("the temporary folder"):
+    with _naming("the input"):
         dataset = intake.finish()
     if not dataset.rows and (need_readings or not dataset.stations):
         summary = dataset.summary

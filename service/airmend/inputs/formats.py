@@ -40,10 +40,10 @@ TABLE = Format(
     _POSITION
     | {
         "station": f"{_IDS} {_NAMES} id code name",
-        "time": "datetime timestamp date+time datum+uhrzeit datum+zeit fecha+hora date+heure date+hour+minute date+hour"
-        " year+month+day+hour+minute year+month+day+hour startdate+starttime time datetimebegin datetimefrom fromdate"
-        " starttime startdate start begin from dateandtime measurementtime measurementdate readingdatetime"
-        " czaspomiaru date datum zeit fecha ts hour",
+        "time": "date+time datum+uhrzeit datum+zeit fecha+hora date+heure time datetime timestamp date+hour+minute"
+        " date+hour year+month+day+hour+minute year+month+day+hour startdate+starttime datetimebegin datetimefrom"
+        " fromdate starttime startdate start begin from dateandtime measurementtime measurementdate czaspomiaru"
+        " date datum zeit fecha ts hour",
         "end": "enddate+endtime datetimeend datetimeto todate endtime enddate end to date+hourending hourending",
         "value": "value concentration conc measurement samplemeasurement reading wert valor valeur",
         "unit": "unit units pm25unit pm25units unitofmeasurement unitsofmeasure concunit",
@@ -179,6 +179,6 @@ NOT_STATIONS = re.compile(
 )
 # A table with one of these columns has a column per quantity, and not per station.
 OTHER_QUANTITIES = re.compile(
-    r"(pm(1|4|10|25)\D*|no[2xy]?|o3|so2|co2?|nh3|bc|tsp|aqi|rh|ws|wd|temp(erature)?|(relative)?humidity|pressure|wind.*"
-    r"|ozone|nitr(ic|ogen).*|sul(ph|f)urdioxide|carbon(mon|di)oxide|benzene|blackcarbon)(ugm3|mgm3|pp[bm])?"
+    r"(pm(1|4|10|25)\D*|no[2xy]?|o3|so2|co2?|nh3|bc|tsp|aqi|rh|ws|wd|temp(erature)?|(relative)?humidity|pressure|"
+    r"wind(speed|dir(ection)?)?|ozone|nitr(ic|ogen).*|sul(ph|f)urdioxide|carbon(mon|di)oxide|benzene|blackcarbon)(ugm3|mgm3|pp[bm])?"
 )

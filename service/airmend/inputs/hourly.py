@@ -12,6 +12,7 @@ from airmend.inputs.summary import Summary
 
 DAY_S = 24 * HOUR_S
 SUB_HOURLY_S = 45 * 60  # the longest gap that counts towards a station that reports more than once an hour
+JITTER_S = 30
 OWN_RHYTHM_GAPS = 6  # with fewer, a station's day takes the station's rhythm
 HOURLY = ["station", "time", "pm25", "valid", "latitude", "longitude", "origin"]
 
@@ -81,7 +82,11 @@ def profile(windows: Iterable[tuple[int | None, pl.DataFrame]]) -> pl.DataFrame:
 
 def _expected_samples(rows: pl.DataFrame, stations: pl.DataFrame) -> pl.DataFrame:
     """The rows with the number of samples that make a whole hour; null where a row is the hour's own value."""
-    rows = _with_gaps(rows)
+    # An hourly logger's clock wanders by seconds. But 08:59:59 is a way to write the end of the hour from 08:00.
+    slow = stations.filter(~REPORTS_OFTEN, pl.col("short_periods") == 0)["station"].implode()
+    nearest = (STAMP + QUARTER_S // 2) // QUARTER_S * QUARTER_S
+    wanders = pl.col("station").is_in(slow) & ((STAMP - nearest).abs() <= JITTER_S) & (STAMP - nearest != -1)
+    rows = _with_gaps(rows.with_columns(stamp=pl.when(wanders).then(nearest).otherwise(STAMP)))
     days = rows.group_by("station", "day").agg(
         INTERVAL, **GAPS, loose=(STAMP % QUARTER_S != 0).mean() > 0.5, phase=PHASE.mode().min()
     )

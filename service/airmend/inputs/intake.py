@@ -110,4 +110,6 @@ class Intake:
         self._interpret()
         described = [station for _, station in sorted(self.interpreter.described, key=lambda one: (one[0], one[1].id))]
         last_of_each = list(dict.fromkeys(reversed(described)))[::-1]
+        states = {station.id: station.state for station in last_of_each if station.state}
+        self.summary.muted = [name for name, state in states.items() if state == "muted"]
         return Dataset(last_of_each, list(self.interpreter.codes), self._spool, self.summary)

@@ -17,7 +17,8 @@ Row = Sequence[str]
 Columns = dict[str, tuple[int, ...]]
 Likeness = tuple[bool, int, int]  # a known format, known columns, filled cells
 SURE = (False, 3, 0)
-ZONE_WORD = re.compile(r"(?:utc|gmt)(?: ?[-+]\d\d?(?::?\d\d)?)?(?![a-z]{2})", re.I)
+ZONE_WORD = re.compile(r"(?:utc|gmt)(?: ?[-+]\d\d?(?::?\d\d)?)?(?![a-z/]| ?[-+]|[.,]?\d)", re.I)
+STATEMENT = re.compile(rf"(all )?(data|times?)( are)?( in|:)? {ZONE_WORD.pattern}(,? hour[ -]\w+)?\.?", re.I)
 ZONE_AFFIX = re.compile(r"^(utc|gmt|local)|(utc|gmt|local)$")
 
 
@@ -109,9 +110,8 @@ def header_of(head: Sequence[Row], options: ReadOptions, stations: bool) -> tupl
 def _stated(form: Format, titles: list[str], notes: Sequence[Row], options: ReadOptions) -> ReadOptions:
     """The options under what the format, the time's column names or a title such as "GMT hour ending" says."""
     said: dict[str, Any] = {}
-    for text in [*(cell for row in notes for cell in row[:1] if not re.search(r"\d:\d\d:|\d{4}", cell)), *titles]:
-        is_statement = text in titles or re.search(r"\b(data|times?|timezone|zone|hours?)\b", text, re.I)
-        if is_statement and (zone := ZONE_WORD.search(text)) and (text in titles or not options.timezone):
+    for text in [*(row[0] for row in notes if row and STATEMENT.fullmatch(row[0])), *titles]:
+        if zone := ZONE_WORD.search(text):
             said["timezone"] = zone[0].upper()
         if re.search(r"hour[ _-]?ending", text, re.I):
             said["stamps"] = "end"
@@ -125,6 +125,8 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
         raise Fault("columns", form.refusal)
     if "end" in columns and set(columns.get("time", ())) <= set(columns["end"]):
         columns["time"], options = columns.pop("end"), replace(options, stamps="end")
+    if not any(re.search("start|begin|from", header[column], re.I) for column in columns.get("time", ())):
+        columns.pop("end", None)  # only a start has an end
     if "time" not in columns and not stations and any(_has_time(row[:1]) and not row[0].isdigit() for row in below):
         columns = {role: found for role, found in columns.items() if found != (0,)} | {"time": (0,)}
     if "time" not in columns:

@@ -63,7 +63,7 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
         role: spell(role, [rules.text_of(row[column]) for column in columns], layout.format)
         for role, columns in layout.columns.items()
     }
-    if not layout.series:
+    if not cells.get("time") and all(row[series.column] is None for series in layout.series):
         return None, rules.description(cells)
     if len(layout.series) > 1:
         raise Fault("columns", "a message holds one station's reading")

@@ -3,9 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 
 import polars as pl
+
+from airmend.errors import AirmendError
 
 RUN_ROWS = 2_000_000
 WINDOW_ROWS = 500_000
@@ -25,12 +27,18 @@ class Spool:
         self._held.append(rows)
         self._rows += rows.height
         if self._rows >= RUN_ROWS:
-            self._folder = self._folder or TemporaryDirectory(prefix="airmend-")
-            path, run = Path(self._folder.name, str(len(self._runs))), pl.concat(self._held)
-            run = run if run["day"].is_sorted() else run.sort("day", maintain_order=True)
-            run.write_parquet(path, compression="lz4", row_group_size=32_768)
-            self._runs.append((path, run["day"][0], run["day"][-1]))
-            self._held, self._rows = [], 0
+            try:
+                self._spill()
+            except (OSError, pl.exceptions.ComputeError) as error:
+                raise AirmendError(f"cannot sort the input in {gettempdir()}: {error}; set TMPDIR") from error
+
+    def _spill(self) -> None:
+        self._folder = self._folder or TemporaryDirectory(prefix="airmend-")
+        path, run = Path(self._folder.name, str(len(self._runs))), pl.concat(self._held)
+        run = run if run["day"].is_sorted() else run.sort("day", maintain_order=True)
+        run.write_parquet(path, compression="lz4", row_group_size=32_768)
+        self._runs.append((path, run["day"][0], run["day"][-1]))
+        self._held, self._rows = [], 0
 
     def _spans(self) -> Iterator[tuple[int, int]]:
         days, first, rows = sorted(self._days), 0, 0

@@ -20,8 +20,8 @@ def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+def _some(names: list[str], shown: int = 5) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 @dataclass
@@ -38,6 +38,7 @@ class Summary:
     means: int = 0  # the hours made of them
     thin_hours: int = 0  # those left as gaps for want of coverage
     stations: int = 0
+    muted: list[str] = field(default_factory=list)
     no_position: list[str] = field(default_factory=list)
     no_neighbour: list[str] = field(default_factory=list)
 
@@ -72,7 +73,7 @@ class Summary:
         ]
 
     def __str__(self) -> str:
-        lines = [f"{_some(names)}: {convention}" for convention, names in self.conventions.items()]
+        lines = [f"{_some(names, 2)}: {convention}" for convention, names in self.conventions.items()]
         empty = f", {self.empty:,} of them with no value" if self.empty else ""
         lines.append(f"Used {_count(self.used, 'row')} from {_count(self.stations, 'station')}{empty}")
         if self.repeated:
@@ -84,7 +85,11 @@ class Summary:
             )
         lines += self.refusals() + self.notes
         lines += [f"Rejected {count:,} more: {reason}" for reason, count in self.turned_away.items()]
-        for names, lack in ((self.no_position, "No position"), (self.no_neighbour, "No neighbour within 100 km")):
+        for names, state in (
+            (self.muted, "Muted, so fills replace the readings"),
+            (self.no_position, "No position, so filled from time alone"),
+            (self.no_neighbour, "No neighbour within 100 km, so filled from time alone"),
+        ):
             if names:
-                lines.append(f"{lack}, so filled from time alone: {_count(len(names), 'station')} ({_some(names)})")
+                lines.append(f"{state}: {_count(len(names), 'station')} ({_some(names)})")
         return "\n".join(lines)

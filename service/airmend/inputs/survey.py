@@ -58,7 +58,7 @@ def _samples(table: Table, layout: Layout) -> Iterator[tuple[set[str], set[str]]
     for chunk in table.body(layout.first_row, sorted({*time, *values})):
         written = zip(*map(as_texts, chunk.select(map(str, time)).unique()), strict=True)
         numbers = pl.concat([chunk[str(column)].cast(pl.String) for column in values]).drop_nulls().unique()
-        yield {spell("time", parts, layout.format) for parts in written}, set(numbers.str.strip_chars())
+        yield {spell("time", parts, layout.format) for parts in written}, set(as_texts(numbers))
 
 
 def settled(table: Table, layout: Layout) -> ReadOptions:

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
+from zipfile import ZipFile, ZipInfo
 
 import polars as pl
 
@@ -32,6 +33,12 @@ class Table(NamedTuple):
 
 
 def open_bytes(path: Path) -> IO[bytes]:
+    if path.suffix.lower() == ".zip":  # as the EPA serves its files
+        with ZipFile(path) as archive:
+            first, *others = archive.infolist() or [ZipInfo()]
+            if others or first.flag_bits & 1 or not first.filename.lower().endswith((".csv", ".txt", ".dat")):
+                raise Fault("unreadable", "a zip file is read only if it holds one CSV file: unpack it")
+            return archive.open(first)
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
 
 
@@ -51,8 +58,10 @@ def as_texts(cells: pl.Series) -> list[str]:
     """Cells as they would be written."""
     if cells.dtype == pl.Float32:
         cells = cells.cast(pl.String).cast(pl.Float64)
-    elif cells.dtype in (pl.Datetime, pl.Date):  # Python can't hold every year
+    elif cells.dtype in (pl.Datetime, pl.Date, pl.Binary):  # Python can't hold every year
         cells = cells.cast(pl.String)
+    elif cells.dtype.is_nested():
+        return [objects.LIST] * len(cells)
     return list(map(text_of, cells.to_list()))
 
 

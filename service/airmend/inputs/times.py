@@ -158,13 +158,14 @@ def joined(parts: Sequence[str]) -> str:
     if len(parts) > 3:
         return f"{'-'.join(parts[:3])} {':'.join(part.zfill(2) for part in parts[3:])}" if any(parts) else ""
     day, clock = parts[0], ":".join(part.zfill(2) for part in parts[1:] if part)
+    clock = re.sub(r"^(\d\d?:00) ?[-\u2013] ?\d\d?:(00|59)$", r"\1", clock)  # 09:00-10:00 is an hour, not an offset
+    if (whole := STAMP.fullmatch(clock)) and whole["hour"] and dates(whole["date"]):
+        return clock
     if len(day) == 5 and (midnight := _from_number(day)):
         day = str(midnight)
     match = STAMP.fullmatch(day)
     if match and (match["zone"] or any(float(match[part] or 0) for part in ("hour", "minute"))):
         return day
-    if (whole := STAMP.fullmatch(clock)) and whole["hour"] and dates(whole["date"]):
-        return clock
     return f"{match['date'] if match else day} {clock or '(no time of day)'}" if day else clock
 
 
