@@ -135,7 +135,7 @@ def _dataset(
             )
     with _naming("the input"):
         dataset = intake.finish()
-    if not dataset.rows and (need_readings or not dataset.stations):
+    if not dataset.rows and (need_readings or dataset.summary.conventions or not dataset.stations):
         summary = dataset.summary
         causes = (
             summary.refusals()
@@ -153,7 +153,10 @@ def read_files(
     need_readings: bool = True,
     advance: Callable[[int], None] = lambda rows: None,
 ) -> Dataset:
-    """Read files and folders. `advance` is told the number of rows in each chunk. Raises AirmendError."""
+    """Read files and folders. Raises AirmendError.
+
+    Without `need_readings`, station lists alone will do. `advance` is told the number of rows in each chunk.
+    """
     stations = Path(stations_path) if stations_path else None
     files = [path for path in list_files(paths) if not (stations and path.resolve() == stations.resolve())]
     return _dataset(files, stations, options, need_readings, advance)

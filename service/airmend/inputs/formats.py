@@ -23,7 +23,7 @@ class Format:
     encoding: str = ""
 
 
-_POSITION = {
+POSITION = {
     "latitude": "latitude lat coordinateslatitude stationlatitude sitelatitude latdeg wgs84n wgs84φn breitengrad",
     "longitude": "longitude lon long lng coordinateslongitude stationlongitude sitelongitude londeg wgs84e wgs84λe"
     " langengrad",
@@ -37,7 +37,7 @@ _NAMES = "stationname sitename location locationname sensor device monitor estac
 TABLE = Format(
     "table",
     "",
-    _POSITION
+    POSITION
     | {
         "station": f"{_IDS} {_NAMES} id code name",
         "time": "date+time datum+uhrzeit datum+zeit fecha+hora date+heure time datetime timestamp date+hour+minute"
@@ -58,7 +58,7 @@ TABLE = Format(
 STATION_LIST = Format(
     "station list",
     "",
-    _POSITION | {"station": f"{_IDS} id code {_NAMES} name", "timezone": "timezone tz", "state": "state"},
+    POSITION | {"station": f"{_IDS} id code {_NAMES} name", "timezone": "timezone tz", "state": "state"},
 )
 _UTC_STARTS = {"timezone": "UTC", "stamps": "start"}
 _AIRNOW = _UTC_STARTS | {"date_order": "mdy"}
@@ -85,7 +85,7 @@ FORMATS = (
     Format(
         "OpenAQ v3 measurements",
         "perioddatetimefromutc value parametername",
-        _POSITION
+        POSITION
         | {
             "station": "locationsid locationid",
             "time": "perioddatetimefromlocal perioddatetimefromutc",
@@ -100,7 +100,7 @@ FORMATS = (
     Format(
         "OpenAQ v3 latest",
         "datetimeutc value sensorsid locationsid",
-        _POSITION | {"station": "locationsid", "time": "datetimelocal datetimeutc", "value": "value"},
+        POSITION | {"station": "locationsid", "time": "datetimelocal datetimeutc", "value": "value"},
         {"stamps": "end"},
         refusal="OpenAQ's latest values do not name their pollutant: if all are PM2.5, give --value-column value",
     ),
@@ -113,7 +113,7 @@ FORMATS = (
     Format(
         "AirNow HourlyAQObs",
         "aqsid validdate validtime pm25",
-        _POSITION | {"station": "aqsid", "time": "validdate+validtime", "value": "pm25", "unit": "pm25unit"},
+        POSITION | {"station": "aqsid", "time": "validdate+validtime", "value": "pm25", "unit": "pm25unit"},
         _AIRNOW,
     ),
     Format(
@@ -126,7 +126,7 @@ FORMATS = (
     Format(
         "AirNow site list",
         "aqsid parameter sitecode sitename status agencyid agencyname region latitude longitude",
-        _POSITION | {"station": "aqsid"},
+        POSITION | {"station": "aqsid"},
         first_line=rb"\w{9,12}(\|[^|\n]*){3}\|(Active|Inactive)\|",
         encoding="cp437",
     ),
@@ -138,7 +138,7 @@ FORMATS = (
     Format(
         "EPA AQS hourly",
         "statecode countycode sitenum parametercode poc dategmt timegmt samplemeasurement",
-        _POSITION
+        POSITION
         | {
             "station": "statecode+countycode+sitenum+poc",
             "time": "dategmt+timegmt",

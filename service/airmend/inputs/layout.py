@@ -9,11 +9,10 @@ from typing import Any
 
 from airmend.inputs import rules, times
 from airmend.inputs.faults import Fault, quoted
-from airmend.inputs.formats import FORMATS, STATION_LIST, TABLE, Format
+from airmend.inputs.formats import FORMATS, POSITION, STATION_LIST, TABLE, Format
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.series import Series, find_series, simple
+from airmend.inputs.series import Row, Series, find_series, simple
 
-Row = Sequence[str]
 Columns = dict[str, tuple[int, ...]]
 Likeness = tuple[bool, int, int]  # a known format, known columns, filled cells
 SURE = (False, 3, 0)
@@ -59,11 +58,13 @@ def _find_time(candidates: str, header: Row, names: list[str]) -> tuple[int, ...
     return max((found for found in choices if set(found) >= set(choices[0])), key=len, default=())
 
 
-def _named(header: Row, names: list[str], wanted: Sequence[str]) -> tuple[int, ...]:
-    titles = [title.lower() for title in header]
-    found = [_find("x", ["x" * (title == name.strip().lower()) for title in titles]) for name in wanted]
-    found = [exact or _find(simple(name), names) for exact, name in zip(found, wanted, strict=True)]
-    return sum(found, ()) if all(found) else ()
+def _named(header: Row, wanted: Sequence[str]) -> tuple[int, ...]:
+    """The columns that the user named: as typed, or else as loosely as any name is matched."""
+    for spelling in (str.strip, simple):
+        titles, names = list(map(spelling, header)), list(map(spelling, wanted))
+        if all(name and name in titles for name in names):
+            return tuple(map(titles.index, names))
+    return ()
 
 
 def _roles(header: Row, options: ReadOptions, stations: bool) -> tuple[Format, Columns]:
@@ -75,9 +76,7 @@ def _roles(header: Row, options: ReadOptions, stations: bool) -> tuple[Format, C
         role: _find_time(candidates, header, names) if role in ("time", "end") else _find(candidates, names)
         for role, candidates in form.columns.items()
     }
-    named = {role: _named(header, names, wanted) for role, wanted in options.named_columns().items()}
-    if named.get("time"):
-        columns.pop("end", None)
+    named = {role: _named(header, wanted) for role, wanted in options.named_columns().items()}
     columns = {role: found for source in (columns, named) for role, found in source.items() if found}
     return form, {role: found for role, found in columns.items() if not stations or role in STATION_LIST.columns}
 
@@ -92,8 +91,9 @@ def _has_time(row: Row) -> bool:
     return any((match := times.STAMP.fullmatch(cell)) and times.dates(match["date"]) for cell in row[:4])
 
 
-def _is_heading(row: Row) -> bool:
-    return not _has_time(row) and not any(rules.NUMBER.fullmatch(cell.replace(",", ".")) for cell in row)
+def _is_heading(row: Row, time_column: int) -> bool:
+    has_number = any(rules.NUMBER.fullmatch(cell.replace(",", ".")) for cell in row)
+    return not has_number and not _has_time(row[time_column : time_column + 1])
 
 
 def header_of(head: Sequence[Row], options: ReadOptions, stations: bool) -> tuple[Likeness, int]:
@@ -123,7 +123,7 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
     form, columns = _roles(header, options, stations)
     if form.refusal and not (options.value_column and form.columns):
         raise Fault("columns", form.refusal)
-    if "end" in columns and set(columns.get("time", ())) <= set(columns["end"]):
+    if "end" in columns and set(columns.get("time", ())) <= set(columns["end"]):  # its only time ends the hour
         columns["time"], options = columns.pop("end"), replace(options, stamps="end")
     if not any(re.search("start|begin|from", header[column], re.I) for column in columns.get("time", ())):
         columns.pop("end", None)  # only a start has an end
@@ -138,7 +138,7 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
         option = "--station-column, --latitude-column and --longitude-column" if stations else "--time-column"
         raise Fault("columns", f"there is no {need} among {quoted(', '.join(header))}: give {option}")
     columns.pop("state", None)  # beside a reading, it is more likely a part of the address
-    headings = list(takewhile(_is_heading, below))
+    headings = list(takewhile(lambda row: _is_heading(row, columns["time"][0]), below))
     series = find_series(form, columns, head[:at], header, headings, below[len(headings) :], options)
     if "value" not in columns and all(rules.names_pm25(header[one.column]) for one in series):
         columns.pop("parameter", None)
@@ -153,9 +153,9 @@ def table_layout(head: Sequence[Row], options: ReadOptions, stations: bool) -> L
     if not head or (known < 2 and _has_time(head[at]) and ":" in "".join(head[at])):
         raise Fault("columns", "it has no header: add a row that names the columns, such as station,time,pm25")
     layout = _layout(head, at, options, stations)
-    names = [simple(title) for title in layout.header]
     for role, wanted in options.named_columns().items():
-        if layout.format is TABLE and role in ("station", "time", "value") and not _named(layout.header, names, wanted):
+        may_be_for_stations = role in POSITION or (role == "station" and len(layout.series) > 1)
+        if layout.format is TABLE and not may_be_for_stations and not _named(layout.header, wanted):
             among = quoted(", ".join(layout.header))
             raise Fault("columns", f"--{role}-column {quoted(','.join(wanted))} is not among {among}")
     return layout

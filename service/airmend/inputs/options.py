@@ -4,7 +4,7 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """What a source does not say about itself. Whatever it does say comes first."""
+    """What a source does not say about itself. A stamp's own offset and a known format's conventions come first."""
 
     station_column: str | None = None
     time_column: str | None = None  # or several, joined by commas: "date,hour"

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from airmend.engine.batches import Station
+from airmend.engine.batches import HOUR_S, Station
 from airmend.inputs import rules, times
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.formats import Format
@@ -125,7 +125,7 @@ class Interpreter:
             if time and not any(map(str.isdigit, time)):
                 raise Fault("not_data", f"{quoted(time)} is not a time")
             found = rules.when(time, *others, options)
-            rules.not_future(found.stamp - 3600 * found.ends, time, self.latest)
+            rules.not_future(found.stamp - HOUR_S * found.ends, time, self.latest)
             return found
 
         def code(text: str) -> int:
