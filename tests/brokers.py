@@ -12,14 +12,19 @@ import sys
 import tempfile
 import time
 import urllib.request
+from contextlib import closing
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
+from airmend.inputs.messages import encode
+
 RUN_KAFKA = Path(__file__).parents[1] / "deploy" / "kafka" / "run"
 AIRMEND = str(Path(sys.executable).with_name("airmend"))
 PATIENCE_S = 120
+# Options that shorten the waits of a worker, for tests.
+QUICK = ("--settle", 0.5, "--session-timeout", 3)
 
 
 def free_port():
@@ -56,6 +61,17 @@ class Process:
     @property
     def alive(self):
         return self.process.poll() is None
+
+    @property
+    def cpu_s(self):
+        """User and system time so far, of all its threads. Linux only, as is `peak_mb`."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    @property
+    def peak_mb(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return round(int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6)
 
     def stop(self, how=signal.SIGTERM):
         """Its exit status."""
@@ -96,10 +112,39 @@ class Worker(Process):
         except OSError:
             return None
 
-    def metric(self, start):
-        """The sum of the series whose lines start so."""
+    def series(self, start):
+        """The values of the series whose lines start so."""
         lines = (self.get("/metrics") or "").splitlines()
-        return sum(float(line.rsplit(" ", 1)[1]) for line in lines if line.startswith(start))
+        return [float(line.rsplit(" ", 1)[1]) for line in lines if line.startswith(start)]
+
+    def metric(self, start):
+        return sum(self.series(start))
+
+    @property
+    def role(self):
+        """active or standby, or None if it is not ready."""
+        return (self.get("/readyz") or "").strip() or None
+
+    def closed(self):
+        """The last closed hour of each of its shards, in hours since 1970."""
+        return [int(seconds) // 3600 for seconds in self.series("airmend_last_closed_hour_timestamp_seconds")]
+
+    def wait_closed(self, hour):
+        self.wait_until(lambda: min(self.closed(), default=-1) >= hour)
+
+    def wait_read(self, messages):
+        """Until this process has committed so many readings and rejects."""
+        counted = (
+            *(f'airmend_readings_total{{outcome="{one}"' for one in ("accepted", "repeat")),
+            "airmend_rejects_total",
+        )
+        self.wait_until(lambda: self.metric(counted) >= messages)
+
+    def refusal(self):
+        """The one line with which it refuses to work."""
+        assert self.process.wait(PATIENCE_S) == 1, self.log
+        [line] = [line for line in self.log.splitlines() if '"level": "info"' not in line]
+        return line
 
     def wait_ready(self):
         self.wait_until(lambda: self.get("/readyz"))
@@ -151,15 +196,21 @@ class Broker(Process):
 
     def ends(self, topic):
         """Each partition's end offset."""
-        with Consumer(self.client | {"group.id": "tests"}) as consumer:
+        with closing(Consumer(self.client | {"group.id": "tests"})) as consumer:
             partitions = consumer.list_topics(topic).topics[topic].partitions
             return [consumer.get_watermark_offsets(TopicPartition(topic, number))[1] for number in sorted(partitions)]
+
+    def committed(self, group, topic):
+        """A group's offset in each partition."""
+        with closing(Consumer(self.client | {"group.id": group})) as consumer:
+            partitions = [TopicPartition(topic, number) for number in range(len(self.ends(topic)))]
+            return [max(0, place.offset) for place in consumer.committed(partitions)]
 
     def messages(self, topic, isolation="read_committed"):
         """Everything in a topic so far, read by a client that shares no code with airmend's."""
         options = {"group.id": "tests", "enable.auto.commit": False, "enable.partition.eof": True}
         options |= {"isolation.level": isolation, "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
-        with Consumer(self.client | options) as consumer:
+        with closing(Consumer(self.client | options)) as consumer:
             unread = set(consumer.list_topics(topic).topics[topic].partitions)
             consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unread])
             found, deadline = [], time.monotonic() + PATIENCE_S
@@ -172,8 +223,32 @@ class Broker(Process):
                         unread.discard(message.partition())
             return found
 
+    def send(self, topic, items, partition=-1):
+        """Readings, or a list of stations."""
+        ids = items.station if hasattr(items, "station") else [station.id for station in items]
+        self.produce(topic, encode(items), partition, list(ids))
+
     def read(self, topic):
         return [json.loads(message.value()) for message in self.messages(topic)]
+
+
+def last_records(records):
+    """Each station-hour's or station-day's highest revision, without its number."""
+    ordered = sorted(records, key=lambda record: record["revision"])
+    return {
+        (record["station"], record.get("time") or record["date"]): record | {"revision": None} for record in ordered
+    }
+
+
+def histories(records):
+    """Each station-hour's records in order, without their numbers, which must have grown."""
+    found, numbers = {}, {}
+    for record in records:
+        key = record["station"], record["time"]
+        assert record["revision"] > numbers.get(key, 0), f"the revisions of {key} do not grow"
+        numbers[key] = record["revision"]
+        found.setdefault(key, []).append(record | {"revision": None})
+    return found
 
 
 @functools.cache

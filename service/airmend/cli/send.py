@@ -27,8 +27,8 @@ def send(files: tuple[Path, ...], stations: Path | None, cluster: Cluster, readi
     async def publish_files() -> None:
         console, sent = Console(stderr=True), 0
         async with publisher(cluster) as publish:
-            dataset = await asyncio.to_thread(load, files, stations, reading)
-            if warning := await lateness_warning(cluster, dataset.first_time):
+            dataset = await asyncio.to_thread(load, files, stations, reading, need_readings=False)
+            if dataset.rows and (warning := await lateness_warning(cluster, dataset.first_time)):
                 click.echo(f"Warning: {warning}", err=True)
             await publish(dataset.stations)
             with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -14,28 +14,14 @@ from aiokafka import TopicPartition, errors
 from aiokafka.client import AIOKafkaClient
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
-from aiokafka.record.memory_records import MemoryRecords
 
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import BROKER_TIMEOUT_S, connected
+from airmend.kafka.unpacking import Lost, unpack
 
 READ_COMMITTED = 1
 FETCH_BYTES = 2 * 1024**2
-# Compressed batches can hold far more than they weigh, so a fetch is also cut by what comes out of it.
-FETCH_MESSAGES = 40_000
-FETCH_UNPACKED_BYTES = 16 * 1024**2
 RETRY_S = 0.2
-
-
-class Lost(NamedTuple):
-    """Offsets that were passed over."""
-
-    first: int
-    stop: int
-    why: str
-
-    def __str__(self) -> str:
-        return f"the offsets {self.first} to {self.stop - 1} {self.why}"
 
 
 class Fetched(NamedTuple):
@@ -127,36 +113,8 @@ class Reader:
             return None
         self._raise_for(code)
         aborted = next((part for part in rest if isinstance(part, list)), [])
-        messages, following, lost = _unpack(rest[-1] or b"", aborted, position, sharing)
+        messages, following, lost = unpack(rest[-1] or b"", aborted, position, sharing)
         return Fetched(partition, messages, position, following, readable, end, lost)
-
-
-def _unpack(
-    data: bytes, aborted: list[tuple[int, int]], position: int, sharing: int
-) -> tuple[list[Any], int, Lost | None]:
-    """The committed messages from `position` on, the next position, and a batch that could not be unpacked."""
-    messages: list[Any] = []
-    batches, size = MemoryRecords(data), 0
-    aborted, aborting = sorted(aborted, key=lambda start: -start[1]), set()
-    while batches.has_next() and len(messages) * sharing < FETCH_MESSAGES and size * sharing < FETCH_UNPACKED_BYTES:
-        batch = batches.next_batch()
-        if not batch.validate_crc():
-            raise errors.CorruptRecordException(f"the batch at offset {position} fails its checksum")
-        while aborted and aborted[-1][1] < batch.next_offset:
-            aborting.add(aborted.pop()[0])
-        if batch.is_control_batch:
-            aborting.discard(batch.producer_id)
-        elif not (batch.is_transactional and batch.producer_id in aborting):
-            try:
-                whole = list(batch)
-            except Exception as error:  # each codec has errors of its own
-                return messages, batch.next_offset, Lost(position, batch.next_offset, f"cannot be unpacked: {error}")
-            if batch.compression_type:
-                size += sum([len(message.value or b"") for message in whole])
-            cut = whole and whole[0].offset < position
-            messages += [message for message in whole if message.offset >= position] if cut else whole
-        position = max(position, batch.next_offset)
-    return messages, position, None
 
 
 async def follow(cluster: Cluster, role: str) -> AsyncIterator[list[bytes]]:

@@ -1,0 +1,228 @@
+"""airmend beside Faust and Quix Streams, on Apache Kafka, with the same messages. Needs Linux and the `bench` extra.
+
+python benchmarks/kafka_speed.py [36] [5000] [100000] [shards] [scaling] [--alone] [--profile paper]
+
+With no part named, all of them run. docs/speed.md explains the columns.
+"""
+
+import argparse
+import asyncio
+import io
+import itertools
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from aiokafka.protocol.offset import OffsetResetStrategy
+
+from airmend.demo.network import SimulatedNetwork
+from airmend.kafka.cluster import Cluster
+from airmend.kafka.connection import connected
+from airmend.kafka.publisher import publisher
+from airmend.kafka.reader import Reader
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from brokers import AIRMEND, Broker, Process, wait_for
+
+PARTITIONS = 4
+HOUR_PIECES = 4
+PATIENCE_S = 3600
+# By stations: days of backlog, hours sent live, and seconds between the pieces of a live hour.
+SIZES = {36: (365, 100, 0.05), 5000: (24, 100, 0.1), 100_000: (2, 12, 1.5)}
+# A peer's cost per reading does not change with time, so it gets only about this many of the backlog's.
+PEERS = {"faust": 100_000, "quix": 600_000, "quix-last-value": 600_000}
+NAMES = (f"bench{number}" for number in itertools.count())
+
+
+def load(broker, network, hours):
+    """A new name, whose readings topic `airmend send` has filled. Also the readings' number, and send's CPU time."""
+    name, readings, stations = next(NAMES), broker.folder / "readings.parquet", broker.folder / "stations.csv"
+    for role in ("readings", "records"):
+        broker.create(f"{name}.{role}", PARTITIONS)
+    table = pl.concat(
+        pl.DataFrame({"station": some.station.tolist(), "time": some.time, "pm25": some.pm25})
+        for some in (stretch.readings() for stretch in network.stretches(hours))
+    )
+    table.with_columns(pl.from_epoch("time").dt.replace_time_zone("UTC")).write_parquet(readings)
+    places = {"station": network.ids.tolist(), "latitude": network.latitude, "longitude": network.longitude}
+    pl.DataFrame(places).write_csv(stations)
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    command = [AIRMEND, "send", readings, "--stations", stations, "--broker", broker.address, "--name", name]
+    subprocess.run(command, check=True, capture_output=True)
+    return name, len(table), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+def work_off(broker, name, worker, network):
+    """The worker's CPU seconds from being ready until it has closed the last hour that it can."""
+    worker.wait_ready()
+    ready_s, ends = worker.cpu_s, broker.ends(f"{name}.readings")
+    # Scrapes would cost the worker CPU, so its offsets are watched instead.
+    worker.wait_until(
+        lambda: time.sleep(1) or broker.committed(f"{name}.state", f"{name}.readings") == ends, PATIENCE_S
+    )
+    worker.wait_until(lambda: time.sleep(1) or worker.closed() == [network.next_hour - 2], PATIENCE_S)
+    return worker.cpu_s - ready_s
+
+
+async def live(cluster, network, hours, pause_s, scrape=None):
+    """Sends hours as a fast feed would. Returns when each reading was sent, and each output with its arrival."""
+    sent, arrivals = [], []
+
+    async def watch(reader):
+        while True:
+            answers = await reader.fetch(reader.partitions(), 0.1)
+            if values := [message.value for fetched in answers for message in fetched.messages]:
+                arrivals.append((time.monotonic(), b"\n".join(values)))
+
+    async with publisher(cluster) as publish, connected(cluster, cluster.topic("records")) as client:
+        reader = Reader(client, cluster.topic("records"))
+        for partition in reader.partitions():
+            reader.positions[partition] = await reader.bound(partition, OffsetResetStrategy.LATEST)
+        watcher = asyncio.create_task(watch(reader))
+        for stretch in network.stretches(hours, 1):
+            readings = stretch.readings()
+            # The first piece is half of the hour, which is enough to close the hour before.
+            cuts = np.linspace(len(readings.time) // 2, len(readings.time), HOUR_PIECES).astype(int)
+            for piece in (readings.select(slice(*ends)) for ends in itertools.pairwise([0, *cuts])):
+                started = time.monotonic()
+                await publish(piece)
+                columns = {"station": pl.Series(piece.station.tolist(), dtype=pl.String), "hour": piece.time // 3600}
+                sent.append(pl.DataFrame(columns).with_columns(sent=started))
+                await asyncio.sleep(pause_s)
+            if scrape:
+                scrape()
+        while not arrivals or time.monotonic() < arrivals[-1][0] + 6:
+            await asyncio.sleep(1)
+        watcher.cancel()
+    schema = dict.fromkeys(("station", "time", "status", "stage"), pl.String)
+    got = pl.concat(pl.read_ndjson(io.BytesIO(lines), schema=schema).with_columns(got=at) for at, lines in arrivals)
+    return pl.concat(sent), got.with_columns(hour=pl.col("time").str.to_datetime(time_zone="UTC").dt.epoch("s") // 3600)
+
+
+def latencies(sent, got):
+    """From a reading to its record, and from the reading that closes an hour to that hour's last fill."""
+    keys, delay = ["station", "hour"], (pl.col("got") - pl.col("sent")).alias("delay")
+    readings = sent.join(got.filter(pl.col("status").ne_missing("filled")).group_by(keys).agg(pl.min("got")), on=keys)
+    assert len(readings) == len(sent), "some readings never came out"
+    closing = sent.group_by(pl.col("hour") - 1).agg(pl.min("sent"))
+    fills = got.filter(status="filled", stage="live").group_by("hour").agg(pl.max("got")).join(closing, on="hour")
+    columns = {"reading": readings.select(delay)["delay"], "close": fills.select(delay)["delay"]}
+    return {f"{what} p50/p99 s": f"{s.median():.3f}/{s.quantile(0.99):.3f}" for what, s in columns.items() if len(s)}
+
+
+def measure_live(broker, name, program, network, stations, scrape=None):
+    before = program.cpu_s
+    sent, got = asyncio.run(live(Cluster(broker.address, name), network, *SIZES[stations][1:], scrape))
+    cost = {"live µs/reading": round((program.cpu_s - before) / len(sent) * 1e6, 1)}
+    return cost | latencies(sent, got) | {"peak MB": program.peak_mb}
+
+
+def show(title, figures):
+    print(f"{title:32}", ", ".join(f"{what} {figure}" for what, figure in figures.items()), flush=True)
+
+
+def measure_airmend(broker, stations, options):
+    network, scrapes = SimulatedNetwork(stations), []
+    name, count, send_s = load(broker, network, 24 * SIZES[stations][0])
+    show(f"send, {stations:,}", {"readings": f"{count:,}", "CPU s": round(send_s, 1)})
+    with broker.worker(name, *options) as worker, ThreadPoolExecutor(1) as pool:
+
+        def scrape():
+            started = time.monotonic()
+            assert worker.get("/metrics")
+            return time.monotonic() - started
+
+        cost = work_off(broker, name, worker, network) / count * 1e6
+        figures = measure_live(broker, name, worker, network, stations, lambda: scrapes.append(pool.submit(scrape)))
+        figures["slowest scrape s"] = round(max(done.result() for done in scrapes), 3)
+        show(f"airmend, {stations:,}", {"µs/reading": round(cost, 1)} | figures)
+
+        with broker.worker(name, *options) as standby:
+            standby.wait_ready()
+            worker.kill()
+            killed = time.monotonic()
+            broker.send(f"{name}.readings", network.take(1).readings())
+            standby.wait_read(1)
+            taking_over = {"kill -9 to a committed record s": round(time.monotonic() - killed, 1)}
+            recovery = {"of which recovery s": standby.metric("airmend_recovery_seconds"), "peak MB": standby.peak_mb}
+            show(f"standby, {stations:,}", taking_over | recovery)
+    return cost
+
+
+def measure_peer(broker, peer, stations, ours):
+    network = SimulatedNetwork(stations)
+    name, _, _ = load(broker, network, min(24 * SIZES[stations][0], -(-PEERS[peer] // stations)))
+    total, script = sum(broker.ends(f"{name}.readings")), Path(__file__).with_name("kafka_peers.py")
+    command = [sys.executable, script, peer, broker.address, name, broker.folder / name]
+    with Process(command, broker.folder / f"{name}.log") as program:
+        first = program.wait_until(lambda: sum(broker.ends(f"{name}.records")))
+        before = program.cpu_s
+        program.wait_until(lambda: time.sleep(0.5) or sum(broker.ends(f"{name}.records")) >= total, PATIENCE_S)
+        cost = (program.cpu_s - before) / (total - first) * 1e6
+        figures = {"µs/reading": round(cost, 1), "airmend's share of that": round(ours / cost, 2)}
+        # At 100,000 stations, the live hours would take the slowest peer many minutes.
+        live_figures = measure_live(broker, name, program, network, stations) if stations <= 5000 else {}
+        show(f"{peer}, {stations:,}", figures | live_figures | {"peak MB": program.peak_mb})
+
+
+def measure_shards(broker, options):
+    network = SimulatedNetwork(5000)
+    name, _, _ = load(broker, network, 24 * 14)
+    with broker.worker(name, *options) as worker:
+        whole_s = work_off(broker, name, worker, network)
+    sharded = ("--shards", 2, "--readings-topic", f"{name}.readings", "--partitions", PARTITIONS, *options)
+    pair = next(NAMES)
+    with broker.worker(pair, *sharded) as one, broker.worker(pair, *sharded) as other:
+        # Both take the same time to start, so whichever joins first holds both shards for only a moment.
+        ready_s = [worker.wait_ready().cpu_s for worker in (one, other)]
+        wait_for(lambda: time.sleep(3) or one.closed() + other.closed() == [network.next_hour - 2] * 2, PATIENCE_S)
+        shares = [
+            round((worker.cpu_s - before) / whole_s, 2) for worker, before in zip((one, other), ready_s, strict=True)
+        ]
+    show("two shards, 5,000", {"one shard's CPU s": round(whole_s, 1), "each of two, as a share of that": shares})
+
+
+def measure_scaling(broker, options):
+    def cost(stations, days, **shape):
+        network = SimulatedNetwork(stations, **shape)
+        name, _, _ = load(broker, network, 24 * days)
+        with broker.worker(name, *options) as worker:
+            return work_off(broker, name, worker, network)
+
+    base = cost(500, 12)
+    ratios = {"ten times the stations": cost(5000, 12) / base, "ten times the hours": cost(500, 120) / base}
+    small, large = (cost(stations, 12, missing=0.5, city_size=stations) for stations in (500, 5000))
+    ratios["ten times the stations in one city, half missing"] = large / small
+    show("CPU against 500 for 12 days", {what: round(ratio, 1) for what, ratio in ratios.items()})
+
+
+def main():
+    parts = [*map(str, SIZES), "shards", "scaling"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=" ".join(parts))
+    parser.add_argument("--alone", action="store_true", help="leave out the peers")
+    parser.add_argument("--profile", default="learned")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(parts):
+        parser.error(f"there is no part called {unknown.pop()}")
+    options = ("--profile", arguments.profile)
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+    with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
+        for part in arguments.parts or parts:
+            if part.isdigit():
+                ours = measure_airmend(broker, int(part), options)
+                for peer in () if arguments.alone else PEERS:
+                    measure_peer(broker, peer, int(part), ours)
+            else:
+                {"shards": measure_shards, "scaling": measure_scaling}[part](broker, options)
+
+
+if __name__ == "__main__":
+    main()

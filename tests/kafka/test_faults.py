@@ -1,0 +1,14 @@
+"""A short version of benchmarks/kafka_faults.py."""
+
+from brokers import Broker
+from faults import ROUND, FaultRun
+
+from airmend.demo.network import SimulatedNetwork
+
+
+def test_every_kind_of_fault_loses_nothing_and_doubles_nothing(tmp_path):
+    network = SimulatedNetwork(24, seed=1)
+    with Broker(tmp_path / "kafka") as broker:
+        run = FaultRun(broker, tmp_path, network.stations(), network.take(14 * 24 - 12).readings(), 1)
+        counts = run.run(sorted(set(ROUND)))
+    assert counts["records in aborted transactions"] > 0

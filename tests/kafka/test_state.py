@@ -1,0 +1,152 @@
+"""The stored state: its format, its size, and what happens when it is wrong."""
+
+import pickle
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+import rigged
+import stored_state
+from brokers import QUICK, histories, last_records
+
+from airmend.demo.network import FIRST_HOUR, SimulatedNetwork
+from airmend.errors import AirmendError
+from airmend.kafka import journal
+from airmend.kafka.group import share_out
+from airmend.kafka.journal import Checkpoint, Journal
+
+COMPACT = {"cleanup.policy": "compact"}
+# Random bytes do not compress, so this takes several messages.
+LARGE = {"noise": np.random.default_rng(0).integers(256, size=1_200_000, dtype=np.uint8)}
+SMALL = {"cells": np.array([[(1.5, 2)]], [("a", "<f8"), ("b", "u1")]), "none": np.empty((0, 3))}
+
+
+def at(offset):
+    return Checkpoint("readings", {0: offset}, 1)
+
+
+def written():
+    """Two generations, each with a step after its snapshot, as (key, value) in the order of the topic."""
+    writer = Journal("state", 0)
+    parts = [*writer.snapshot([SMALL], at(1)), writer.append(SMALL, at(2))]
+    parts += [*writer.snapshot([LARGE, SMALL], at(2)), writer.append(LARGE, at(3))]
+    return [message for part in parts for message in zip(part.keys, part.values, strict=True)]
+
+
+def loaded(messages):
+    reader = Journal("state", 0)
+    for key, value in messages:
+        reader.load(key, value)
+    return reader, list(reader.replay())
+
+
+def test_entries_come_back_exactly_from_messages_under_the_size_limit():
+    _, items = loaded(written())
+    assert [item for item in items if isinstance(item, Checkpoint)] == [at(2), at(3)]
+    entries = [item for item in items if isinstance(item, dict) and item]
+    for entry, original in zip(entries, [LARGE, SMALL, LARGE], strict=True):
+        assert entry.keys() == original.keys()
+        for name, array in entry.items():
+            np.testing.assert_array_equal(array, original[name], strict=True)
+    assert max(len(value or b"") for _, value in written()) < 512 * 1024
+
+
+def test_a_write_cut_short_anywhere_leaves_a_whole_state_and_no_litter():
+    messages, offsets = written(), []
+    for count in range(len(messages) + 1):
+        reader, items = loaded(messages[:count])
+        offsets.append(items[-1].positions[0] if items else 0)
+        topic = dict(messages[:count])
+        for part in reader.snapshot([], at(9)):
+            topic.update(zip(part.keys, part.values, strict=True))
+        assert loaded(topic.items())[1] == [{}, at(9)]
+        assert sum(value is not None for value in topic.values()) == 1
+    assert offsets == sorted(offsets)
+    assert set(offsets) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda topic: {b"1/1": None}, "1/1 is missing"),
+        (lambda topic: {b"1/1": topic[b"1/1"][:-1]}, "fails its checksum"),
+        (lambda topic: {b"1/1": topic[b"1/0"]}, "fails its checksum"),
+        (lambda topic: {b"1/4": None, b"1/7": None}, "no snapshot is complete"),
+        (lambda topic: {b"1/1": pickle.dumps(SMALL)}, "is not airmend's"),
+        (lambda topic: {None: b"junk"}, "is not airmend's"),
+        (lambda topic: {b"1/1": journal.MAGIC + b"\x00\x02" + topic[b"1/1"][6:]}, "version 2, newer than"),
+    ],
+)
+def test_damage_is_reported(change, words):
+    messages = written()
+    with pytest.raises(AirmendError, match=words):
+        loaded([*messages, *change(dict(messages)).items()])
+
+
+def test_a_worker_refuses_damaged_state_and_leaves_it_alone(broker, name):
+    broker.create(f"{name}.state", settings=COMPACT)
+    broker.produce(f"{name}.state", [b"junk"], keys=[b"0/0"])
+    with broker.worker(name) as worker:
+        assert f"the state in {name}.state, partition 0, is damaged" in worker.refusal()
+    assert broker.ends(f"{name}.state") == [1]
+
+
+def test_the_stored_state_of_version_1_carries_on_under_another_profile(broker):
+    """The state was written with `paper`, and its readings are gone."""
+    stored = msgspec.msgpack.decode(Path(stored_state.FILE).read_bytes())
+    name, network = stored_state.NAME, stored_state.network()
+    before = network.take(stored_state.HOURS).readings()
+    broker.create(f"{name}.state", settings=COMPACT)
+    broker.produce(f"{name}.state", [value for _, value in stored], keys=[key for key, _ in stored])
+    broker.create(f"{name}.readings")
+    broker.produce(f"{name}.readings", [b"already read"] * (len(network.ids) + len(before.time)))
+    after = network.take(3).readings()
+    silent = before.station[-1]
+    broker.send(f"{name}.readings", before.select(slice(-100, None)))
+    broker.send(f"{name}.readings", after.select(after.station != silent))
+    with broker.worker(name, *QUICK, "--grace", 600) as worker:
+        worker.wait_closed(FIRST_HOUR + stored_state.HOURS + 1)
+        assert worker.metric('airmend_readings_total{outcome="repeat"') == 100
+        assert worker.stop() == 0
+    assert not broker.read(f"{name}.rejects")
+    fills = [record for record in broker.read(f"{name}.records") if record["station"] == silent]
+    assert [(fill["gap_hours"], fill["model"][:7]) for fill in fills] == [(1, "learned"), (2, "learned")]
+    assert all(fill["neighbours"] for fill in fills)
+
+
+def test_the_topic_stays_small_and_restarts_change_no_record(broker, name, tmp_path):
+    network, topic = SimulatedNetwork(10, seed=3), f"{name}.readings"
+    broker.create(topic)
+    broker.send(topic, network.stations())
+    with (
+        broker.worker(name, *QUICK, program=rigged.program(tmp_path)) as worker,
+        broker.worker(f"{name}-steady", *QUICK, "--readings-topic", topic) as steady,
+    ):
+        for day in range(1, 21):
+            broker.send(topic, network.take(24).readings())
+            worker.wait_closed(FIRST_HOUR + 24 * day - 2)
+            if day == 12:
+                assert worker.stop() == 0
+                worker.start()
+        steady.wait_closed(FIRST_HOUR + 24 * 20 - 2)
+        assert [worker.stop(), steady.stop()] == [0, 0]
+    assert histories(broker.read(f"{name}.records")) == histories(broker.read(f"{name}-steady.records"))
+    assert last_records(broker.read(f"{name}.daily")) == last_records(broker.read(f"{name}-steady.daily"))
+    kept = {message.key(): message.value() for message in broker.messages(f"{name}.state")}
+    generations = {key.split(b"/")[0] for key in kept}
+    assert len(generations) > 3
+    assert len({key.split(b"/")[0] for key, value in kept.items() if value is not None}) == 1
+
+
+@pytest.mark.parametrize(
+    ("held", "shares"),
+    [
+        ({"a": [], "b": [0]}, {"a": [], "b": [0]}),
+        ({"a": [], "b": [0, 1, 2]}, {"a": [2], "b": [0, 1]}),
+        ({"a": [1], "b": [1], "c": [0]}, {"a": [1], "b": [], "c": [0]}),
+        ({"a": [2], "b": []}, {"a": [2, 0], "b": [1]}),
+    ],
+)
+def test_shards_move_only_to_even_out(held, shares):
+    assert share_out(sum(map(len, shares.values())), held) == shares

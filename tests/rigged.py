@@ -1,0 +1,89 @@
+"""`airmend` with traps for tests: python rigged.py FOLDER COMMAND...
+
+Files in FOLDER set them off while it runs:
+- `shift` holds seconds to add to the time.
+- `die-in-transaction`, `die-after-commit`, `die-in-snapshot` and `die-in-recovery` make the first worker that gets
+  there delete the file and kill itself.
+- `slow-day` holds the seconds that the next day close takes.
+The engine also fails on the value POISON, as if it had a bug.
+"""
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+POISON = 666.625
+
+
+def program(folder):
+    return sys.executable, __file__, folder
+
+
+def rig(folder):
+    from aiokafka import AIOKafkaProducer
+
+    from airmend.engine.engine import Engine
+    from airmend.kafka import journal, shard
+
+    def take(name):
+        with suppress(FileNotFoundError):
+            content = (folder / name).read_text()
+            (folder / name).unlink()
+            return content or True
+
+    def maybe_die(where):
+        if take(f"die-{where}"):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def around(owner, name):
+        original = getattr(owner, name)
+        return lambda wrapper: setattr(owner, name, lambda *args: wrapper(original, *args))
+
+    @around(time, "time")
+    def _(real):
+        shift = folder / "shift"
+        return real() + (float(shift.read_text()) if shift.exists() else 0)
+
+    @around(AIOKafkaProducer, "commit_transaction")
+    async def _(commit, producer):
+        maybe_die("in-transaction")
+        await commit(producer)
+        maybe_die("after-commit")
+
+    @around(journal.Journal, "snapshot")
+    def _(snapshot, *args):
+        for number, part in enumerate(snapshot(*args)):
+            if number >= 2 and os.urandom(1)[0] % 2:
+                maybe_die("in-snapshot")
+            yield part
+
+    @around(Engine, "apply")
+    def _(apply, *args):
+        apply(*args)
+        maybe_die("in-recovery")
+
+    @around(Engine, "accept")
+    def _(accept, engine, readings, now):
+        accepted = accept(engine, readings, now)
+        if POISON in readings.pm25:
+            raise ArithmeticError("a planted bug")
+        return accepted
+
+    @around(Engine, "advance")
+    def _(advance, engine, *args):
+        if engine.stations.day_due.any():
+            time.sleep(float(take("slow-day") or 0))
+        return advance(engine, *args)
+
+    # Small states then take snapshots often, and in several transactions, as large ones do.
+    journal.MIN_JOURNAL_BYTES, shard.SNAPSHOT_PIECES = 0, 1
+
+
+if __name__ == "__main__":
+    from airmend.cli import main
+
+    rig(Path(sys.argv[1]))
+    main(sys.argv[2:])
