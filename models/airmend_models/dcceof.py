@@ -150,7 +150,7 @@ def _diurnal_cycle(
         for at in range(first, unknowns):
             filled[row, unknown[at] % DAY] = total / (DAY - unknowns + first)
 
-    kept, lowest = np.int64(0), np.inf
+    kept, lowest = int(np.int64(0)), np.inf  # not a constant: see `part`
     for rank in range(1, MAX_MODES + 1):
         for hour in range(DAY):
             modes[rank - 1, hour] = FIRST_GUESSES[rank - 1, hour]

@@ -1,5 +1,7 @@
 """Trains the LSTM of the `paper` profile: one model for every station, forward and backward in time."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,10 +18,16 @@ from airmend_models.lstm import (
 )
 
 HIDDEN_UNITS = 32
-STEPS = 2500
+STEPS = 2000
 EDGES_PER_STEP = 128
 # Short gaps are the common ones, so an error counts for less the deeper it lies in a gap.
 DEPTH_WEIGHTS = torch.arange(1, REACH_HOURS + 1) ** -0.75
+
+
+class Source(NamedTuple):
+    given: Network
+    truth: Array
+    edges: Array  # the flat positions from which a gap may start
 
 
 class PaperLstm(nn.Module):
@@ -48,7 +56,7 @@ def train(networks: list[Network], seed: int = 0, steps: int = STEPS, start: Pap
     sources = [source for network in networks for source in _variants(network, rng)]
     for _ in range(steps):
         chosen = rng.integers(len(sources), size=4)
-        parts = [_sample(*sources[index], (FORWARD, BACKWARD)[turn % 2], rng) for turn, index in enumerate(chosen)]
+        parts = [_sample(sources[index], (FORWARD, BACKWARD)[turn % 2], rng) for turn, index in enumerate(chosen)]
         inputs, spread, wanted = (torch.from_numpy(np.concatenate(part)).float() for part in zip(*parts, strict=True))
         weights = wanted.isfinite() * DEPTH_WEIGHTS
         loss = ((module(inputs) * spread - wanted.nan_to_num()).abs() * weights).sum() / weights.sum().clamp(min=1)
@@ -60,21 +68,19 @@ def train(networks: list[Network], seed: int = 0, steps: int = STEPS, start: Pap
     return module.eval()
 
 
-def _variants(network: Network, rng: np.random.Generator) -> list[tuple[Network, Array, Array]]:
-    """The network with readings lost, with and without its neighbours: (as given, the truth, the possible edges)."""
-    given = network._replace(pm25=np.where(rng.random(network.pm25.shape) < 0.05, np.float32("nan"), network.pm25))
+def _variants(network: Network, rng: np.random.Generator) -> list[Source]:
+    """The network with some readings lost, with and without its neighbours."""
+    truth, nearest = network.pm25, network.neighbours[:, 0]
+    given = network._replace(pm25=np.where(rng.random(truth.shape) < 0.05, np.float32("nan"), truth))
     alone = given._replace(neighbours=np.full_like(network.neighbours, -1))
     measured = np.isfinite(given.pm25)
-    repaired = np.isfinite(network.pm25) & (
-        measured | measured[network.neighbours[:, 0]] & (network.km[:, :1] < np.inf)
-    )
-    return [(given, network.pm25, np.flatnonzero(repaired)), (alone, network.pm25, np.flatnonzero(measured))]
+    repaired = np.isfinite(truth) & measured[nearest] & (nearest >= 0)[:, None]
+    return [Source(given, truth, np.flatnonzero(measured | repaired)), Source(alone, truth, np.flatnonzero(measured))]
 
 
-def _sample(
-    given: Network, truth: Array, edges: Array, direction: int, rng: np.random.Generator
-) -> tuple[Array, Array, Array]:
+def _sample(source: Source, direction: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """Inputs at random edges, their spread, and the true change from their level."""
+    given, truth, edges = source
     station, hour = np.divmod(rng.choice(edges, EDGES_PER_STEP // 4), truth.shape[1])
     # Going backward, a day close often has only a few hours after the gap to read.
     horizon = hour + (rng.geometric(1 / 36, len(hour)) - 1) * (direction == BACKWARD)

@@ -41,15 +41,15 @@ def read_history(dataset: Dataset, hours: int) -> History:
     for batch in dataset.batches():
         hour = hour_of(batch.time)
         batch = batch.select((hour >= first) & (hour <= last) & (plausible(batch.pm25) | ~batch.valid))
-        new = np.array(list(dict.fromkeys(batch.station[stations.find(batch.station) < 0])), object)
-        stations.enrol(new, np.full(len(new), first))
-        batch = batch.select(stations.find(batch.station) >= 0)
         row = stations.find(batch.station)
+        if (new := row < 0).any():
+            ids = np.array(list(dict.fromkeys(batch.station[new])), object)
+            stations.enrol(ids, np.full(len(ids), first))
+            row[new] = stations.find(batch.station[new])
+            batch, row = batch.select(row >= 0), row[row >= 0]  # past the limit, as the engine will report
         placed = np.isfinite(batch.latitude)
-        stations.latitude[row[placed]], stations.longitude[row[placed]] = (
-            batch.latitude[placed],
-            batch.longitude[placed],
-        )
+        stations.latitude[row[placed]] = batch.latitude[placed]
+        stations.longitude[row[placed]] = batch.longitude[placed]
         values = np.where(batch.valid & ~stations.muted[row], batch.pm25, np.nan).astype(np.float32)
         pieces.append((row.astype(np.int32), hour_of(batch.time).astype(np.int32), values))
     first = min((int(hour[0]) for _, hour, _ in pieces if len(hour)), default=last)
@@ -60,9 +60,8 @@ def read_history(dataset: Dataset, hours: int) -> History:
         stations.set_midnight(slot, first)
     limit = min(Paper.max_neighbours, MOST_NEIGHBOUR_PAIRS // max(len(stations), 1))
     position = stations.latitude, stations.longitude
-    return History(
-        stations, first, Network(pm25, *nearest(*position, limit), *position, (stations.midnight - first) % 24)
-    )
+    network = Network(pm25, *nearest(*position, limit), *position, (stations.midnight - first) % 24)
+    return History(stations, first, network)
 
 
 def doubted(network: Network) -> Array:

@@ -54,7 +54,7 @@ def own_outages(present: Array, share: float, rng: np.random.Generator) -> Array
         available = (moved.mask(present.shape) & present & ~hidden).sum()
         needed = (wanted - hidden.sum()) / max(available, 1)
         # Outages that began in the same hour are kept or dropped together.
-        hidden |= moved.select(rng.random(hours)[outages.start] < needed).mask(present.shape) & present
+        hidden |= moved.select(rng.random(int(hours))[outages.start] < needed).mask(present.shape) & present
         if needed < 1:
             break
         outages = outages._replace(station=rng.permutation(len(present))[outages.station])

@@ -103,7 +103,7 @@ def examples(trial: Trial) -> list[Example]:
     """The outage with the highest hidden reading, and others at random: none is chosen for how well it was filled."""
     _, firsts, counts = np.unique([trial.station, trial.gap_start], axis=1, return_index=True, return_counts=True)
     fitting = np.flatnonzero(
-        (counts >= min(EXAMPLE_HOURS[0], counts.max())) & (trial.gap_hours[firsts] <= EXAMPLE_HOURS[1])
+        (counts >= counts.max().clip(max=EXAMPLE_HOURS[0])) & (trial.gap_hours[firsts] <= EXAMPLE_HOURS[1])
     )
     peaks = np.maximum.reduceat(trial.truth, firsts)[fitting]
     highest = fitting[np.argsort(-peaks)[:1]]

@@ -21,8 +21,8 @@ from airmend_models.runtime import SHIPPED
 from airmend_models.ses_idw import idw, ses_idw
 
 WARM_UP_HOURS = 48
-# Beyond this many hidden readings a sample of the stations is scored: more would not change a digit that is shown.
-MOST_SCORED = 250_000
+# Beyond this many hidden readings a sample of the stations is scored, which bounds the baselines' work.
+MOST_SCORED = 100_000
 AIRMEND, LAST_VALUE, LINEAR = "airmend", "last value", "linear interpolation"
 
 
@@ -74,8 +74,8 @@ def run_trial(
     start, length = outages.start[outage], outages.length[outage]
 
     live, settled = _replay(WithHidden(dataset, history, hidden), engine, station * width + hour, advance)
-    estimates = _baselines(given, station, hour, start, length)
-    estimates = {"live": {AIRMEND: live[0], **estimates[0]}, "settled": {AIRMEND: settled[0], **estimates[1]}}
+    baselines = _baselines(given, station, hour, start, length)
+    estimates = {"live": {AIRMEND: live[0], **baselines[0]}, "settled": {AIRMEND: settled[0], **baselines[1]}}
     intervals = {"live": live[1:], "settled": settled[1:]}
     return Trial(history, hidden, own_shapes, station, hour, start, length, estimates, intervals)
 

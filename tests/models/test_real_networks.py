@@ -1,0 +1,31 @@
+import runpy
+
+import numpy as np
+import pytest
+
+import airmend
+from airmend.backtest.history import doubted, read_history
+from airmend.inputs.files import read_files
+
+
+def test_the_paper_profile_on_aqi_36_is_ses_idw_where_that_applies_and_uses_all_three_methods(shared):
+    score = runpy.run_path(str(shared / "score.py"))
+    case = score["load"](shared / "data/networks/aqi-36")
+    readings = case.given.rename_axis("time").stack().dropna().rename("pm25").reset_index()
+    records = airmend.fill(readings, case.stations, profile="paper", revisions=True, checks=False)
+    assert set(records.method.dropna()) == {"ses-idw", "dcceof", "lstm"}
+
+    records["by_ses_idw"] = records.method == "ses-idw"
+    live, by_ses_idw = (score["revision"](records, case.truth, "first", name) for name in ("pm25", "by_ses_idw"))
+    expected = score["baselines"](case)["live ses-idw"]
+    np.testing.assert_allclose(live[by_ses_idw == 1], expected[by_ses_idw == 1], atol=0.051)
+    assert np.abs(live - case.truth.to_numpy())[case.scored].mean() <= 15
+
+
+@pytest.mark.parametrize("name", ["us-northwest-2015", "taiwan-airbox-2017"])
+def test_real_smoke_and_real_low_cost_sensors_pass_the_checks(shared, name):
+    folder = shared / "data/networks" / name
+    network = read_history(read_files([folder / "readings.parquet"], folder / "stations.csv"), 24 * 365).network
+    flagged = doubted(network)
+    assert flagged.sum() < 0.005 * np.isfinite(network.pm25).sum()
+    assert flagged[network.pm25 > 55].mean() < 0.01
