@@ -165,7 +165,7 @@ class Interpreter:
 
 def _is_blank(cells: pl.Series) -> pl.Expr:
     column = pl.col(cells.name)
-    return column.is_null() | (column == "") if cells.dtype == pl.String else column.is_null()
+    return column.is_null() | (column.str.strip_chars() == "") if cells.dtype == pl.String else column.is_null()
 
 
 def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:

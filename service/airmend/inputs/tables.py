@@ -3,9 +3,10 @@
 import gzip
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 from zipfile import ZipFile, ZipInfo
@@ -18,7 +19,7 @@ from airmend.inputs.rules import text_of
 
 HEAD_ROWS = 100
 CHUNK_CELLS = 2_000_000
-CHUNK_OBJECTS = 50_000
+CHUNK_OBJECTS = 20_000
 MAX_LINE = 16 << 20  # characters
 MAX_DOCUMENT = 256 << 20  # a JSON document is read whole
 
@@ -49,9 +50,17 @@ def read_line(text: IO[str]) -> str:
     return line
 
 
+def _column(cells: list[Any]) -> pl.Series:
+    kinds = set(map(type, cells)) - {type(None)}
+    with suppress(UnicodeError, OverflowError):
+        if kinds == {str} or kinds in ({float}, {float, int}):  # one kind can be spelled once per distinct value
+            return pl.Series(cells, dtype=pl.String if str in kinds else pl.Float64)
+    return pl.Series([text_of(cell) or None for cell in cells], dtype=pl.String)
+
+
 def rows_frame(rows: Sequence[Sequence[Any]], lines: Iterable[int], columns: list[int]) -> pl.DataFrame:
-    cells = {str(n): [text_of(row[n]) or None if n < len(row) else None for row in rows] for n in columns}
-    return pl.DataFrame(cells, dict.fromkeys(cells, pl.String)).with_columns(line=pl.Series(lines, dtype=pl.Int64))
+    cells = {str(n): _column([row[n] if n < len(row) else None for row in rows]) for n in columns}
+    return pl.DataFrame(cells | {"line": pl.Series(lines, dtype=pl.Int64)})
 
 
 def as_texts(cells: pl.Series) -> list[str]:
@@ -143,9 +152,9 @@ def _objects(text: IO[str], by_line: bool) -> Iterator[tuple[int, Any]]:
 def json_tables(text: IO[str], by_line: bool, reject: Callable[[Fault, int], None]) -> Iterator[Table]:
     """A table for each set of keys, a chunk at a time."""
     numbered = _objects(text, by_line)
-    while chunk := list(islice(numbered, CHUNK_OBJECTS)):
+    for first in numbered:
         groups: dict[tuple[str, ...], tuple[list[Any], list[int]]] = defaultdict(lambda: ([()], [0]))
-        for number, record in chunk:
+        for number, record in chain([first], islice(numbered, CHUNK_OBJECTS - 1)):
             try:
                 if type(record) is Fault:
                     raise record
