@@ -193,9 +193,9 @@ def test_typed_columns(column):
 
 
 def test_json_lines_with_a_bad_first_line(tmp_path):
-    lines = ['{"station": "A", "ti', json.dumps({"station": "Old\xa0Town", "time": at(0), "pm25": 1})]
+    lines = ['{"station": "A", "ti', json.dumps({"station": "Vieux\xa0Marche\u0301", "time": at(0), "pm25": 1})]
     dataset = read(write(tmp_path, "\n".join(lines), "in.jsonl"))
-    assert rows_of(dataset) == [("Old Town", at(0), 1)]
+    assert rows_of(dataset) == [("Vieux March\xe9", at(0), 1)]
     assert dataset.summary.refused["unreadable"].count == 1
 
 

@@ -69,7 +69,7 @@ def station_id(text: str) -> str:
         raise Fault("station", f"the station id {quoted(text)} is longer than {MAX_ID_LENGTH} characters")
     if re.search(r"[\x00-\x1f\x7f-\x9f]", text):
         raise Fault("station", f"the station id {quoted(text)} has a control character")
-    return text.replace("\xa0", " ")  # pasted in, it would split a station in two
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")  # ids that look the same are one station
 
 
 def names_pm25(text: str) -> bool:
