@@ -74,11 +74,12 @@ def test_air_just_under_the_bound_resolves_in_the_end():
     assert told(watch.hours(1, 48), "state", station="a") == ["resolved"]
 
 
-def test_a_late_reading_that_is_not_the_newest_raises_nothing():
+@pytest.mark.parametrize("hours_late", [1, 2, 8])
+def test_a_late_reading_that_is_not_the_newest_raises_nothing(hours_late):
     watch = settled()
     watch.hours(1, 15, a=None)
-    watch.hours(7, 15)
-    assert watch.send(("a", watch.hour - 7, 300)) + watch.hours(3, 15) == []
+    watch.hours(hours_late, 15)
+    assert watch.send(("a", watch.hour - hours_late, 300)) + watch.hours(3, 15) == []
 
 
 def test_five_smoky_days_that_arrive_shuffled_raise_nothing():
@@ -99,9 +100,15 @@ def test_a_station_that_is_always_late_is_alerted_on_by_its_measurements():
     assert told(watch.alerts, "state", "basis") == [("firing", "measured"), ("resolved", "measured")]
 
 
-def test_a_lone_leap_waits_for_the_checks():
+@pytest.mark.parametrize("spike", [80, 999.9])
+def test_a_lone_spike_pages_nobody(spike):
     watch = settled()
-    assert watch.hours(1, 15, a=999.9, close=False) == []
+    assert watch.hours(1, 15, a=spike) + watch.hours(6, 15) == []
+
+
+def test_smoke_at_one_station_fires_with_its_second_hour():
+    watch = settled()
+    assert told(watch.hours(1, 15, a=300) + watch.hours(1, 15, a=320), "time") == ["2015-08-20T13:00:00Z"]
 
 
 @pytest.mark.parametrize("correction", [(12,), (100, {"valid": False})])

@@ -18,6 +18,16 @@ def test_the_demo_shows_fills_and_corrections_and_ends_with_its_score():
         assert 0.5 < ours < theirs
 
 
+def test_the_demo_ends_when_nobody_reads_it():
+    with subprocess.Popen([*QUICK, "--keep-running"], stdout=subprocess.PIPE, text=True) as demo:
+        try:
+            next(line for line in demo.stdout if " filled " in line)
+            demo.stdout.close()
+            assert demo.wait(60) == 0
+        finally:
+            demo.kill()
+
+
 def test_the_demo_can_keep_its_status_page_up_until_interrupted():
     with subprocess.Popen([*QUICK, "--keep-running"], stdout=subprocess.PIPE, text=True) as demo:
         try:

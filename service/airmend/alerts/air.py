@@ -12,9 +12,9 @@ from airmend.alerts.levels import HELD, MARGIN, judge, level_of, overrule
 from airmend.alerts.messages import Alert, station_alerts
 from airmend.alerts.settings import AlertSettings
 from airmend.alerts.wording import ENDINGS, describe
-from airmend.engine.batches import HOUR_S, Records, hour_of
+from airmend.engine.batches import HOUR_S, Records, Status, hour_of
 from airmend.engine.engine import Engine
-from airmend.views import LONG_AGO, Ledger, cells_back_from, is_active, last_heard
+from airmend.views import LONG_AGO, Ledger, cells_back_from, is_active, last_heard, newest_reading
 from airmend_models.arrays import Array
 
 KIND = "air_quality"
@@ -31,20 +31,12 @@ class AirAlerts:
         engine.notes.setdefault("air/rules", np.empty(0))  # those that the levels were set by
 
     def follow(self, records: Records, now: float) -> list[Alert]:
-        engine, watch, stalest = self._engine, self._watch.all, now / HOUR_S - self._max_age_h
-        alerts = self._end_the_obsolete()
+        stalest, alerts = now / HOUR_S - self._max_age_h, self._end_the_obsolete()
         if len(high := np.flatnonzero(records.cell["pm25"] > self._lowest)):
             slot, hour = records.slot[high], hour_of(records.time[high])
             matters = (slot >= 0) & (hour > stalest - self._span)
-            np.maximum.at(watch["last_high"], slot[matters], hour[matters].astype(np.int32))
-        due = np.append((watch["waiting"] > 0) | (engine.stations.muted & (self._measured.all["level"] > 0)), False)
-        due[records.slot] = True
-        # An average is no higher than its highest hour, so in clean air there is nothing to work out.
-        slots = np.flatnonzero(due[:-1] & (watch["last_high"] > LONG_AGO))
-        if len(slots):
-            warm = (watch["last_high"][slots] > last_heard(engine, slots) - self._span) | (watch["level"][slots] > 0)
-            watch["last_high"][slots[~warm]] = LONG_AGO
-            slots = slots[warm & engine.owns(slots) & is_active(engine, slots)]
+            np.maximum.at(self._watch.all["last_high"], slot[matters], hour[matters].astype(np.int32))
+        slots = self._to_judge(records)
         return alerts + self._judge(slots, stalest) if len(slots) else alerts
 
     def firing(self) -> Array:
@@ -58,6 +50,24 @@ class AirAlerts:
         is_measured = self._measured.all["level"][slots] >= self._newest.all["level"][slots]
         evidence = _either(is_measured, *gather(self._engine, self.scale.average, slots))
         return self._report(slots, evidence, is_measured, np.zeros(len(slots), int), np.full(len(slots), None))
+
+    def _to_judge(self, records: Records) -> Array:
+        """An average is no higher than its highest hour, so only stations with a recent high one need working out."""
+        engine, watch = self._engine, self._watch.all
+        watched = watch["last_high"] > LONG_AGO
+        if not watched.any():
+            return np.empty(0, int)
+        rows = np.flatnonzero(watched[records.slot] & (records.slot >= 0))
+        slot, hour = records.slot[rows], hour_of(records.time[rows])
+        # A back-fill may take an alert's ground away, but opens none.
+        behind = (hour < engine.stations.latest[slot]) & (records.cell["status"][rows] == Status.OBSERVED.value)
+        behind[behind] = hour[behind] < newest_reading(engine, slot[behind])
+        due = (watch["waiting"] > 0) | (engine.stations.muted & (self._measured.all["level"] > 0))
+        due[slot[~behind | (watch["level"][slot] > 0)]] = True
+        slots = np.flatnonzero(due)
+        warm = (watch["last_high"][slots] > last_heard(engine, slots) - self._span) | (watch["level"][slots] > 0)
+        watch["last_high"][slots[~warm]], watch["waiting"][slots] = LONG_AGO, False
+        return slots[warm & engine.owns(slots) & is_active(engine, slots)]
 
     def _judge(self, slots: Array, stalest: float) -> list[Alert]:
         engine, scale = self._engine, self.scale
@@ -79,10 +89,8 @@ class AirAlerts:
         judge(scale, by_newest, *newest, recent & ~blank)
 
         # 3. An estimate gives way at once to a measurement of its hour, and lapses when there is no value at all.
-        confirmed, lapsed = (
-            counts & (measured.hour == newest.hour),
-            recent & blank & (newest.hour <= engine.window.closed),
-        )
+        confirmed = counts & (measured.hour == newest.hour)
+        lapsed = recent & blank & (newest.hour <= engine.window.closed)
         overrule(scale, by_newest, newest.average, lapsed | (confirmed & (by_newest["level"] > by_measured["level"])))
 
         # 4. A change of band is news, and so is a measurement that bears an estimate out.
@@ -110,7 +118,7 @@ class AirAlerts:
     def _waiting(self, slots: Array, measured: Evidence, newest: Evidence, level: Array) -> Array:
         waiting = level_of(self.scale, np.fmax(measured.average, newest.average)) > level
         if len(rows := np.flatnonzero(waiting)):
-            waiting[rows] = awaits_checks(self._engine, slots[rows], Evidence(*(column[rows] for column in measured)))
+            waiting[rows] = awaits_checks(self._engine, slots[rows], measured.hour[rows])
         return waiting
 
     def _same_rules(self) -> bool:

@@ -8,13 +8,12 @@ from scipy.special import ndtr, ndtri
 from airmend.alerts.indices import SPAN_HOURS, averaged, weighted, weights
 from airmend.engine.batches import Status
 from airmend.engine.engine import Engine
+from airmend.engine.quality import NEIGHBOURS, OFFSET, SPIKE_RATIO, SUPPORT_RATIO
 from airmend.engine.window import usable
 from airmend.views import cells_back_from, newest_reading, trusted
 from airmend_models.arrays import Array
 
-# A reading above this many times a recent one, plus this many µg/m³, may be a fault.
-LEAP_TIMES, LEAP_PM25 = 3, 50
-WITNESSES = 8
+WEIGHTY_HOURS = 6  # an older spike weighs under 1% in a NowCast
 
 
 class Evidence(NamedTuple):
@@ -59,18 +58,21 @@ def chance_above(bound: Array, value: Array, lower: Array, upper: Array) -> Arra
     return ndtr((value - bound) / np.maximum(spread, 1e-6))
 
 
-def awaits_checks(engine: Engine, slots: Array, measured: Evidence) -> Array:
-    """Which readings should raise nothing until the checks have seen them, when the next hour closes: those that
-    follow a doubted one, and leaps that no station nearby has made too."""
-    waits = (measured.hour > engine.window.closed) | (measured.hour >= engine.stations.changed_from[slots])
-    if not engine.settings.checks or not waits.any():
+def awaits_checks(engine: Engine, slots: Array, hour: Array) -> Array:
+    """Which stations should raise nothing until the checks have run, when the next hour closes: those whose highest
+    unchecked reading follows a doubted one, or is a leap that no station nearby has made too."""
+    if not engine.settings.checks:
         return np.zeros(len(slots), bool)
-    before = cells_back_from(engine, slots, measured.hour - 1, 3)
-    doubted = (before["status"][:, 0] == Status.OBSERVED.value) & (before["flags"][:, 0] > 0)
-    leapt = waits & (measured.own > LEAP_TIMES * np.fmin.reduce(before["pm25"], axis=1) + LEAP_PM25)
+    checked_until = np.minimum(engine.stations.changed_from[slots] - 1, engine.window.closed)
+    unchecked = hour[:, None] - np.arange(WEIGHTY_HOURS) > checked_until[:, None]
+    levels = np.nan_to_num(usable(cells_back_from(engine, slots, hour, WEIGHTY_HOURS)) + OFFSET) * unchecked
+    level, hour = levels.max(axis=1), hour - levels.argmax(axis=1)
+    before = cells_back_from(engine, slots, hour - 1, 3)
+    doubted = (level > 0) & (before["status"][:, 0] == Status.OBSERVED.value) & (before["flags"][:, 0] > 0)
+    leapt = level > SPIKE_RATIO * (np.fmin.reduce(before["pm25"], axis=1).clip(0) + OFFSET)
     if len(rows := np.flatnonzero(leapt)):
-        nearby = engine.network().neighbours[slots[rows], :WITNESSES]
+        nearby = engine.network().neighbours[slots[rows], :NEIGHBOURS]
         row, place = np.nonzero(nearby >= 0)
-        seen = usable(cells_back_from(engine, nearby[row, place].astype(int), measured.hour[rows[row]], 1))[:, 0]
-        leapt[rows[row[seen > measured.own[rows[row]] / 2]]] = False
-    return leapt | (waits & doubted)
+        seen = usable(cells_back_from(engine, nearby[row, place].astype(int), hour[rows[row]], 1))[:, 0]
+        leapt[rows[row[SUPPORT_RATIO * (seen + OFFSET) >= level[rows[row]]]]] = False
+    return leapt | doubted

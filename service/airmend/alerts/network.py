@@ -139,7 +139,7 @@ class NetworkAlerts:
         self._open.all[kind][slots] = LONG_AGO
         return alerts
 
-    def _report(self, kind: str, slots: Array, reasons: list[str] | None = None) -> list[Alert]:
+    def _report(self, kind: str, slots: Array, reasons: list | None = None) -> list[Alert]:
         if not len(slots):
             return []
         closed, since = self._engine.window.closed, self._open.all[kind][slots]

@@ -24,7 +24,8 @@ def describe(
 ) -> dict[str, list]:
     """The details of alerts whose stations are now held at `level`."""
     average, actual = evidence.average, band_of(scale, evidence.average)
-    confidence, lower, upper = doubts = np.where(measured, [[1], [np.nan], [np.nan]], np.nan)
+    confidence, lower, upper = doubts = np.full((3, len(slots)), np.nan)
+    confidence[measured] = 1
     if len(rows := np.flatnonzero(~measured)):
         doubts[1:, rows] = interval(engine, scale.average, slots[rows], evidence.hour[rows])
         above = chance_above(np.take(scale.bounds, np.maximum(level, scale.first_alerting) - 1), average, lower, upper)

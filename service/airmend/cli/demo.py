@@ -18,7 +18,7 @@ from airmend.cli.settings import Command, model_settings, open_profile, setting
 @model_settings
 def demo(profile: str, model: Path | None, **options: Any) -> None:
     """See the whole service work on a simulated network. It needs no Kafka, key or data."""
-    click.echo("Starting an embedded Kafka broker and a worker...")
+    click.echo("Starting an embedded Kafka broker and a worker. The first run also compiles the estimators.")
     import asyncio
 
     from airmend.demo.service import DemoSettings, run_demo

@@ -45,9 +45,9 @@ class DemoSettings:
 @contextmanager
 def embedded_broker() -> Iterator[str]:
     """librdkafka's own small broker, on loopback. It lives as long as the client that asks for it."""
-    with Producer({"test.mock.num.brokers": 1, "log_level": 0}) as host:
-        (broker,) = host.list_topics(timeout=30).brokers.values()
-        yield f"{broker.host}:{broker.port}"
+    host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
+    (broker,) = host.list_topics(timeout=30).brokers.values()
+    yield f"{broker.host}:{broker.port}"
 
 
 async def run_demo(settings: DemoSettings, profile: Profile) -> None:

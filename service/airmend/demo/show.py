@@ -1,6 +1,9 @@
 """What the demo prints. There are more records than anyone can read, so it shows a few of each kind."""
 
 import math
+import os
+import signal
+import sys
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -10,9 +13,19 @@ from rich.text import Text
 from airmend.demo.tally import Change, Message, Result, hour_in
 from airmend.engine.batches import NEVER
 
-console = Console(highlight=False, soft_wrap=True)
 CORRECTIONS_SHOWN = 3  # of a day's
 EVERY_HOURS = {"fill": 3, "alert": 10, "late": 18}
+
+
+class Screen(Console):
+    def on_broken_pipe(self) -> None:
+        """`airmend demo | head` ends as Ctrl-C does, which lets the worker stop in order."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        signal.raise_signal(signal.SIGINT)
+
+
+console = Screen(highlight=False, soft_wrap=True)
 
 
 def _line(message: Message, what: str, style: str, rest: str, aside: str = "") -> None:

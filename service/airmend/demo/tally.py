@@ -72,5 +72,5 @@ class Tally:
         straight = np.array(
             [np.interp(hours, hours[has], row[has]) for row, has in zip(self._observed, present, strict=True)]
         )
-        errors = (np.abs(each - self._truth)[lost].mean() for each in (self._live, last_value, self._settled, straight))
-        return Result(int(lost.sum()), *errors, self._covered[lost].mean())
+        errors = [np.abs(each - self._truth)[lost].mean() for each in (self._live, last_value, self._settled, straight)]
+        return Result._make([int(lost.sum()), *errors, self._covered[lost].mean()])

@@ -54,8 +54,9 @@ function showStatus() {
     ),
     figure("Inside the 90% interval", percent(score.coverage), "", `of ${count(score.trials)} readings hidden to check`),
   );
+  const short = (name) => words(name).replace("unhealthy for ", "");
   const band = (name) =>
-    element("span", "", mark("", bandColour(scale, name)), words(name), element("b", "", count(status.bands[name])));
+    element("span", "", mark("", bandColour(scale, name)), short(name), element("b", "", count(status.bands[name] ?? 0)));
   byId("bands").replaceChildren(...(scale?.bands.map(band) ?? []));
   byId("average").textContent = scale ? `coloured by ${AVERAGES[scale.average]}` : "";
 }
