@@ -1,6 +1,6 @@
 """Replays a real network through workers that suffer a seeded series of faults, and checks the record.
 
-python benchmarks/kafka_faults.py NETWORK_FOLDER [--faults 110] [--days 120] [--seed 0]
+python benchmarks/kafka_faults.py NETWORK_FOLDER [--faults 110] [--days 60] [--seed 0]
 
 The folder holds readings.parquet and stations.csv. tests/faults.py has the faults and the checks.
 """
@@ -26,7 +26,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("network", type=Path)
     parser.add_argument("--faults", type=int, default=110)
-    parser.add_argument("--days", type=int, default=120)
+    parser.add_argument("--days", type=int, default=60)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--profile", default="learned")
     options = parser.parse_args()

@@ -35,9 +35,10 @@ PARTITIONS = 4
 HOUR_PIECES = 4
 PATIENCE_S = 3600
 # By stations: days of backlog, hours sent live, and seconds between the pieces of a live hour.
-SIZES = {36: (365, 100, 0.05), 5000: (24, 100, 0.1), 100_000: (2, 12, 1.5)}
+SIZES = {36: (365, 100, 0.05), 5000: (24, 72, 0.25), 100_000: (2, 12, 1.5)}
 # A peer's cost per reading does not change with time, so it gets only about this many of the backlog's.
 PEERS = {"faust": 100_000, "quix": 600_000, "quix-last-value": 600_000}
+PEER_LIVE_READINGS = 50_000
 NAMES = (f"bench{number}" for number in itertools.count())
 
 
@@ -118,8 +119,10 @@ def latencies(sent, got):
 
 
 def measure_live(broker, name, program, network, stations, scrape=None):
+    _, hours, pause_s = SIZES[stations]
+    hours = hours if scrape else min(hours, PEER_LIVE_READINGS // stations)
     before = program.cpu_s
-    sent, got = asyncio.run(live(Cluster(broker.address, name), network, *SIZES[stations][1:], scrape))
+    sent, got = asyncio.run(live(Cluster(broker.address, name), network, hours, pause_s, scrape))
     cost = {"live µs/reading": round((program.cpu_s - before) / len(sent) * 1e6, 1)}
     return cost | latencies(sent, got) | {"peak MB": program.peak_mb}
 

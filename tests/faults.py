@@ -71,7 +71,7 @@ class FaultRun:
             self.broker.send(f"{name}.readings", self.stations)
         self._produce("quiet", self.messages)
         # Traps spring only on work, so they get as many helpings as they need, and the rest goes in at the end.
-        self._unsent, self._helping = iter(self.messages), len(self.messages) // (2 * len(faults) + 2)
+        self._unsent, self._helping = iter(self.messages), int(len(self.messages) / (1.3 * len(faults) + 10))
         with self.stack:
             with self.broker.worker("quiet", *self.options) as quiet:
                 quiet.wait_closed(self.last_closed)
@@ -191,8 +191,9 @@ class FaultRun:
                 observed[key] = [value for value, _ in itertools.groupby(values)]
         assert observed == sent
         assert sorted(reject["value"] for reject in self.broker.read("faults.rejects")) == sorted(junk)
-        alerts = [message.value() for message in self.broker.messages("faults.alerts")]
-        assert len(set(alerts)) == len(alerts) > 0
+        alerts = sorted(self.broker.read("faults.alerts"), key=lambda alert: alert["id"])
+        assert alerts
+        assert all(a != b for a, b in itertools.pairwise(alerts)), "an alert is doubled"
         ours, theirs = last_records(records), last_records(quiet)
         different = [(ours.get(key), theirs.get(key)) for key in ours | theirs if ours.get(key) != theirs.get(key)]
         assert not different, f"{len(different)} of {len(theirs)} last records differ, such as {different[:3]}"

@@ -27,6 +27,10 @@ DENIED = {
 
 # aiokafka logs every retry, ten a second while a broker is down. We report what comes of them.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+# A failed producer also puts its error into futures of its own, which nobody awaits.
+logging.getLogger("asyncio").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], errors.KafkaError))
+)
 
 
 def _tls_context(cluster: Cluster) -> ssl.SSLContext:
@@ -59,7 +63,8 @@ def explain(error: BaseException) -> str:
         return "the broker did not answer in time"
     if isinstance(error, errors.ProducerFenced) or "error_code=90" in str(error):
         return "another worker has taken over, or the transaction took too long"
-    return " ".join(str(error.__cause__ or error).split()) or type(error).__name__
+    words = " ".join([str(error.__cause__ or error), *getattr(error, "__notes__", ())]).split()
+    return " ".join(words) or type(error).__name__
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
+from itertools import islice
 from typing import Any
 
 from aiokafka import OffsetAndMetadata, TopicPartition, errors
@@ -23,16 +24,14 @@ from airmend.kafka.settings import WorkerSettings
 
 def share_out(shards: int, held: Mapping[str, list[int]]) -> dict[str, list[int]]:
     """Even shares, with as few moves as that allows: a move costs a recovery."""
-    free, shares = set(range(shards)), {}
+    owners = {shard: member for member in sorted(held, reverse=True) for shard in held[member] if shard < shards}
+    kept = {member: sorted(shard for shard, owner in owners.items() if owner == member) for member in held}
     quota, extra = divmod(shards, len(held))
-    members = sorted(held, key=lambda member: (-len(held[member]), member))
+    members = sorted(held, key=lambda member: (-len(kept[member]), member))
     wanted = {member: quota + (rank < extra) for rank, member in enumerate(members)}
-    for member in members:
-        shares[member] = sorted(free.intersection(held[member]))[: wanted[member]]
-        free.difference_update(shares[member])
-    for member in members:
-        shares[member] += [free.pop() for _ in range(wanted[member] - len(shares[member]))]
-    return shares
+    shares = {member: kept[member][: wanted[member]] for member in members}
+    free = iter(sorted(set(range(shards)).difference(*shares.values())))
+    return {member: [*share, *islice(free, wanted[member] - len(share))] for member, share in shares.items()}
 
 
 class Alone:
@@ -40,6 +39,11 @@ class Alone:
 
     def __init__(self) -> None:
         self.shards: frozenset[int] | None = frozenset([0])  # None until the first assignment
+
+    @property
+    def member(self) -> str:
+        """Changes whenever the group has given us up."""
+        return ""
 
     def check(self) -> None:
         """Raises what has gone wrong in the background."""
@@ -62,6 +66,7 @@ class Group(Alone):
         self._reported: Mapping[int, int] = {}
         self._join_by = time.monotonic() + settings.session_timeout_s + BROKER_TIMEOUT_S
         self._subscription = SubscriptionState()
+        self._subscription.register_fetch_waiters(set())  # this member fetches nothing
         self._subscription.subscribe({settings.cluster.topic("state")})
         self.coordinator = GroupCoordinator(
             client,
@@ -86,6 +91,10 @@ class Group(Alone):
 
     def on_assignment(self, assignment: ConsumerProtocolMemberAssignment) -> None:
         self.shards = frozenset(place.partition for place in assignment.partitions())
+
+    @property
+    def member(self) -> str:
+        return str(self.coordinator.member_id)
 
     def check(self) -> None:
         self.coordinator.check_errors()

@@ -44,7 +44,7 @@ class Messages(NamedTuple):
             routes = self.route() if self.route else self.keys
             chosen = np.fromiter(map(zlib.crc32, routes), np.uint32, len(routes)) % partitions
             keys, values = (np.fromiter(column, object, len(chosen)) for column in (self.keys, self.values))
-            for partition in np.unique(chosen).tolist():
+            for partition in np.flatnonzero(np.bincount(chosen)).tolist():
                 mine = chosen == partition
                 yield partition, keys[mine].tolist(), values[mine].tolist()
 
@@ -87,6 +87,9 @@ class Outbox:
                 start += batch.record_count()
                 answers.append(await self._producer.send_batch(batch, topic, partition=partition))
             await _all(answers)
+        except errors.BrokerResponseError as error:
+            error.add_note(f"on {topic}")
+            raise
         finally:
             for answer in answers:
                 answer.cancel()

@@ -17,10 +17,11 @@ from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
 
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import BROKER_TIMEOUT_S, connected
-from airmend.kafka.unpacking import Lost, unpack
+from airmend.kafka.unpacking import Lost, Room, unpack
 
 READ_COMMITTED = 1
 FETCH_BYTES = 2 * 1024**2
+PARTITION_BYTES = 1024**2
 RETRY_S = 0.2
 
 
@@ -41,6 +42,7 @@ class Reader:
         """A partition with no position is read from its oldest message."""
         self._client, self.topic = client, topic
         self.positions = dict(positions or {})
+        self._served_at: dict[int, float] = {}
 
     def partitions(self) -> list[int]:
         return sorted(self._client.cluster.partitions_for_topic(self.topic) or self.positions)
@@ -50,16 +52,17 @@ class Reader:
         async with asyncio.timeout(BROKER_TIMEOUT_S):
             while True:
                 by_leader = defaultdict(list)
-                for partition in partitions:
+                # A fetch fills up from the first partitions, so those that were served last go to the back.
+                for partition in sorted(partitions, key=lambda number: self._served_at.get(number, 0)):
                     by_leader[self._leader(partition)].append(partition)
                 # A reading on one broker must not wait long for a poll of another to run out.
                 wait_ms = int(wait_s * 1000 / (1 if len(by_leader) < 2 else 5))
-                asks = (self._ask(leader, held, wait_ms, len(partitions)) for leader, held in by_leader.items())
+                asks = (self._ask(leader, held, wait_ms, len(by_leader)) for leader, held in by_leader.items())
                 answers = [fetched for answer in await asyncio.gather(*asks) for fetched in answer]
                 if len(answers) < max(len(partitions), 1):
                     self._client.force_metadata_update()
                 if answers:
-                    return answers
+                    return sorted(answers, key=lambda fetched: fetched.partition)
                 await asyncio.sleep(RETRY_S)
 
     async def bound(self, partition: int, which: int = OffsetResetStrategy.EARLIEST) -> int:
@@ -77,30 +80,25 @@ class Reader:
         if code:
             raise errors.for_code(code)(self.topic)
 
-    async def _ask(self, leader: int | None, partitions: list[int], wait_ms: int, sharing: int) -> list[Fetched]:
+    async def _ask(self, leader: int | None, partitions: list[int], wait_ms: int, leaders: int) -> list[Fetched]:
         try:
             for partition in set(partitions) - set(self.positions):
                 self.positions[partition] = await self.bound(partition)
-            wanted = [(partition, self.positions[partition], FETCH_BYTES // sharing) for partition in partitions]
-            # A batch above a partition's share is sent only to the first in line, so they take turns at being first.
-            turn = time.monotonic_ns() // 1000 % len(wanted)
-            request = FetchRequest(
-                wait_ms, 1, FETCH_BYTES, READ_COMMITTED, [(self.topic, wanted[turn:] + wanted[:turn])]
-            )
-            answer = await self._client.send(leader, request)
+            wanted = [(self.topic, [(number, self.positions[number], PARTITION_BYTES) for number in partitions])]
+            request = FetchRequest(wait_ms, 1, FETCH_BYTES // leaders, READ_COMMITTED, wanted)
+            answer, room = await self._client.send(leader, request), Room(leaders)
             self._raise_for(getattr(answer, "error_code", 0))
-            answers = [await self._take(sharing, *part) for _, parts in answer.topics for part in parts]
+            answers = [await self._take(room, *part) for _, parts in answer.topics for part in parts]
         except errors.KafkaError as error:
             if error.retriable:
                 return []
             raise
-        found = sorted((fetched for fetched in answers if fetched), key=lambda fetched: fetched.partition)
+        found = [fetched for fetched in answers if fetched]
         self.positions.update({fetched.partition: fetched.position for fetched in found})
+        self._served_at.update({one.partition: time.monotonic() for one in found if one.position != one.start})
         return found
 
-    async def _take(
-        self, sharing: int, partition: int, code: int, end: int, readable: int, *rest: Any
-    ) -> Fetched | None:
+    async def _take(self, room: Room, partition: int, code: int, end: int, readable: int, *rest: Any) -> Fetched | None:
         position = self.positions[partition]
         if code == errors.OffsetOutOfRangeError.errno:
             first, end = await self.bound(partition), await self.bound(partition, OffsetResetStrategy.LATEST)
@@ -113,7 +111,7 @@ class Reader:
             return None
         self._raise_for(code)
         aborted = next((part for part in rest if isinstance(part, list)), [])
-        messages, following, lost = unpack(rest[-1] or b"", aborted, position, sharing)
+        messages, following, lost = unpack(rest[-1] or b"", aborted, position, room)
         return Fetched(partition, messages, position, following, readable, end, lost)
 
 

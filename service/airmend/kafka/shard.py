@@ -1,12 +1,12 @@
 """A shard's life on one worker: fence its last owner, recover, then fetch, compute and commit until told to stop."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 from polars.exceptions import PanicException
 
@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 POLL_S = 0.25
 LONGEST_RETRY_S = 5
+SOUND_AFTER_S = 10  # a shard with nothing to commit has got over its failures after this long
 SNAPSHOT_PIECES = 32  # in one transaction
 
 
@@ -36,21 +37,21 @@ class Suspect(Exception):
 
 class Shard:
     def __init__(self, number: int, settings: WorkerSettings, profile: Profile, group: Alone, metrics: Metrics) -> None:
-        self.number, self._settings, self._profile, self._group, self._metrics = (
-            number,
-            settings,
-            profile,
-            group,
-            metrics,
-        )
+        self.number, self._settings, self._profile = number, settings, profile
+        self._group, self._metrics = group, metrics
         self.pipeline: Pipeline | None = None  # once it is recovered
         self.committed: dict[int, int] = {}  # the next offset of each input partition
-        self.progress_at = time.monotonic()
         self.stopping = False
         self._quarantine = Quarantine()
-        self._failures = 0
+        self._progress_at = time.monotonic()
+        self._failures: list[float] = []  # their times, since it last worked
         # Always the same thread, because the allocator keeps freed memory for each thread that has used it.
         self._thread = partial(asyncio.get_running_loop().run_in_executor, ThreadPoolExecutor(1))
+
+    @property
+    def stuck_s(self) -> float:
+        """How long it has made no progress, or has done nothing but fail and recover."""
+        return time.monotonic() - (self._failures[0] if len(self._failures) > 2 else self._progress_at)
 
     async def run(self, proven: bool) -> None:
         """What is in memory is never trusted after a failure: the state topic says what was committed.
@@ -68,8 +69,8 @@ class Shard:
                     raise
                 log.warning("recovering after an error: %s", explain(error), extra={"shard": self.number})
                 self._metrics.failures.inc()
-                self._failures += 1
-                await asyncio.sleep(min(0.1 * 2 ** min(self._failures, 10), LONGEST_RETRY_S))
+                self._failures.append(time.monotonic())
+                await asyncio.sleep(min(0.1 * 2 ** min(len(self._failures), 10), LONGEST_RETRY_S))
 
     async def _own(self) -> None:
         settings, topic = self._settings, self._settings.cluster.topic("readings")
@@ -77,7 +78,8 @@ class Shard:
         # the new owner is fenced in turn, and finds that it is still the rightful one.
         while not await self._group.confirm(self.number):
             await asyncio.sleep(0.1)
-        started = time.monotonic()
+        started, member = time.monotonic(), self._group.member
+        gc.collect()  # the state that was given up
         async with (
             open_outbox(settings.cluster, settings.transactional_id(self.number)) as outbox,
             connected(settings.cluster, topic) as client,
@@ -96,44 +98,46 @@ class Shard:
             log.info("shard recovered", extra={"shard": self.number, "seconds": seconds})
             try:
                 self.pipeline = pipeline
-                await self._work(pipeline, journal, Reader(client, topic, positions), outbox)
+                await self._work(pipeline, journal, Reader(client, topic, positions), outbox, member)
             finally:
                 self.pipeline = None
 
-    async def _work(self, pipeline: Pipeline, journal: Journal, reader: Reader, outbox: Outbox) -> None:
-        stepper = Stepper(pipeline, self._settings)
-
-        def compute(*fetch: Any) -> tuple[Step, Messages] | None:
-            step = stepper.step(*fetch)
-            return step and (step, journal.append(pipeline.engine.changes(), self._checkpoint(reader.positions)))
-
-        while not self.stopping:
-            # 1. Fetch.
-            partitions, asked_at = reader.partitions(), time.monotonic()
-            wanted = stepper.gate.to_read(partitions, stepper.busy)
-            answers = await reader.fetch(wanted, 0 if stepper.busy else POLL_S) if wanted or not partitions else []
-            if ration := self._quarantine.ration(answers):
-                reader.positions = reader.positions | {one.partition: one.start for one in answers}
-                reader.positions[ration[0].partition], answers = ration[0].position, ration
-            # 2. Compute, off the event loop and before any transaction is open.
-            try:
-                done = await self._thread(compute, partitions, answers, asked_at, self._quarantine.shunned, not ration)
-            except (Exception, PanicException) as error:
-                if self._quarantine.blame(answers, bool(ration)):
-                    raise Suspect from error
-                raise RuntimeError("closing an hour failed") from error
-            # 3. Commit the output together with the state that it leaves and the offsets that it used.
-            if done:
-                step, entry = done
-                with self._metrics.step_seconds.labels("commit").time():
-                    await outbox.commit(step.outputs, [entry])
-                self.committed, self._failures = dict(reader.positions), 0
-                self._count(step, answers)
-            # 4. Now and then, a snapshot replaces the journal.
-            if journal.outgrown and not self.stopping:
+    async def _work(self, pipeline: Pipeline, journal: Journal, reader: Reader, outbox: Outbox, member: str) -> None:
+        stepper, started = Stepper(pipeline, self._settings), time.monotonic()
+        # Once we have been out of the group, another worker may have moved the state on, even if we get the shard back.
+        while not self.stopping and self._group.member == member:
+            if journal.outgrown:
                 await self._snapshot(pipeline, journal, outbox)
+            await self._step(stepper, journal, reader, outbox)
             self._metrics.lag.labels(self.number).set(stepper.gate.backlog)
             self._note_progress()
+            if self._progress_at > started + SOUND_AFTER_S:
+                self._failures = []
+
+    async def _step(self, stepper: Stepper, journal: Journal, reader: Reader, outbox: Outbox) -> None:
+        # 1. Fetch.
+        partitions, asked_at = reader.partitions(), time.monotonic()
+        wanted = stepper.gate.to_read(partitions, stepper.busy)
+        answers = await reader.fetch(wanted, 0 if stepper.busy else POLL_S) if wanted or not partitions else []
+        if ration := self._quarantine.ration(answers):
+            reader.positions |= {one.partition: one.start for one in answers}
+            reader.positions |= {one.partition: one.position for one in ration}
+            answers = ration
+        # 2. Compute, off the event loop and before any transaction is open.
+        try:
+            step = await self._thread(stepper.step, partitions, answers, asked_at, self._quarantine.shunned, not ration)
+        except (Exception, PanicException) as error:
+            if not isinstance(error, MemoryError) and self._quarantine.blame(answers, bool(ration)):
+                raise Suspect from error
+            raise
+        if step is None:
+            return
+        # 3. Commit the output together with the state that it leaves and the offsets that it used.
+        entry = await self._thread(journal.append, step.changes, self._checkpoint(reader.positions))
+        with self._metrics.step_seconds.labels("commit").time():
+            await outbox.commit(step.outputs, [entry])
+        self.committed, self._failures = dict(reader.positions), []
+        self._count(step, answers)
 
     async def _snapshot(self, pipeline: Pipeline, journal: Journal, outbox: Outbox) -> None:
         parts = journal.snapshot(pipeline.engine.snapshot(), self._checkpoint(self.committed))
@@ -146,8 +150,7 @@ class Shard:
         return Checkpoint(self._settings.cluster.topic("readings"), positions, self._settings.shards)
 
     def _note_progress(self) -> None:
-        if not self._failures:  # recovering again and again is not progress
-            self.progress_at = time.monotonic()
+        self._progress_at = time.monotonic()
 
     def _count(self, step: Step, answers: list[Fetched]) -> None:
         metrics = self._metrics

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from airmend.engine.batches import NEVER, Accepted, Readings, Records, hour_of
+from airmend.engine.batches import NEVER, Accepted, Entry, Readings, Records, hour_of
 from airmend.inputs.messages import decode
 from airmend.kafka.encoding import Rejected, frame_messages, record_messages, reject_messages
 from airmend.kafka.gate import Gate
@@ -18,7 +18,7 @@ from airmend.pipeline import Derived, Pipeline
 # and longer in a backlog, so that commits are few.
 LIVE_STEP_S = 0.01
 BACKLOG_STEP_S = 0.3
-STEP_RECORDS = 50_000
+STEP_RECORDS = 20_000
 STEP_HOURS = 120  # alerts and daily means must see an hour before it leaves the window
 # A worker that has been stopped or cut off for this long treats it as downtime.
 DOWNTIME_S = 20
@@ -28,6 +28,7 @@ Origin = tuple[int, int]  # a partition and an offset
 
 class Step(NamedTuple):
     outputs: list[Messages]
+    changes: Entry
     records: Records
     derived: Derived
     taken: list[tuple[Readings, Accepted]]
@@ -80,7 +81,7 @@ class Stepper:
             frame_messages(topic("daily"), derived.days),
             reject_messages(topic("rejects"), topic("readings"), rejects),
         ]
-        return Step(outputs, records, derived, taken, rejects, seconds, now)
+        return Step(outputs, self._engine.changes(), records, derived, taken, rejects, seconds, now)
 
     def _take_in(
         self, answers: list[Fetched], shunned: set[Origin], now: float

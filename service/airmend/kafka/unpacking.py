@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Iterator
-from itertools import dropwhile, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import cramjam
@@ -11,7 +11,7 @@ from aiokafka import errors
 from aiokafka.record.default_records import DefaultRecordBatch
 
 # Compressed batches can hold far more than they weigh, so a fetch is also cut by what comes out of it.
-FETCH_MESSAGES = 40_000
+FETCH_MESSAGES = 25_000
 FETCH_UNPACKED_BYTES = 16 * 1024**2
 MAX_BATCH_BYTES = 128 * 1024**2
 # The codecs that can make a batch over a hundred times as large, by their numbers.
@@ -31,17 +31,25 @@ class Lost(NamedTuple):
         return f"the offsets {self.first} to {self.stop - 1} {self.why}"
 
 
+class Room:
+    """What is left of one broker's share of a fetch."""
+
+    def __init__(self, brokers: int) -> None:
+        self.messages, self.bytes = FETCH_MESSAGES // brokers + 1, FETCH_UNPACKED_BYTES // brokers
+
+
 def unpack(
-    data: bytes, aborted: list[tuple[int, int]], position: int, sharing: int
+    data: bytes, aborted: list[tuple[int, int]], position: int, room: Room
 ) -> tuple[list[Any], int, Lost | None]:
     """The messages from `position` on, the next position, and a batch that could not be unpacked.
 
-    `aborted` has the producer and first offset of each aborted transaction. The limits are for `sharing` partitions.
+    `aborted` has the producer and the first offset of each aborted transaction.
     """
     messages: list[Any] = []
     aborted, aborting = sorted(aborted, key=lambda start: -start[1]), set()
-    most, room_bytes = FETCH_MESSAGES // sharing + 1, FETCH_UNPACKED_BYTES // sharing
     for raw in _whole_batches(data):
+        if room.messages <= 0 or room.bytes <= 0:
+            break
         batch = DefaultRecordBatch(raw)
         if not batch.validate_crc():
             raise errors.CorruptRecordException(f"the batch at offset {position} fails its checksum")
@@ -51,24 +59,18 @@ def unpack(
             aborting.discard(batch.producer_id)
         elif not (batch.is_transactional and batch.producer_id in aborting):
             try:
-                room_bytes -= _unpacked_bytes(raw, batch.compression_type)
-                unread = batch if batch.base_offset >= position else dropwhile(_before(position), batch)
-                messages += list(islice(unread, most - len(messages)))
+                room.bytes -= _unpacked_bytes(raw, batch.compression_type)
+                unread = batch if batch.base_offset >= position else (one for one in batch if one.offset >= position)
+                taken = list(islice(unread, room.messages))
             except MemoryError:
                 raise
             except Exception:  # each codec has errors of its own
                 why = f"are in a batch that is damaged, or over {MAX_BATCH_BYTES >> 20} MiB when unpacked"
                 return messages, batch.next_offset, Lost(position, batch.next_offset, why)
-        if len(messages) == most:
-            return messages, messages[-1].offset + 1, None
-        position = max(position, batch.next_offset)
-        if room_bytes < 0:
-            break
+            messages += taken
+            room.messages -= len(taken)
+        position = max(position, batch.next_offset) if room.messages else messages[-1].offset + 1
     return messages, position, None
-
-
-def _before(position: int) -> Any:
-    return lambda message: message.offset < position
 
 
 def _whole_batches(data: bytes) -> Iterator[bytes]:

@@ -1,9 +1,9 @@
 """A worker: a Faust app that serves the pages and runs the shards that the group gives it."""
 
 import asyncio
+import gc
 import logging
 import signal
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
@@ -38,11 +38,10 @@ class WithoutKafka(BootStrategy):
 
 
 class Host(faust.App):
-    """Faust's lifecycle and web server. Its own consumer, producer and tables stay off: they cost ten times the
-    CPU that filling does, and its transactions leave output out."""
+    """Faust's lifecycle and web server. Its own consumer, producer and tables stay off: they cost many times the
+    CPU that filling does, and it sends output outside its transactions."""
 
     logger = logging.getLogger("faust")
-
     BootStrategy = WithoutKafka
 
     async def on_first_start(self) -> None:
@@ -75,8 +74,8 @@ class Worker(faust.Service):
 
     async def _healthz(self, _request: web.Request) -> web.Response:
         for shard, _ in self._shards.values():
-            if (idle_s := time.monotonic() - shard.progress_at) > self.settings.stuck_after_s:
-                return web.Response(text=f"shard {shard.number} has been stuck for {idle_s:.0f} s\n", status=503)
+            if shard.stuck_s > self.settings.stuck_after_s:
+                return web.Response(text=f"shard {shard.number} has been stuck for {shard.stuck_s:.0f} s\n", status=503)
         return web.Response(text="ok\n")
 
     def pages(self) -> list[web.RouteDef]:
@@ -92,8 +91,9 @@ class Worker(faust.Service):
                     await self._tend(group)
         except Exception as error:
             self.ended.set_exception(error)
-        else:
-            self.ended.set_result(None)
+        finally:
+            if not self.ended.done():
+                self.ended.set_result(None)
 
     async def _prepare(self) -> None:
         settings = self.settings
@@ -122,9 +122,9 @@ class Worker(faust.Service):
             await self._drop(set(self._shards))
 
     def _note_role(self) -> None:
-        role = (
-            "standby" if not self._shards else "active" if len(self.pipelines()) == len(self._shards) else "recovering"
-        )
+        role = "active" if self._shards else "standby"
+        if len(self.pipelines()) < len(self._shards):
+            role = "recovering"
         if role != self.role:
             log.info("worker is %s", role, extra={"shards": sorted(self._shards)})
             self.role = role
@@ -141,10 +141,12 @@ class Worker(faust.Service):
         """A shard that is at work finishes its step. One that is recovering has nothing to finish."""
         for number in numbers:
             self._shards[number][0].stopping = True
+        finish_by = asyncio.get_running_loop().time() + FINISH_S
         for number in numbers:
             shard, task = self._shards[number]
             with suppress(Exception):
-                await asyncio.wait_for(task, FINISH_S if shard.pipeline else 0)
+                async with asyncio.timeout_at(finish_by if shard.pipeline else 0):
+                    await task
             del self._shards[number]
             with suppress(KeyError):
                 self.metrics.lag.remove(number)
@@ -199,6 +201,9 @@ async def running(settings: WorkerSettings, profile: Profile) -> AsyncIterator[W
 
 async def serve(settings: WorkerSettings, profile: Profile) -> None:
     """Runs a worker until SIGTERM or SIGINT."""
+    # A step holds tens of thousands of messages, and makes no cycles of them for the collector to find.
+    gc.freeze()
+    gc.set_threshold(100_000)
     loop, told_to_stop = asyncio.get_running_loop(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, told_to_stop.set)
