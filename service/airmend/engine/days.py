@@ -9,6 +9,8 @@ from airmend_models.arrays import Array, Gaps
 # A day closes with the third hour of the next.
 CLOSE_DELAY_HOURS = 3
 REDO_DAYS = 7
+# A day waits this long for the end of an outage. The rest of its week is for readings that come late even then.
+OUTAGE_DAYS = 4
 
 
 def closing_midnight(hour: int) -> int:
@@ -16,12 +18,19 @@ def closing_midnight(hour: int) -> int:
     return (hour + 1 - CLOSE_DELAY_HOURS) % 24
 
 
-def gaps_to_settle(state: State, slots: Array, day_end: int) -> Gaps:
-    """The gaps of stations that share a midnight, up to `day_end`, in the days that have learned something new.
+def settled_horizon(hour: Array, midnight: Array, gap_end: Array) -> Array:
+    """The close of an hour's own day or, if its gap outlasts that by a few days at most, the first close after it.
 
-    A day's horizon is its own close or, if its last gap outlasted that, the first close after the gap's end. It
-    follows from the data and not from when they came, so a late reading ends in the same fills as a punctual one.
+    This follows from the data and not from when they came, so a late reading ends in the same fills as a punctual one.
     """
+    own_close = hour - (hour - midnight) % 24 + 23 + CLOSE_DELAY_HOURS
+    days_longer = np.maximum(0, -((own_close - gap_end) // 24))
+    horizon: Array = own_close + 24 * days_longer * (days_longer <= OUTAGE_DAYS)
+    return horizon
+
+
+def gaps_to_settle(state: State, slots: Array, day_end: int) -> Gaps:
+    """The gaps of stations that share a midnight, up to `day_end`, in the days that have learned something new."""
     stations, window = state.stations, state.window
     start = day_end - (day_end - int(stations.midnight[slots[0]])) % 24 - 24 * REDO_DAYS
     hours = np.arange(start, window.closed + 1)
@@ -37,11 +46,9 @@ def gaps_to_settle(state: State, slots: Array, day_end: int) -> Gaps:
     lasts = np.append(firsts[1:], len(row)) - 1
     reading_hours = np.where(status == Status.OBSERVED.value, hours, FOREVER)
     gap_end = np.minimum.accumulate(reading_hours[:, ::-1], axis=1)[:, ::-1][row[lasts], column[lasts]]
-    own_close = start + 24 * day[lasts] + 23 + CLOSE_DELAY_HOURS
-    days_longer = np.where(gap_end == FOREVER, 0, np.maximum(0, -((own_close - gap_end) // 24)))
-    horizon = np.minimum(own_close + 24 * days_longer, window.closed)
-
     station = slot[lasts]
+    horizon = np.minimum(settled_horizon(hour[lasts], stations.midnight[station], gap_end), window.closed)
+
     unsettled = np.logical_or.reduceat(window.read(slot, hour)["stage"] == Stage.LIVE.value, firsts)
     news = (horizon > stations.day_end[station] + CLOSE_DELAY_HOURS) | (horizon >= stations.stale_from[station])
     sizes = lasts - firsts + 1
