@@ -24,7 +24,7 @@ def cost(*arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sizes", nargs="*", default=["36x365", "5000x30", "100000x4"])
+    parser.add_argument("sizes", nargs="*", default=["36x365", "5000x30", "100000x3"])
     print(f"{'stations':>9}{'days':>6}{'backtest':>20}{'fill':>20}{'ratio':>7}")
     for size in parser.parse_args().sizes:
         stations, days = map(int, size.split("x"))

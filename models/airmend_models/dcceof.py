@@ -1,6 +1,6 @@
 """DCCEOF: a day's gaps from the diurnal cycle that the most similar days share.
 
-Bai et al. (2020), Atmos. Meas. Tech. 13, 1213-1226, section 3. A field is (series, 24), and row 0 is the target day.
+Bai et al. (2020), section 3. A field is (series, 24), and row 0 is the target day.
 docs/methods.md says how the choices that the paper leaves open were settled.
 """
 

@@ -9,7 +9,7 @@ from scipy.ndimage import maximum_filter1d
 from airmend.backtest.history import History, WithHidden, doubted, read_history
 from airmend.backtest.outages import LONGEST_HOURS, outages_of, own_outages, typical_outages
 from airmend.engine.batches import Status
-from airmend.engine.days import CLOSE_DELAY_HOURS, REDO_DAYS
+from airmend.engine.days import settled_horizon
 from airmend.engine.engine import Engine
 from airmend.errors import AirmendError
 from airmend.inputs.dataset import Dataset
@@ -112,8 +112,7 @@ def _baselines(given: Network, station: Array, hour: Array, start: Array, length
     end = start + length
     before, after = given.pm25[station, np.array([start - 1, end])].astype(float).round(4)
     now = at_own_hour(station, hour)
-    own_close = hour - (hour - given.midnight[station]) % 24 + 23 + CLOSE_DELAY_HOURS
-    later = Gaps(station, hour, own_close + 24 * np.clip(-((own_close - end) // 24), 0, REDO_DAYS))
+    later = Gaps(station, hour, settled_horizon(hour, given.midnight[station], end))
     lstm, alone = Lstm(SHIPPED), given._replace(neighbours=np.full((len(given.pm25), 1), -1, np.int32))
     in_space = idw(given, now)
     return [
