@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 POLL_S = 0.25
 LONGEST_RETRY_S = 5
 SOUND_AFTER_S = 10  # a shard with nothing to commit has got over its failures after this long
-SNAPSHOT_PIECES = 32  # in one transaction
+SNAPSHOT_PIECES = 4  # in one transaction
 
 
 class Suspect(Exception):

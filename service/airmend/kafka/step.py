@@ -41,6 +41,7 @@ class Stepper:
     def __init__(self, pipeline: Pipeline, settings: WorkerSettings) -> None:
         self._pipeline, self._engine, self._settings = pipeline, pipeline.engine, settings
         self.busy = False  # more work is due
+        self._gave_way = False
         self._resume(time.time())
 
     def _resume(self, now: float) -> None:
@@ -64,7 +65,9 @@ class Stepper:
                 self.gate.note(fetched, fetched_hours, due, closed, asked_at, answered_at)
             through = self.gate.through(partitions, due, closed, len(self._engine.stations))
             behind = bool(self.gate.backlog) or min(due, through) > closed + 2
-            fills = self._advance(now, through, behind, seconds) if may_close else []
+            # Live readings that arrive during a day close get every other step to themselves.
+            self._gave_way = bool(taken) and self.busy and not behind and not self._gave_way
+            fills = self._advance(now, through, behind, seconds) if may_close and not self._gave_way else []
             self._stepped_at = time.time()
             if not seconds and all(one.position == one.start for one in answers):
                 return None
