@@ -118,3 +118,16 @@ def test_revisions_grow_and_each_changes_something(profile, seed):
     assert revision.max() < 2**53
     rows = replay.revisions().rows()
     assert all(row != following for row, following in pairwise(rows))
+
+
+@given(seeds)
+def test_a_station_that_is_always_three_hours_late_is_filled_like_a_punctual_one_in_a_gap(profile, seed):
+    stations, batch = patchy(seed, newcomer=False)
+    slow, hours = batch.station == "s2", hour_of(batch.time) - START
+    arrival = batch.time + 3.5 * HOUR_S * slow
+    late = Replay(profile, stations)
+    for hour in range(76):
+        late.send(batch.select(arrival // HOUR_S == START + hour), through=START + hour)
+        late.wait(LATER + 1e6, through=START + hour)
+    punctual = Replay(profile, stations).send(batch.select(~(slow & (hours > 72)))).finish()
+    assert late.history("s2", 75)[0]["pm25"] == punctual.history("s2", 75)[0]["pm25"]

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Any], Any]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+# The settings that only airmend-train has. The service may not import it to ask.
+TRAINING_KEYS = {"steps", "from_scratch"}
 
 
 def _key(flag: str) -> str:
@@ -54,10 +56,17 @@ def _read_config(context: click.Context, _option: click.Parameter, path: Path | 
     # One file serves every command, so a key is wrong only if no command has it.
     from airmend.cli import main
 
-    if unknown := set(values) - _known_keys(main, context) - _known_keys(context.command, context):
+    if unknown := set(values) - _known_keys(main, context) - TRAINING_KEYS:
         raise click.BadParameter(f"{path} has no such setting as {', '.join(sorted(unknown))}")
-    keys = {option.name: _key(option.opts[0]) for option in context.command.params if option.name}
-    context.default_map = {name: values[key] for name, key in keys.items() if key in values}
+    context.default_map = {}
+    for option in context.command.params:
+        if option.name and (value := values.get(key := _key(option.opts[0]))) is not None:
+            several = option.multiple or option.nargs != 1
+            if isinstance(value, dict) or (isinstance(value, list) and not several):
+                raise click.BadParameter(f"{key} in {path} takes one value")
+            # As text, a value is checked exactly as it is on the command line.
+            items = [str(item) for item in (value if isinstance(value, list) else [value])]
+            context.default_map[option.name] = items if several else items[0]
 
 
 class Command(click.Command):
