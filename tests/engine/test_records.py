@@ -1,0 +1,40 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from jsonschema import Draft202012Validator
+from replays import Replay, patchy, readings
+
+from airmend.outputs.table import json_ready
+from airmend_models.profiles import load_profile
+
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/record.json").read_text())
+
+
+def test_records_follow_their_schema(profile):
+    stations, batch = patchy(0, stations=3)
+    replay = Replay(profile, stations).send(batch).send(readings(("s0", 80, -999.0), ("s1", 170, 5.0))).finish()
+    records = [json.loads(line) for line in json_ready(replay.records().drop("hour")).write_ndjson().splitlines()]
+    assert {record["status"] for record in records} == {"observed", "filled", "unfilled"}
+    for record in records:
+        Draft202012Validator(SCHEMA).validate(record)
+        assert record.keys() == SCHEMA["properties"].keys()
+
+
+@pytest.mark.parametrize(
+    ("placed", "hour", "live", "daily"),
+    [
+        (True, 30, "ses-idw+kriging+lstm", "ses-idw+dcceof+kriging+lstm"),
+        (False, 30, "ses-idw+lstm", "ses-idw+lstm"),
+        (False, 34, "lstm", "lstm"),
+    ],
+)
+def test_method_names_only_what_had_something_to_say(placed, hour, live, daily):
+    stations, _ = patchy(0, stations=7)
+    rows = [
+        (station.id, at, 20 + 9 * np.sin(at / 4) + place) for at in range(60) for place, station in enumerate(stations)
+    ]
+    batch = readings(*(row for row in rows if row[0] != "s0" or not 30 <= row[1] < 39))
+    replay = Replay(load_profile(), stations if placed else ()).send(batch).finish()
+    assert [record["method"] for record in replay.history("s0", hour)] == [live, daily]
