@@ -9,7 +9,16 @@ from airmend.engine.stations import standard_offset_hours
 from airmend_models.arrays import Network
 from airmend_models.spatial import nearest
 
-TRAINING_NETWORKS = ("poland-gios", "london-laqn", "london-kdd2018", "us-northwest-2015", "kolkata-lowcost", "beijing-uci")
+NETWORKS = Path(__file__).parents[2] / "shared" / "data" / "networks"
+# Each network's share of the training examples: more for the long and the varied.
+TRAINING_NETWORKS = {
+    "poland-gios": 3.0,
+    "london-laqn": 1.3,
+    "london-kdd2018": 0.8,
+    "us-northwest-2015": 1.7,
+    "kolkata-lowcost": 0.6,
+    "beijing-uci": 2.0,
+}
 # Half of this network's smoke is for training and half for scoring.
 SMOKE_SPLIT = {"us-northwest-2015": pd.Timestamp("2015-08-24T00:00Z")}
 AQI36_TEST_MONTHS = (3, 6, 9, 12)
@@ -38,7 +47,9 @@ def training_networks(networks: Path) -> dict[str, Network]:
 
 
 def aqi36_training_months(networks: Path) -> Network:
-    """AQI-36 with its four test months blank. Months go by its original labels, which are 9 h ahead."""
+    """AQI-36's eight training months, with a blank day for each test month. Its original labels are 9 h ahead."""
     network, times = load(networks / "aqi-36")
-    network.pm25[:, (times + pd.Timedelta(hours=9)).month.isin(AQI36_TEST_MONTHS)] = np.nan
-    return network
+    labels = times + pd.Timedelta(hours=9)
+    test = labels.month.isin(AQI36_TEST_MONTHS)
+    network.pm25[:, test] = np.nan
+    return network._replace(pm25=np.ascontiguousarray(network.pm25[:, ~test | (labels.day == 1)]))

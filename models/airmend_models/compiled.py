@@ -6,7 +6,7 @@ from numba import njit
 
 # Sums may be reordered, so that they run on vectors. NaN keeps its meaning.
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_NO_WRAPPERS: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
 
 # A loop that Python calls.
 kernel = njit(cache=True, nogil=True, **_ARITHMETIC)

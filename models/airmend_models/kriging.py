@@ -4,6 +4,8 @@ Everything here is in z = sqrt(pm25 + SHIFT), in which errors are about as large
 are learned afresh from the window for each gap, so a late reading counts as soon as it is there.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from airmend_models.arrays import Array
@@ -22,12 +24,22 @@ LONG = (0.5 ** (_HOURS_AWAY / 200) + SHORT).astype(np.float32)
 ROOT_LONG = np.sqrt(LONG)
 
 # What distance alone says counts for this many hours of overlap.
-PRIOR_HOURS = 6.0
+PRIOR_HOURS = np.float32(6)
 RIDGE = 0.04
 
 # Columns of a neighbour's relation to the station. The error is the station's z less the neighbour's, less the bias.
-OVERLAP, BIAS, RECENT_ERROR, RECENT_SQUARE, LAG, RECENT_LAG, GAIN, EAST, NORTH = range(9)
-RELATION_SIZE = 9
+OVERLAP, BIAS, RECENT_ERROR, RECENT_SQUARE, LAG, RECENT_LAG, GAIN, FOLLOWS, EXPLAINS, EAST, NORTH, APART = range(12)
+RELATION_SIZE = 12
+
+
+class Bounds(NamedTuple):
+    """Where a gap lies, as columns of `Network.pm25`."""
+
+    station: int
+    before: int  # the station's reading before the gap, or -1
+    after: int  # and after it
+    floor: int  # the first hour that may be read
+    horizon: int  # and the last
 
 
 @part
@@ -42,17 +54,17 @@ def from_z(z: Array) -> Array:
 
 
 @part
-def read_span(pm25: Array, before: int, after: int, floor: int, horizon: int, z: Array) -> None:
-    """One station's z around a gap whose bordering readings are at `before` and `after`, each -1 if there is none."""
+def read_span(pm25: Array, gap: Bounds, z: Array) -> None:
+    """One station's z over the span around a gap."""
     for at in range(SPAN):
         z[at] = np.nan
     for side in range(2):
         if side == 0:
-            count = min(BEFORE, before + 1 - floor) if before >= 0 else 0
-            source, target = pm25[before + 1 - count :], z[BEFORE - count :]
+            count = min(BEFORE, gap.before + 1 - gap.floor) if gap.before >= 0 else 0
+            source, target = pm25[gap.before + 1 - count :], z[BEFORE - count :]
         else:
-            count = min(AFTER, horizon + 1 - after) if after >= 0 else 0
-            source, target = pm25[max(after, 0) :], z[BEFORE:]
+            count = min(AFTER, gap.horizon + 1 - gap.after) if gap.after >= 0 else 0
+            source, target = pm25[max(gap.after, 0) :], z[BEFORE:]
         for at in range(count):
             target[at] = to_z(source[at])
 
@@ -88,30 +100,64 @@ def relate(own: Array, slope: Array, mean: float, other: Array, error: Array, re
 
 
 @part
-def _variogram(east: float, north: float) -> float:
-    """The shape of the prior: how differences grow with distance in km."""
-    return ONE + np.float32(0.5) * np.sqrt(np.sqrt(east * east + north * north))
+def relate_changes(change: Array, other: Array, relation: Array) -> None:
+    """How much of the neighbour's hourly changes the station follows, and how much of its own they explain."""
+    together = theirs = ours = ZERO
+    for at in range(SPAN - 1):
+        step = other[at + 1] - other[at]
+        known = (step == step) & (change[at + 1] != ZERO)
+        step, own = (step if known else ZERO), (change[at + 1] if known else ZERO)
+        together += LONG[at] * step * own
+        theirs += LONG[at] * step * step
+        ours += LONG[at] * own * own
+    relation[FOLLOWS], relation[EXPLAINS] = (together + 0.5) / (theirs + 1), (together + 0.5) / (ours + 1)
+
+
+@part
+def variogram(square_km: float) -> float:
+    """The shape of the prior: how differences grow with distance."""
+    return ONE + np.float32(0.5) * np.sqrt(np.sqrt(square_km))
+
+
+@part
+def _sum_products(errors: Array, count: int, sums: Array) -> None:
+    """The lower half of errors @ errors.T, in tiles of two by four that load each row once."""
+    for one in range(0, count, 2):
+        for two in range(0, one + 1, 4):
+            upper, lower = errors[one], errors[one + 1]
+            a, b, c, d = errors[two], errors[two + 1], errors[two + 2], errors[two + 3]
+            ua = ub = uc = ud = la = lb = lc = ld = ZERO
+            for at in range(SPAN):
+                ua, ub, uc, ud = (
+                    ua + upper[at] * a[at],
+                    ub + upper[at] * b[at],
+                    uc + upper[at] * c[at],
+                    ud + upper[at] * d[at],
+                )
+                la, lb, lc, ld = (
+                    la + lower[at] * a[at],
+                    lb + lower[at] * b[at],
+                    lc + lower[at] * c[at],
+                    ld + lower[at] * d[at],
+                )
+            for column, (above, below) in enumerate(((ua, la), (ub, lb), (uc, lc), (ud, ld))):
+                sums[one, two + column], sums[one + 1, two + column] = above, below
 
 
 @part
 def covary(errors: Array, relations: Array, count: int, usual_variance: float, covariance: Array) -> None:
     """The covariance of the neighbours' errors, drawn towards a prior by distance where the overlap is short."""
+    _sum_products(errors, count, covariance)
     measured, expected = usual_variance, 2.0
     for one in range(count):
-        for two in range(one + 1):
-            total = ZERO
-            for at in range(SPAN):
-                total += errors[one, at] * errors[two, at]
-            covariance[one, two] = total
         measured += covariance[one, one]
-        expected += relations[one, OVERLAP] * _variogram(relations[one, EAST], relations[one, NORTH])
-    prior = PRIOR_HOURS * measured / expected / 2
+        expected += relations[one, OVERLAP] * relations[one, APART]
+    prior = np.float32(PRIOR_HOURS * measured / expected / 2)
     for one in range(count):
-        east, north = relations[one, EAST], relations[one, NORTH]
         for two in range(one + 1):
-            shared = _variogram(east, north) + _variogram(relations[two, EAST], relations[two, NORTH])
-            if one != two:
-                shared -= _variogram(east - relations[two, EAST], north - relations[two, NORTH])
+            east, north = relations[one, EAST] - relations[two, EAST], relations[one, NORTH] - relations[two, NORTH]
+            between = variogram(east * east + north * north) if one != two else ZERO
+            shared = relations[one, APART] + relations[two, APART] - between
             hours = np.sqrt((relations[one, OVERLAP] + PRIOR_HOURS) * (relations[two, OVERLAP] + PRIOR_HOURS))
             covariance[one, two] = (covariance[one, two] + prior * shared) / hours
         covariance[one, one] = covariance[one, one] * (1 + RIDGE) + 1e-4

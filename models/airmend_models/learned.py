@@ -33,6 +33,6 @@ class Learned:
             piece = slice(first, first + PIECE_GAPS)
             made = features(network, gaps.select(piece), daily=daily)
             z[piece] = made.base[:, None] + made.spread[:, None] * self._model(*made[:3])
-            method[piece] = made.method()
+            method[piece] = made.method
         lower, pm25, upper = from_z(z).T
         return Estimates(pm25, lower, upper, method)

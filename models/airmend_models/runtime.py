@@ -50,6 +50,8 @@ class Model:
         except Exception as error:  # onnxruntime's errors share no narrower base
             raise ModelError(f"{path} is not a model that onnxruntime can load: {error}") from error
         self._inputs = [port.name for port in self._session.get_inputs()]
+        if self._session.get_outputs()[0].name != name:
+            raise ModelError(f"{path} holds another kind of model")
         self.version = f"{name}-{checksum[:8]}"
 
     def __call__(self, *inputs: Array) -> Array:

@@ -1,22 +1,37 @@
 """What the readings around one gap say of its station: learned once, and used for each of the gap's hours."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from airmend_models import kriging
-from airmend_models.arrays import Array
+from airmend_models.arrays import Array, Network
 from airmend_models.compiled import part
-from airmend_models.kriging import BEFORE, LONG, ONE, ROOT_LONG, SHORT, SPAN, ZERO
+from airmend_models.kriging import BEFORE, LONG, NEIGHBOURS, ONE, ROOT_LONG, SHORT, SPAN, ZERO, Bounds
 
 # Rows of `series`, each over the span. RESIDUAL is the station's z less what its neighbours make of it.
-Z, CHANGE, SLOPE, RESIDUAL, SUPPORT, DAILY_Z, DAILY_RESIDUAL = range(7)
-SERIES_COUNT = 7
+Z, CHANGE, SLOPE, RESIDUAL, SUPPORT, DAILY_Z, DAILY_RESIDUAL, OTHER = range(8)
+LAST_BEFORE, FIRST_AFTER = np.int64(BEFORE - 1), np.int64(BEFORE)
 # Items of `habits`.
 HOURS, MEAN, CHANGE_SQUARE, RECENT_CHANGE_SQUARE, SQUARE, RECENT_SQUARE, RECENT_RESIDUAL, MEMORY = range(8)
-HABIT_COUNT = 8
+
+
+class Surroundings(NamedTuple):
+    series: Array
+    habits: Array
+    relations: Array  # (neighbours, RELATION_SIZE)
+    errors: Array  # (neighbours, SPAN)
+    covariance: Array  # (neighbours, neighbours), the lower half
+
+    @staticmethod
+    def empty() -> "Surroundings":
+        widths = kriging.RELATION_SIZE, SPAN, NEIGHBOURS
+        shapes = (OTHER + 1, SPAN), (MEMORY + 1,), *((NEIGHBOURS, width) for width in widths)
+        return Surroundings(*(np.zeros(shape, np.float32) for shape in shapes))
 
 
 @part
-def study_station(series: Array, habits: Array) -> None:
+def _study_station(series: Array, habits: Array) -> None:
     """The station's own level and restlessness, from `series[Z]`."""
     z, change, slope = series[Z], series[CHANGE], series[SLOPE]
     change[0] = np.nan
@@ -42,7 +57,7 @@ def study_station(series: Array, habits: Array) -> None:
 
 
 @part
-def study_residuals(errors: Array, covariance: Array, count: int, series: Array, habits: Array) -> None:
+def _study_residuals(errors: Array, covariance: Array, count: int, series: Array, habits: Array) -> None:
     """How the station strays from its neighbours: how far, how lately, and for how long."""
     residual, support = series[RESIDUAL], series[SUPPORT]
     for at in range(SPAN):
@@ -73,7 +88,7 @@ def study_residuals(errors: Array, covariance: Array, count: int, series: Array,
 
 
 @part
-def study_days(series: Array) -> None:
+def _study_days(series: Array) -> None:
     """The usual daily cycles of z and of the residual. Their first 24 items start with the hour after the reading."""
     cycle, residual = series[DAILY_Z], series[DAILY_RESIDUAL]
     for hour in range(24):
@@ -93,24 +108,33 @@ def study_days(series: Array) -> None:
 
 
 @part
-def study(
-    pm25: Array,
-    station: int,
-    neighbours: Array,
-    bounds: tuple[int, int, int, int],
-    series: Array,
-    habits: Array,
-    relations: Array,
-    errors: Array,
-    covariance: Array,
-) -> None:
-    """Learns the rest from `pm25`. `bounds` are the hours of the bordering readings, then the first and last to read."""
-    before, after, floor, horizon = bounds
-    kriging.read_span(pm25[station], before, after, floor, horizon, series[Z])
-    study_station(series, habits)
-    for place in range(len(neighbours)):
-        kriging.read_span(pm25[neighbours[place]], before, after, floor, horizon, series[SUPPORT])
-        kriging.relate(series[Z], series[SLOPE], habits[MEAN], series[SUPPORT], errors[place], relations[place])
-    kriging.covary(errors, relations, len(neighbours), 2 * habits[CHANGE_SQUARE], covariance)
-    study_residuals(errors, covariance, len(neighbours), series, habits)
-    study_days(series)
+def study(network: Network, gap: Bounds, learned: Surroundings) -> int:
+    """Fills in `learned`, and returns the number of neighbours."""
+    series, habits, relations, errors, covariance = learned
+    kriging.read_span(network.pm25[gap.station], gap, series[Z])
+    _study_station(series, habits)
+    neighbours, count = network.neighbours[gap.station], 0
+    latitude, longitude = network.latitude[gap.station], network.longitude[gap.station]
+    squeeze = np.cos(np.radians(latitude))
+    while count < min(NEIGHBOURS, len(neighbours)) and neighbours[count] >= 0:
+        other, relation = neighbours[count], relations[count]
+        east = ((network.longitude[other] - longitude + 180) % 360 - 180) * squeeze
+        north = network.latitude[other] - latitude
+        scale = network.km[gap.station, count] / (np.sqrt(east * east + north * north) + 1e-12)
+        relation[kriging.EAST], relation[kriging.NORTH] = east * scale, north * scale
+        relation[kriging.APART] = kriging.variogram(network.km[gap.station, count] * network.km[gap.station, count])
+        kriging.read_span(network.pm25[other], gap, series[OTHER])
+        kriging.relate(series[Z], series[SLOPE], habits[MEAN], series[OTHER], errors[count], relation)
+        kriging.relate_changes(series[CHANGE], series[OTHER], relation)
+        count += 1
+    kriging.covary(errors, relations, count, 2 * habits[CHANGE_SQUARE], covariance)
+    _study_residuals(errors, covariance, count, series, habits)
+    _study_days(series)
+    return count
+
+
+@part
+def error_at(errors: Array, series: Array, place: int, at: int) -> float:
+    """A neighbour's error in one hour of the span, or the others' if it was silent."""
+    error = errors[place, at]
+    return error / ROOT_LONG[at] if error != 0 else series[RESIDUAL, at]

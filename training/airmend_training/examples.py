@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from airmend.engine.days import CLOSE_DELAY_HOURS, REDO_DAYS
+from airmend.engine.days import settled_horizon
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network, at_own_hour
 from airmend_models.features import features
 from airmend_models.kriging import from_z
@@ -15,7 +15,7 @@ from airmend_training.augment import augment
 from airmend_training.masking import borrowed_outages, outages
 
 PERIOD_HOURS = 30 * 24
-EXAMPLES_PER_PERIOD = 1000
+EXAMPLES_PER_PERIOD = 600
 MOST_STATIONS = 400
 
 
@@ -41,13 +41,11 @@ class Examples(NamedTuple):
 
 
 def as_settled(network: Network, station: Array, hour: Array) -> Gaps:
-    """Gaps with the horizon of their last day close: the first after both the day and the gap, within the week."""
+    """Gaps with the horizon of their last day close."""
     hours = network.pm25.shape[1]
     reading_hours = np.where(np.isfinite(network.pm25), np.arange(hours), 10 * hours)
     gap_end = np.minimum.accumulate(reading_hours[:, ::-1], axis=1)[:, ::-1][station, hour]
-    close = hour - (hour - network.midnight[station]) % 24 + 23 + CLOSE_DELAY_HOURS
-    days_longer = np.maximum(0, -((close - gap_end) // 24))
-    return Gaps(station, hour, np.minimum(close + 24 * days_longer * (days_longer <= REDO_DAYS), hours - 1))
+    return Gaps(station, hour, np.minimum(settled_horizon(hour, network.midnight[station], gap_end), hours - 1))
 
 
 def examples(network: Network, hidden: Array, station: Array, hour: Array, *, daily: bool) -> Examples:
@@ -56,7 +54,7 @@ def examples(network: Network, hidden: Array, station: Array, hour: Array, *, da
     made = features(given, as_settled(given, station, hour) if daily else at_own_hour(station, hour), daily=daily)
     truth, known = network.pm25[station, hour], np.isfinite(made.base)
     usual_error = np.abs(from_z(made.base) - truth)[known].sum() / max(known.sum(), 1)
-    columns = *made, truth, np.full_like(truth, 1 / (usual_error + 0.1))
+    columns = *made[:5], truth, np.full_like(truth, 1 / (usual_error + 0.1))
     return Examples(*(torch.from_numpy(column if known.all() else column[known]) for column in columns))
 
 
@@ -87,7 +85,7 @@ def _sample(source: Source, rng: np.random.Generator) -> list[Examples]:
         network = augment(network, rng)
     hidden = outages(network.pm25.shape, rng)
     if rng.random() < (0.2 if source.vary else 0.5):
-        borrowed = borrowed_outages(source.network.pm25, hidden.shape[1], rng)[rows][: len(hidden)]
+        borrowed = borrowed_outages(source.network.pm25[rows], hidden.shape[1], rng)[: len(hidden)]
         hidden = borrowed | (hidden & (rng.random((len(hidden), 1)) < 0.3))
     station, hour = np.nonzero((hidden & np.isfinite(network.pm25))[:, start:])
     picks = (rng.random(len(hour)) * len(hour) < EXAMPLES_PER_PERIOD / 2 for _ in range(2))

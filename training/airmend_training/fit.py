@@ -1,6 +1,6 @@
 """The training loop of the learned model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -11,9 +11,14 @@ from airmend_training.examples import Examples, Source, draw
 from airmend_training.mixer import Mixer
 
 QUANTILES = torch.tensor([0.05, 0.5, 0.95])
+QUANTILE_WEIGHTS = torch.tensor([0.5, 1.0, 0.5])
 BATCH = 512
-# Examples are made this many steps ahead, so that a batch mixes many networks and periods.
-POOL_STEPS = 200
+# Examples from one period are much alike, so batches come from a large pool, which is renewed as it is used.
+POOL_EXAMPLES = 400_000
+USES_PER_EXAMPLE = 3
+RENEW_STEPS = 20
+WARM_UP_STEPS = 50
+WEIGHT_DECAY = 0.05
 
 
 def predict(model: Mixer, examples: Examples) -> Tensor:
@@ -25,11 +30,13 @@ def predict(model: Mixer, examples: Examples) -> Tensor:
 
 def pinball(model: Mixer, examples: Examples) -> Tensor:
     miss = examples.truth[:, None] - predict(model, examples)
-    return (torch.maximum(QUANTILES * miss, (QUANTILES - 1) * miss).sum(1) * examples.weight).mean()
+    # A weight that depends on the inputs alone moves no quantile. This one keeps smoke from ruling a batch.
+    tempered = examples.weight / (examples.weight * examples.base * examples.spread).clamp(min=0.2).sqrt()
+    return (torch.maximum(QUANTILES * miss, (QUANTILES - 1) * miss) @ QUANTILE_WEIGHTS * tempered).mean()
 
 
 def _orthogonal(update: Tensor) -> Tensor:
-    """Roughly the nearest orthogonal matrix, by the Newton-Schulz iteration of the Muon optimiser (Jordan, 2024)."""
+    """Roughly the nearest orthogonal matrix, as in the Muon optimiser. torch's own uses bfloat16, slow on most CPUs."""
     if update.shape[0] > update.shape[1]:
         return _orthogonal(update.T).T
     update = update / (update.norm() + 1e-9)
@@ -39,37 +46,46 @@ def _orthogonal(update: Tensor) -> Tensor:
     return update
 
 
+def _batches(sources: Sequence[Source], steps: int, rng: np.random.Generator) -> Iterator[Examples]:
+    pool = draw(sources, min(POOL_EXAMPLES, steps * BATCH // USES_PER_EXAMPLE), rng)
+    size, renewed = len(pool.truth), 0
+    for step in range(1, steps + 1):
+        yield pool.select(torch.from_numpy(rng.integers(size, size=BATCH)))
+        if step % RENEW_STEPS == 0:
+            fresh = draw(sources, RENEW_STEPS * BATCH // USES_PER_EXAMPLE, rng).select(slice(size))
+            rows = (renewed + torch.arange(len(fresh.truth))) % size
+            renewed += len(rows)
+            for column, new in zip(pool, fresh, strict=True):
+                column[rows] = new
+
+
 def fit(
     model: Mixer,
     sources: Sequence[Source],
     steps: int,
     seed: int = 0,
-    rate: float = 3e-3,
+    rate: float = 5e-3,
     on_step: Callable[[], object] = lambda: None,
-    decay: float = 0.05,
-    muon: bool = True,
 ) -> Mixer:
     """Trains in place. Hidden layers take orthogonalised momentum steps (Muon), and the rest AdamW's."""
-    rng = np.random.default_rng(seed)
-    hidden = [weights for weights in model.parameters() if muon and weights.ndim == 2 and len(weights) >= 32]
+    torch.set_num_threads(1)  # the matrices are too small to share out
+    torch.set_flush_denormal(True)
+    hidden = [weights for weights in model.train().parameters() if weights.ndim == 2 and len(weights) >= 32]
     momenta = [torch.zeros_like(weights) for weights in hidden]
     rest = [weights for weights in model.parameters() if not any(weights is other for other in hidden)]
     adam = torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0.01, fused=True)
-    for step in range(steps):
-        if step % POOL_STEPS == 0:
-            pool = draw(sources, BATCH * min(POOL_STEPS, steps - step), rng)
-            batches = torch.from_numpy(rng.permutation(len(pool.truth))).split(BATCH)
-        now = rate * min((step + 1) / 50, 1 - step / steps)
+    for step, batch in enumerate(_batches(sources, steps, np.random.default_rng(seed))):
+        now = rate * min((step + 1) / WARM_UP_STEPS, 1 - step / steps)
         model.zero_grad()
-        pinball(model, pool.select(batches[step % POOL_STEPS])).backward()
+        pinball(model, batch).backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         adam.param_groups[0]["lr"] = now / 2
         adam.step()
         with torch.no_grad():
             for weights, momentum in zip(hidden, momenta, strict=True):
-                gradient = weights.grad
-                assert gradient is not None
-                update = _orthogonal(gradient.lerp(momentum.lerp_(gradient, 0.05), 0.95))
-                weights.mul_(1 - now * decay).sub_(update, alpha=now * 0.2 * max(weights.shape) ** 0.5)
+                assert weights.grad is not None
+                update = _orthogonal(weights.grad.lerp(momentum.lerp_(weights.grad, 0.05), 0.95))
+                weights.mul_(1 - now * WEIGHT_DECAY).sub_(update, alpha=now * 0.2 * max(weights.shape) ** 0.5)
         on_step()
+    torch.set_flush_denormal(False)
     return model.eval()

@@ -1,6 +1,7 @@
 """Hides readings in the shapes of real outages."""
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
 from airmend_models.arrays import Array
 
@@ -27,8 +28,8 @@ def outages(shape: tuple[int, int], rng: np.random.Generator) -> Array:
 
 
 def borrowed_outages(pm25: Array, hours: int, rng: np.random.Generator) -> Array:
-    """The network's own gaps from another time. A station that was hardly running then lends none."""
-    start = rng.integers(pm25.shape[1] - hours + 1)
-    missing = np.isnan(pm25[:, start : start + hours])
+    """The network's own gaps from another time. A break between campaigns lends none, nor a station hardly running."""
+    running = np.flatnonzero(maximum_filter1d(np.isfinite(pm25).any(axis=0), 24))
+    missing = np.isnan(pm25[:, running.take(rng.integers(len(running)) + np.arange(hours), mode="wrap")])
     borrowed: Array = missing & (missing.mean(axis=1, keepdims=True) < 0.6)
     return borrowed

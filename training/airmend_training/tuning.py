@@ -1,0 +1,110 @@
+"""Trains on a user's history, and judges the result on the days that were held back."""
+
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from airmend.errors import AirmendError
+from airmend_models import features, lstm
+from airmend_models.arrays import LOOKBACK_HOURS, Network, at_own_hour
+from airmend_models.kriging import NEIGHBOURS
+from airmend_models.learned import Learned
+from airmend_models.runtime import SHIPPED
+from airmend_training import mixer, paper_lstm
+from airmend_training.examples import Source, as_settled
+from airmend_training.export import export, restore
+from airmend_training.fit import fit
+from airmend_training.masking import outages
+
+HELD_BACK_SHARE = 0.2
+FEWEST_HOURS = 14 * 24
+JUDGED_READINGS = 60_000
+JUDGING_MASKS = 6
+# A short history is soon learned by heart, so it gets no more steps than this for each reading.
+STEPS_PER_READING = 0.02
+TUNING_RATE = 1e-3
+# Smaller changes come and go with the seed.
+CLEAR_GAIN = 0.005
+
+
+class Verdict(NamedTuple):
+    folder: Path
+    held_back_days: int
+    errors: dict[str, tuple[float, float]]  # the shipped model's and the new one's
+
+    @property
+    def better(self) -> bool:
+        live, settled = (self.errors[stage][1] / self.errors[stage][0] for stage in ("live", "settled"))
+        return (live + settled) / 2 < 1 - CLEAR_GAIN
+
+    def __str__(self) -> str:
+        lines = [f"Mean absolute error in µg/m³ on the last {self.held_back_days} days, which were held back:"]
+        lines += [f"{'':24}{'shipped':>9}{'yours':>9}"]
+        lines += [f"{name:24}{old:9.2f}{new:9.2f}{new / old - 1:+9.1%}" for name, (old, new) in self.errors.items()]
+        if self.better:
+            return "\n".join([*lines, f"Your model is better. Use it with --model {self.folder}"])
+        return "\n".join([*lines, f"Your model, in {self.folder}, is not better. Keep using the shipped one."])
+
+
+def prepare_folder(folder: Path) -> None:
+    """Fails now, not after the training."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise AirmendError(f"cannot write to {folder}: {error.strerror}") from error
+
+
+def tune(
+    network: Network, folder: Path, steps: int, seed: int, *, from_scratch: bool, advance: Callable[[float], object]
+) -> Verdict:
+    """`advance` is told each further share of the work that is done."""
+    network = network._replace(
+        neighbours=network.neighbours[:, :NEIGHBOURS].copy(), km=network.km[:, :NEIGHBOURS].copy()
+    )
+    reported = np.flatnonzero(np.isfinite(network.pm25).any(axis=0))
+    if len(reported) < FEWEST_HOURS:
+        raise AirmendError(f"training needs {FEWEST_HOURS} hours with readings, and the input has {len(reported)}")
+    split = reported[round(len(reported) * (1 - HELD_BACK_SHARE))]
+    past = network._replace(pm25=network.pm25[:, :split].copy())
+
+    torch.manual_seed(seed)
+    model, small = mixer.Mixer(), paper_lstm.PaperLstm()
+    sources = [Source(past, vary=False), Source(past, vary=True)]
+    if from_scratch:
+        fit(model, sources, steps, seed, on_step=lambda: advance(1 / steps))
+    else:
+        restore(model, SHIPPED, "learned")
+        restore(small, SHIPPED, "lstm")
+        steps = min(steps, 1 + int(STEPS_PER_READING * np.isfinite(past.pm25).sum()))
+        fit(model, sources, steps, seed, TUNING_RATE, on_step=lambda: advance(1 / steps))
+    small = paper_lstm.train([past], seed, 20 + steps // 10, None if from_scratch else small)
+    export(model, mixer.example_inputs(), folder, "learned", features.INPUTS_VERSION)
+    export(small, paper_lstm.example_inputs(), folder, "lstm", lstm.INPUTS_VERSION)
+    return Verdict(folder, round((reported[-1] + 1 - split) / 24), _compare(network, split, folder, seed))
+
+
+def _compare(network: Network, split: int, folder: Path, seed: int) -> dict[str, tuple[float, float]]:
+    """Both models fill the same hidden readings after `split`, through the code that the service runs."""
+    rng, first = np.random.default_rng(seed), max(0, split - LOOKBACK_HOURS) // 24 * 24
+    truth = network.pm25[:, first:]
+    models = [(Learned(each), lstm.Lstm(each)) for each in (SHIPPED, folder)]
+    misses = []
+    for _ in range(JUDGING_MASKS):
+        hidden = outages(truth.shape, rng) & np.isfinite(truth) & (np.arange(truth.shape[1]) >= split - first)
+        given = network._replace(pm25=np.where(hidden, np.float32("nan"), truth))
+        alone = given._replace(neighbours=np.full_like(given.neighbours, -1))
+        cells = np.argwhere(hidden)
+        station, hour = cells[rng.random(len(cells)) * len(cells) < JUDGED_READINGS / JUDGING_MASKS].T.copy()
+        live, settled = at_own_hour(station, hour), as_settled(given, station, hour)
+        fills = [
+            [learned.live(given, live).pm25, learned.daily(given, settled).pm25, small(alone, live)]
+            for learned, small in models
+        ]
+        misses.append(np.abs(np.array(fills) - truth[station, hour]))
+    old, new = np.nanmean(np.concatenate(misses, axis=2), axis=2).tolist()
+    return dict(zip(("live", "settled", "the paper profile's LSTM"), zip(old, new, strict=True), strict=True))
