@@ -1,5 +1,7 @@
 """airmend demo"""
 
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -19,11 +21,13 @@ from airmend.cli.settings import Command, model_settings, open_profile, setting
 def demo(profile: str, model: Path | None, **options: Any) -> None:
     """See the whole service work on a simulated network. It needs no Kafka, key or data."""
     click.echo("Starting an embedded Kafka broker and a worker. The first run also compiles the estimators.")
-    import asyncio
+    # Should that process fail, this one compiles for itself, and reports why it cannot.
+    warm_up = [sys.executable, "-P", "-m", "airmend.demo.warm_up"]
+    with suppress(KeyboardInterrupt), subprocess.Popen(warm_up, stderr=subprocess.DEVNULL) as compiler:
+        import asyncio
 
-    from airmend.demo.service import DemoSettings, run_demo
-    from airmend.logs import start_logging
+        from airmend.demo.service import DemoSettings, run_demo
+        from airmend.logs import start_logging
 
-    start_logging("text", "warning")
-    with suppress(KeyboardInterrupt):
-        asyncio.run(run_demo(DemoSettings(**options), open_profile(profile, model)))
+        start_logging("text", "warning")
+        asyncio.run(run_demo(DemoSettings(**options), open_profile(profile, model), compiler.wait))

@@ -16,6 +16,7 @@ from airmend.alerts.settings import AlertSettings
 from airmend.demo.network import SimulatedNetwork
 from airmend.demo.show import Ticker, console, show_result
 from airmend.demo.tally import Message, Tally
+from airmend.demo.warm_up import compile_the_rest
 from airmend.engine.batches import HOUR_S, Readings
 from airmend.engine.days import CLOSE_DELAY_HOURS
 from airmend.kafka.cluster import Cluster
@@ -50,7 +51,7 @@ def embedded_broker() -> Iterator[str]:
     yield f"{broker.host}:{broker.port}"
 
 
-async def run_demo(settings: DemoSettings, profile: Profile) -> None:
+async def run_demo(settings: DemoSettings, profile: Profile, wait_for_compiler: Callable[[], object]) -> None:
     with embedded_broker() as address:
         cluster, port = Cluster(address), settings.port or _free_port()
         alerts = AlertSettings(max_age_h=np.inf)  # the simulated days are in the past
@@ -64,6 +65,8 @@ async def run_demo(settings: DemoSettings, profile: Profile) -> None:
                 f"{STATIONS} simulated stations lose a tenth of their readings. A sample of the records, in µg/m³:"
             )
             await publish(network.stations())
+            await asyncio.to_thread(compile_the_rest)
+            await asyncio.to_thread(wait_for_compiler)
 
             ticker = Ticker()
 
