@@ -7,6 +7,7 @@ import pandas as pd
 
 from airmend.engine.stations import standard_offset_hours
 from airmend_models.arrays import Network
+from airmend_models.kriging import CANDIDATES
 from airmend_models.spatial import nearest
 
 NETWORKS = Path(__file__).parents[2] / "shared" / "data" / "networks"
@@ -24,7 +25,7 @@ SMOKE_SPLIT = {"us-northwest-2015": pd.Timestamp("2015-08-24T00:00Z")}
 AQI36_TEST_MONTHS = (3, 6, 9, 12)
 
 
-def load(folder: Path, column: str = "pm25", max_neighbours: int = 16) -> tuple[Network, pd.DatetimeIndex]:
+def load(folder: Path, column: str = "pm25", max_neighbours: int = CANDIDATES) -> tuple[Network, pd.DatetimeIndex]:
     """A whole network, and the time of each of its hours."""
     table = pd.read_parquet(folder / "readings.parquet").pivot(index="time", columns="station", values=column)
     table = table.asfreq("h")

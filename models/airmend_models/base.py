@@ -83,15 +83,15 @@ def between(pm25: Array, hour: int, earlier: int, later: int) -> float:
 
 @part
 def _sight(
-    network: Network, gap: Bounds, hour: int, count: int, relations: Array, seen: Sightings
+    network: Network, gap: Bounds, hour: int, count: int, learned: Surroundings, seen: Sightings
 ) -> tuple[int, float]:
     """Chooses the neighbours that report, or in a blackout the freshest. Returns their number and freshness."""
     freshness = 0.0
     for place in range(count):
-        other = network.pm25[network.neighbours[gap.station, place]]
+        other = network.pm25[network.neighbours[gap.station, learned.ranks[place]]]
         since = nearest_reading(other, hour, max(gap.floor, hour - STALE_HOURS), BACK)
         until = nearest_reading(other, hour, min(gap.horizon, hour + STALE_HOURS), FORTH)
-        seen.level[place] = between(other, hour, since, until) + relations[place, kr.BIAS]
+        seen.level[place] = between(other, hour, since, until) + learned.relations[place, kr.BIAS]
         seen.since[place], seen.until[place] = since, until
         seen.weight[place] = max(closeness(hour, since, 2.0), closeness(hour, until, 2.0))
         freshness = max(freshness, seen.weight[place])
@@ -106,8 +106,8 @@ def _sight(
 
 @part
 def estimate_base(network: Network, gap: Bounds, hour: int, count: int, learned: Surroundings, seen: Sightings) -> Base:
-    own, (series, habits, relations, errors, covariance) = network.pm25[gap.station], learned
-    used, freshness = _sight(network, gap, hour, count, relations, seen)
+    own, (series, habits, _, errors, covariance, _) = network.pm25[gap.station], learned
+    used, freshness = _sight(network, gap, hour, count, learned, seen)
     kriged = residual_before = residual_after = disagreement = 0.0
     if used:
         variance = kr.krige(covariance, seen.chosen, used, seen.factor, seen.solved)

@@ -75,14 +75,16 @@ def describe(network: Network, gaps: Gaps, by_ses_idw: Array, by_dcceof: Array) 
 def _describe(network_: tuple, gaps_: tuple, learned_: tuple, seen_: tuple, made_: tuple, others: Array) -> None:
     network, gaps, made = Network(*network_), Gaps(*gaps_), Features(*made_)
     learned, seen = Surroundings(*learned_), Sightings(*seen_)
-    studied, count = (-1, -1, -1, -1), np.int64(0)
+    studied = (-1, -1, -1, -1)
     for at in range(len(gaps.station)):
         station, hour, horizon = gaps.station[at], gaps.hour[at], gaps.horizon[at]
         own, floor = network.pm25[station], max(0, horizon - LOOKBACK_HOURS)
         before, after = nearest_reading(own, hour - 1, floor, BACK), nearest_reading(own, hour + 1, horizon, FORTH)
         gap = Bounds(station, before, after, floor, horizon)
-        if studied != (station, before, after, horizon):
-            studied, count = (station, before, after, horizon), su.study(network, gap, learned)
+        count, others_now = su.choose_neighbours(network.pm25, network.neighbours[station], hour, learned.ranks)
+        if others_now or studied != (station, before, after, horizon):
+            studied = station, before, after, horizon
+            su.study(network, gap, count, learned)
         base = estimate_base(network, gap, hour, count, learned, seen)
         made.base[at], made.spread[at] = base.z, base.spread
         if base.z != base.z:
@@ -114,8 +116,8 @@ def _change(pm25: Array, gap: Bounds, hour: int, other: int) -> float:
 def _describe_neighbour(
     network: Network, gap: Bounds, hour: int, place: int, learned: Surroundings, seen: Sightings, base: Base, row: Array
 ) -> None:
-    series, habits, relations, errors, covariance = learned
-    other, relation = network.pm25[network.neighbours[gap.station, place]], relations[place]
+    series, habits, relations, errors, covariance, ranks = learned
+    other, relation = network.pm25[network.neighbours[gap.station, ranks[place]]], relations[place]
     level, since, until = seen.level[place], seen.since[place], seen.until[place]
     # Its own estimate, and its errors at the ends of the gap.
     row[0], row[1] = level - base.z, relation[kr.RECENT_ERROR]
@@ -141,7 +143,7 @@ def _describe_neighbour(
     row[24] = 3 * relation[kr.LAG] / (habits[su.CHANGE_SQUARE] + habits[su.SQUARE])
     row[25] = 2 * relation[kr.RECENT_LAG] / (habits[su.RECENT_CHANGE_SQUARE] + habits[su.RECENT_SQUARE])
     row[26], row[27], row[28] = 3 * relation[kr.GAIN], 3 * relation[kr.FOLLOWS] - 1.5, 3 * relation[kr.EXPLAINS] - 1.5
-    root_km = np.sqrt(network.km[gap.station, place]) + 0.1
+    root_km = np.sqrt(network.km[gap.station, ranks[place]]) + 0.1
     row[29], row[30], row[31] = root_km / 4, relation[kr.EAST] / root_km / 4, relation[kr.NORTH] / root_km / 4
 
 

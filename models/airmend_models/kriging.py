@@ -12,6 +12,8 @@ from airmend_models.arrays import Array
 from airmend_models.compiled import part
 
 NEIGHBOURS = 16
+# When fewer than FEW of those report, silent ones give their places to the nearest CANDIDATES that do.
+FEW, CANDIDATES = 8, 32
 SHIFT = np.float32(5.0)
 ZERO, ONE = np.float32(0), np.float32(1)
 

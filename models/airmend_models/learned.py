@@ -6,7 +6,7 @@ import numpy as np
 
 from airmend_models.arrays import Estimates, Gaps, Network
 from airmend_models.features import INPUTS_VERSION, features
-from airmend_models.kriging import NEIGHBOURS, from_z
+from airmend_models.kriging import CANDIDATES, from_z
 from airmend_models.runtime import Model
 
 # Features take 2 KB a gap, so they are made in pieces that stay in the CPU's cache.
@@ -14,7 +14,7 @@ PIECE_GAPS = 1024
 
 
 class Learned:
-    max_neighbours = NEIGHBOURS
+    max_neighbours = CANDIDATES
 
     def __init__(self, folder: Path) -> None:
         self._model = Model(folder, "learned", INPUTS_VERSION)

@@ -7,7 +7,7 @@ import numpy as np
 from airmend_models import kriging
 from airmend_models.arrays import Array, Network
 from airmend_models.compiled import part
-from airmend_models.kriging import BEFORE, LONG, NEIGHBOURS, ONE, ROOT_LONG, SHORT, SPAN, ZERO, Bounds
+from airmend_models.kriging import BEFORE, FEW, LONG, NEIGHBOURS, ONE, ROOT_LONG, SHORT, SPAN, ZERO, Bounds
 
 # Rows of `series`, each over the span. RESIDUAL is the station's z less what its neighbours make of it.
 Z, CHANGE, SLOPE, RESIDUAL, SUPPORT, DAILY_Z, DAILY_RESIDUAL, OTHER = range(8)
@@ -22,12 +22,13 @@ class Surroundings(NamedTuple):
     relations: Array  # (neighbours, RELATION_SIZE)
     errors: Array  # (neighbours, SPAN)
     covariance: Array  # (neighbours, neighbours), the lower half
+    ranks: Array  # (neighbours,) each one's column in `Network.neighbours`
 
     @staticmethod
     def empty() -> "Surroundings":
         widths = kriging.RELATION_SIZE, SPAN, NEIGHBOURS
         shapes = (OTHER + 1, SPAN), (MEMORY + 1,), *((NEIGHBOURS, width) for width in widths)
-        return Surroundings(*(np.zeros(shape, np.float32) for shape in shapes))
+        return Surroundings(*(np.zeros(shape, np.float32) for shape in shapes), np.zeros(NEIGHBOURS, np.int64))
 
 
 @part
@@ -108,29 +109,47 @@ def _study_days(series: Array) -> None:
 
 
 @part
-def study(network: Network, gap: Bounds, learned: Surroundings) -> int:
-    """Fills in `learned`, and returns the number of neighbours."""
-    series, habits, relations, errors, covariance = learned
+def choose_neighbours(pm25: Array, candidates: Array, hour: int, ranks: Array) -> tuple[int, bool]:
+    """Sets `ranks` for one hour. Returns how many there are, and whether they have changed."""
+    count = reporting = 0
+    while count < min(NEIGHBOURS, len(candidates)) and candidates[count] >= 0:
+        reporting += pm25[candidates[count], hour] == pm25[candidates[count], hour]
+        count += 1
+    spare, changed = count, False
+    for place in range(count - 1, -1, -1):
+        rank = place
+        if pm25[candidates[place], hour] != pm25[candidates[place], hour]:
+            while reporting < FEW and rank == place and spare < len(candidates) and candidates[spare] >= 0:
+                if pm25[candidates[spare], hour] == pm25[candidates[spare], hour]:
+                    rank, reporting = spare, reporting + 1
+                spare += 1
+        changed |= ranks[place] != rank
+        ranks[place] = rank
+    return count, changed
+
+
+@part
+def study(network: Network, gap: Bounds, count: int, learned: Surroundings) -> None:
+    """Fills in the rest of `learned` for the first `count` of its `ranks`."""
+    series, habits, relations, errors, covariance, ranks = learned
     kriging.read_span(network.pm25[gap.station], gap, series[Z])
     _study_station(series, habits)
-    neighbours, count = network.neighbours[gap.station], 0
     latitude, longitude = network.latitude[gap.station], network.longitude[gap.station]
     squeeze = np.cos(np.radians(latitude))
-    while count < min(NEIGHBOURS, len(neighbours)) and neighbours[count] >= 0:
-        other, relation = neighbours[count], relations[count]
+    for place in range(count):
+        other, km = network.neighbours[gap.station, ranks[place]], network.km[gap.station, ranks[place]]
+        relation = relations[place]
         east = ((network.longitude[other] - longitude + 180) % 360 - 180) * squeeze
         north = network.latitude[other] - latitude
-        scale = network.km[gap.station, count] / (np.sqrt(east * east + north * north) + 1e-12)
+        scale = km / (np.sqrt(east * east + north * north) + 1e-12)
         relation[kriging.EAST], relation[kriging.NORTH] = east * scale, north * scale
-        relation[kriging.APART] = kriging.variogram(network.km[gap.station, count] * network.km[gap.station, count])
+        relation[kriging.APART] = kriging.variogram(km * km)
         kriging.read_span(network.pm25[other], gap, series[OTHER])
-        kriging.relate(series[Z], series[SLOPE], habits[MEAN], series[OTHER], errors[count], relation)
+        kriging.relate(series[Z], series[SLOPE], habits[MEAN], series[OTHER], errors[place], relation)
         kriging.relate_changes(series[CHANGE], series[OTHER], relation)
-        count += 1
     kriging.covary(errors, relations, count, 2 * habits[CHANGE_SQUARE], covariance)
     _study_residuals(errors, covariance, count, series, habits)
     _study_days(series)
-    return count
 
 
 @part

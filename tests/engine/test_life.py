@@ -6,6 +6,7 @@ import pytest
 from replays import Replay, readings, town
 
 from airmend.engine.batches import Station
+from airmend_models.profiles import load_profile
 
 
 def steady(ids, hours, level=20.0):
@@ -185,3 +186,12 @@ def test_slots_are_used_again_as_stations_come_and_go(paper):
 def test_revisions_keep_growing_after_the_state_is_lost(paper):
     first, again = (Replay(paper).send(readings(("A", 0, 1.0)), now).records() for now in (1.8e9, 1.8e9 + 1))
     assert again["revision"][0] > first["revision"][0]
+
+
+def test_a_farther_station_steps_in_when_the_nearest_are_all_silent():
+    ids = [f"s{at}" for at in range(20)]
+    row = [Station(station, 51.0 + 0.01 * at, 0.0) for at, station in enumerate(ids)]
+    wave = [(station, hour, 40 + 25 * np.sin(hour / 5)) for hour in range(130) for station in ids]
+    batch = readings(*(each for each in wave if each[1] < 110 or each[0] in ids[-2:]))
+    replay = Replay(load_profile(), row).send(batch)
+    assert replay.history("s0", 118)[0]["pm25"] == pytest.approx(40 + 25 * np.sin(118 / 5), abs=3)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
-from replays import Replay, patchy
+from replays import START, Replay, patchy
 
-from airmend.engine.batches import Stage
+from airmend.backtest.outages import typical_outages
+from airmend.engine.batches import Stage, hour_of
 from airmend_models.profiles import load_profile
 
 
@@ -29,7 +30,8 @@ class Misjudged:
 @pytest.mark.parametrize("factor", [0.5, 1.6])
 def test_intervals_find_their_width(factor):
     stations, batch = patchy(1, stations=40, hours=1200, newcomer=False)
-    hidden = (np.random.default_rng(1).random(len(batch.time)) < 0.1) & (batch.time > np.median(batch.time))
+    lost = typical_outages(np.ones((40, 1200), bool), 0.1, np.random.default_rng(1)) & (np.arange(1200) > 600)
+    hidden = lost[[int(station[1:]) for station in batch.station], hour_of(batch.time) - START]
     replay = Replay(Misjudged(factor), stations).send(batch.select(~hidden)).finish()
     truth = (
         Replay(load_profile("paper"))

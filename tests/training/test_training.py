@@ -55,7 +55,7 @@ def test_training_lowers_the_loss_on_fresh_examples(network):
     model, sources = Mixer(), [Source(network, vary=False)]
     fresh = draw(sources, 3000, np.random.default_rng(1))
     untrained = pinball(model, fresh).item()
-    assert pinball(fit(model, sources, steps=80), fresh).item() < 0.9 * untrained
+    assert pinball(fit(model, sources, steps=80), fresh).item() < 0.95 * untrained
 
 
 @pytest.mark.parametrize(

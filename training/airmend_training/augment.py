@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from airmend_models.arrays import Array, Network
-from airmend_models.kriging import NEIGHBOURS
+from airmend_models.kriging import CANDIDATES
 from airmend_models.spatial import nearest
 
 
@@ -52,5 +52,5 @@ def augment(network: Network, rng: np.random.Generator) -> Network:
         noise = rng.exponential(0.2, stations) * np.sqrt(np.abs(pm25) + 5)
         pm25 = (pm25 + noise * rng.normal(size=pm25.shape)).round()
     midnight = (network.midnight[kept] + rng.integers(-1, 2)) % 24
-    neighbours, km = nearest(latitude, longitude, NEIGHBOURS)
+    neighbours, km = nearest(latitude, longitude, CANDIDATES)
     return Network(np.ascontiguousarray(pm25, np.float32), neighbours, km, latitude, longitude, midnight)

@@ -11,7 +11,7 @@ import torch
 from airmend.errors import AirmendError
 from airmend_models import features, lstm
 from airmend_models.arrays import LOOKBACK_HOURS, Network, at_own_hour
-from airmend_models.kriging import NEIGHBOURS
+from airmend_models.kriging import CANDIDATES
 from airmend_models.learned import Learned
 from airmend_models.runtime import SHIPPED
 from airmend_training import mixer, paper_lstm
@@ -64,7 +64,7 @@ def tune(
 ) -> Verdict:
     """`advance` is told each further share of the work that is done."""
     network = network._replace(
-        neighbours=network.neighbours[:, :NEIGHBOURS].copy(), km=network.km[:, :NEIGHBOURS].copy()
+        neighbours=network.neighbours[:, :CANDIDATES].copy(), km=network.km[:, :CANDIDATES].copy()
     )
     reported = np.flatnonzero(np.isfinite(network.pm25).any(axis=0))
     if len(reported) < FEWEST_HOURS:
