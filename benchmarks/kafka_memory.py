@@ -3,7 +3,7 @@
 python benchmarks/kafka_memory.py [backlog] [churn] [--profile paper]
 
 backlog: ten million readings of 5,000 stations, in three uneven partitions and an idle one.
-churn: a year of 500 stations, of which a tenth is replaced by new ones every week.
+churn: a year of 100 stations, of which a tenth is replaced by new ones every week.
 """
 
 import argparse
@@ -37,7 +37,7 @@ def backlog():
 
 def churn():
     """A place gets a new id every ten weeks, and its readings carry its position."""
-    network = SimulatedNetwork(500)
+    network = SimulatedNetwork(100)
     for day, stretch in enumerate(network.stretches(365 * 24)):
         ids = [f"{station}-{(day + at) // LIFE_DAYS}" for at, station in enumerate(network.ids)]
         place = np.nonzero(stretch.reported.T)[1]

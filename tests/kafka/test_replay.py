@@ -69,7 +69,11 @@ def test_three_shards_give_the_records_of_one_and_the_number_can_be_changed(brok
 
         broker.send(readings, network.take(60).readings())
         moved = ("--shards", 2, "--state-topic", f"{name}.moved", "--state-from", f"{name}-3.state")
-        with broker.worker(f"{name}-3", *common, *moved) as both:
+        with (
+            broker.worker(f"{name}-3", *common, *moved) as both,
+            broker.worker(f"{name}-early", *common, "--state-from", f"{name}-1.state") as early,
+        ):
+            assert "workers are still running" in early.refusal()
             both.wait_ready()
             finish(160, one, both)
 

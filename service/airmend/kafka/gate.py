@@ -19,7 +19,7 @@ WITNESSES = 8
 # A partition that keeps bringing readings for due hours, but gets no further, holds them this many settle times.
 PATIENCE = 4
 # How far reading runs ahead of closing in a backlog: as many hours as hold about this many readings.
-LEAD_READINGS = 150_000
+LEAD_READINGS = 75_000
 MIN_LEAD_HOURS = 4
 
 

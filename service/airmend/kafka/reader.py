@@ -20,7 +20,7 @@ from airmend.kafka.connection import BROKER_TIMEOUT_S, connected
 from airmend.kafka.unpacking import Lost, Room, unpack
 
 READ_COMMITTED = 1
-FETCH_BYTES = 2 * 1024**2
+FETCH_BYTES = 1536 * 1024
 PARTITION_BYTES = 1024**2
 RETRY_S = 0.2
 

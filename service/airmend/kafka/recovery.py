@@ -5,7 +5,8 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from aiokafka.client import AIOKafkaClient
+from aiokafka.client import AIOKafkaClient, CoordinationType
+from aiokafka.protocol.admin import DescribeGroupsRequest
 
 from airmend.engine.engine import Engine, EngineSettings
 from airmend.errors import AirmendError
@@ -78,9 +79,8 @@ class Recovery:
 
     def _replay(self, journal: Journal, shard: int, shards: int) -> Recovered:
         settings = self._settings
-        engine = Engine(
-            self._profile, EngineSettings(settings.grace_s, shard, shards, settings.max_stations, settings.checks)
-        )
+        engine_settings = EngineSettings(settings.grace_s, shard, shards, settings.max_stations, settings.checks)
+        engine = Engine(self._profile, engine_settings)
         pipeline, checkpoint = Pipeline(engine, settings.alerts), None
         try:
             for item in journal.replay():
@@ -95,6 +95,10 @@ class Recovery:
 
     async def _inherit(self, engine: Engine, topic: str) -> Checkpoint:
         """Fills an empty engine from all the shards of another state topic."""
+        coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, topic)
+        [(_, _, _, _, _, members, *_)] = (await self._client.send(coordinator, DescribeGroupsRequest([topic]))).groups
+        if members:
+            raise AirmendError(f"workers are still running on {topic}: stop them before using --state-from")
         shards = (await count_partitions(self._client, [topic])).get(topic, 0)
         first = None
         for shard in range(shards):

@@ -18,7 +18,7 @@ from airmend.pipeline import Derived, Pipeline
 # and longer in a backlog, so that commits are few.
 LIVE_STEP_S = 0.01
 BACKLOG_STEP_S = 0.3
-STEP_RECORDS = 20_000
+STEP_RECORDS = 10_000
 STEP_HOURS = 120  # alerts and daily means must see an hour before it leaves the window
 # A worker that has been stopped or cut off for this long treats it as downtime.
 DOWNTIME_S = 20

@@ -11,7 +11,7 @@ from aiokafka import errors
 from aiokafka.record.default_records import DefaultRecordBatch
 
 # Compressed batches can hold far more than they weigh, so a fetch is also cut by what comes out of it.
-FETCH_MESSAGES = 25_000
+FETCH_MESSAGES = 16_000
 FETCH_UNPACKED_BYTES = 16 * 1024**2
 MAX_BATCH_BYTES = 128 * 1024**2
 # The codecs that can make a batch over a hundred times as large, by their numbers.
