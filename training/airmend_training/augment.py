@@ -39,11 +39,22 @@ def _plumes(latitude: Array, longitude: Array, hours: int, rng: np.random.Genera
     return smoke
 
 
+def _drift(pm25: Array, longitude: Array, rng: np.random.Generator) -> Array:
+    """A wind that brings each change to one side of the network hours before the other."""
+    downwind = np.nan_to_num(longitude)
+    delay = ((downwind - downwind.min()) / (np.ptp(downwind) + 0.1) * rng.uniform(1, 6)).round().astype(int)
+    return np.take_along_axis(pm25, np.maximum(np.arange(pm25.shape[1]) - delay[:, None], 0), axis=1)
+
+
 def augment(network: Network, rng: np.random.Generator) -> Network:
     kept = _thin(network, rng)
     latitude, longitude = _rearrange(network.latitude[kept], network.longitude[kept], rng)
     pm25 = network.pm25[kept] * np.exp(rng.uniform(-0.8, 0.8))
     stations = len(kept), 1
+    if rng.random() < 0.25:
+        pm25 = _drift(pm25, longitude, rng)
+    if rng.random() < 0.4:  # sharper or softer episodes
+        pm25 = pm25 * (np.abs(pm25) / 30 + 0.2) ** rng.uniform(-0.2, 0.2)
     if rng.random() < 0.08:
         pm25 = pm25 + _plumes(latitude, longitude, pm25.shape[1], rng)
     if rng.random() < 0.3:  # other instruments
