@@ -50,7 +50,7 @@ def run(profile: str, model: Path | None, log_format: str, log_level: str, **opt
     from airmend.logs import start_logging
 
     # Steps are too small to gain from thread pools or huge pages, which would only cost CPU and memory.
-    for variable, value in {"POLARS_MAX_THREADS": 1, "OPENBLAS_NUM_THREADS": 1, "NUMPY_MADVISE_HUGEPAGE": 0}.items():
+    for variable, value in {"POLARS_MAX_THREADS": 1, "NUMPY_MADVISE_HUGEPAGE": 0}.items():
         os.environ.setdefault(variable, str(value))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is a step to finish
     start_logging(log_format, log_level)
