@@ -33,7 +33,6 @@ class DailyMeans:
         self._engine = engine
         engine.stations.add_column("days/through", NEVER)  # the last hour of the last day published
         engine.stations.add_column("days/published", np.full(WINDOW_DAYS, -1, np.int32))  # fingerprints, by day
-        engine.notes.setdefault("days/revision", np.zeros(1, np.int64))
 
     def follow(self, records: Records, now: float) -> pl.DataFrame:
         slot, start = self._days_to_look_at(records)
@@ -61,7 +60,7 @@ class DailyMeans:
         station = pl.Series(self._engine.stations.ids[slot].tolist(), dtype=pl.String)
         figures = mean[news], observed_mean[news], hours, observed_hours, hours - observed_hours
         columns = station + "|" + date, station, date, *figures, (observed_hours / 24).round(3)
-        revisions = self._revisions(len(slot), now)
+        revisions = self._engine.next_revisions(len(slot), now)
         return pl.DataFrame(dict(zip(NO_DAYS.columns, (*columns, revisions), strict=True)), nan_to_null=True)
 
     def _days_to_look_at(self, records: Records) -> tuple[Array, Array]:
@@ -94,13 +93,6 @@ class DailyMeans:
             ahead = standard_offset_hours(zone, 2025) > 0 if zone else stations.longitude[slots[row]] > 0
             offset[row] += 24 * ahead
         return offset
-
-    def _revisions(self, count: int, now: float) -> Array:
-        """As for records, counting from the time keeps revisions growing even after state is lost."""
-        counter = self._engine.notes["days/revision"]
-        first = max(int(counter[0]) + 1, int(now * 1e6))
-        counter[0] = first + count - 1
-        return np.arange(first, first + count)
 
 
 def _mean(pm25: Array, counted: Array, count: Array) -> Array:

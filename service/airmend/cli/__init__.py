@@ -1,5 +1,6 @@
 """The `airmend` command. Each subcommand imports its machinery only when it runs, so that `--help` is quick."""
 
+import os
 from importlib import import_module
 
 import click
@@ -19,3 +20,4 @@ class Commands(click.Group):
 @click.version_option(package_name="airmend")
 def main() -> None:
     """Fill the gaps in PM2.5 monitoring networks, live on Kafka or in files."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, whose idle threads spin at start

@@ -74,6 +74,10 @@ class Station:
     timezone: str | None = None  # a valid IANA name
     state: Literal["active", "muted", "retired"] | None = None
 
+    def __post_init__(self) -> None:
+        if self.latitude == self.longitude == 0:  # how sources say "unknown"
+            vars(self).update(latitude=None, longitude=None)
+
 
 class Readings(NamedTuple):
     """Hourly readings in the order of their arrival."""

@@ -66,8 +66,6 @@ class Engine(State):
         """Adds, moves, mutes or retires stations. Returns the reasons for refusals, by position."""
         stations, refused = self.stations, {}
         for position, description in enumerate(descriptions):
-            if description.latitude == description.longitude == 0:
-                description = Station(description.id, None, None, description.timezone, description.state)
             if not stations.remember(description):
                 refused[position] = f"there is no room for another station: the limit is {stations.limit:,}"
             elif (slot := stations.slots.get(description.id)) is not None:

@@ -47,13 +47,16 @@ class State:
         owed = np.array([stable_key(station) % self.shards == self.shard for station in ids], bool)
         return self._records(ids[owed], self.stations.find(ids[owed]), hour[owed], pick(cells, owed), now)
 
-    def _records(self, ids: Array, slot: Array, hour: Array, cells: Array, now: float) -> Records:
-        # Counting from the time in microseconds keeps revisions growing even after state is lost.
+    def next_revisions(self, count: int, now: float) -> Array:
+        """Counting from the time in microseconds keeps them growing even after state is lost."""
         counter = self.notes["revision"]
         first = max(int(counter[0]) + 1, int(now * 1e6))
-        counter[0] = first + len(ids) - 1
+        counter[0] = first + count - 1
+        return np.arange(first, first + count)
+
+    def _records(self, ids: Array, slot: Array, hour: Array, cells: Array, now: float) -> Records:
         time = hour * HOUR_S - cells["lead_min"].astype(np.int64) * 60
-        return Records(ids, slot, time, np.arange(first, first + len(ids)), cells)
+        return Records(ids, slot, time, self.next_revisions(len(ids), now), cells)
 
     def track_changes(self) -> None:
         """Starts to collect what `changes` returns, from the present state on."""
