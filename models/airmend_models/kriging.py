@@ -188,4 +188,4 @@ def krige(covariance: Array, chosen: Array, count: int, factor: Array, weights: 
             weights[at] -= factor[row, at] * weights[row]
     for row in range(count):
         weights[row] /= precision
-    return 1 / precision
+    return 1 / float(precision)

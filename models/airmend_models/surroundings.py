@@ -28,7 +28,7 @@ class Surroundings(NamedTuple):
     def empty() -> "Surroundings":
         widths = kriging.RELATION_SIZE, SPAN, NEIGHBOURS
         shapes = (OTHER + 1, SPAN), (MEMORY + 1,), *((NEIGHBOURS, width) for width in widths)
-        return Surroundings(*(np.zeros(shape, np.float32) for shape in shapes), np.zeros(NEIGHBOURS, np.int64))
+        return Surroundings._make([*(np.zeros(shape, np.float32) for shape in shapes), np.zeros(NEIGHBOURS, np.int64)])
 
 
 @part

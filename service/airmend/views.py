@@ -79,4 +79,4 @@ class Ledger:
         return self._stations[self._name].take(slots, axis=0).view(self._dtype)[:, 0]
 
     def write(self, slots: Array, rows: Array) -> None:
-        self._stations[self._name][slots] = rows.view(np.int32).reshape(len(slots), len(self._dtype))
+        self._stations[self._name][slots] = rows.view(np.int32).reshape(len(slots), self._dtype.itemsize // 4)

@@ -61,12 +61,14 @@ def examples(network: Network, hidden: Array, station: Array, hour: Array, *, da
 def _period(network: Network, rng: np.random.Generator) -> tuple[Network, Array, int]:
     """A random stretch of one region, its stations' rows, and the hour from which examples are taken."""
     stations, hours = network.pm25.shape
-    while not np.isfinite(network.pm25[(centre := rng.integers(stations)), (hour := rng.integers(hours))]):
-        pass
-    start = max(0, hour - rng.integers(PERIOD_HOURS))
+    while True:
+        centre, hour = int(rng.integers(stations)), int(rng.integers(hours))
+        if np.isfinite(network.pm25[centre, hour]):
+            break
+    start = max(0, hour - int(rng.integers(PERIOD_HOURS)))
     first, end = max(0, start - LOOKBACK_HOURS), start + PERIOD_HOURS
     if rng.random() < 0.08:  # a network that has just been switched on
-        first = start = max(0, hour - rng.integers(72))
+        first = start = max(0, hour - int(rng.integers(72)))
         end = start + 96
     away = np.hypot(network.latitude - network.latitude[centre], network.longitude - network.longitude[centre])
     away[centre] = -1
