@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from airmend.cli.cluster import cluster_settings
-from airmend.cli.reading import input_files, load, reading_settings
+from airmend.cli.reading import input_files, load, progress_bar, reading_settings
 from airmend.cli.settings import Command
 from airmend.inputs.options import ReadOptions
 from airmend.kafka.cluster import Cluster
@@ -19,19 +19,16 @@ def send(files: tuple[Path, ...], stations: Path | None, cluster: Cluster, readi
     """Publish the files' stations to Kafka, then their readings in time order."""
     import asyncio
 
-    from rich.console import Console
-    from rich.progress import Progress
-
     from airmend.kafka.publisher import lateness_warning, publisher
 
     async def publish_files() -> None:
-        console, sent = Console(stderr=True), 0
+        sent = 0
         async with publisher(cluster) as publish:
             dataset = await asyncio.to_thread(load, files, stations, reading, need_readings=False)
             if dataset.rows and (warning := await lateness_warning(cluster, dataset.first_time)):
                 click.echo(f"Warning: {warning}", err=True)
             await publish(dataset.stations)
-            with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+            with progress_bar() as progress:
                 bar = progress.add_task("Sending", total=dataset.rows)
                 for readings in dataset.batches():
                     await publish(readings)

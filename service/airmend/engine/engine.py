@@ -67,7 +67,7 @@ class Engine(State):
         stations, refused = self.stations, {}
         for position, description in enumerate(descriptions):
             if not stations.remember(description):
-                refused[position] = f"there is no room for another station: the limit is {stations.limit:,}"
+                refused[position] = stations.no_room
             elif (slot := stations.slots.get(description.id)) is not None:
                 self._redescribe(slot, description)
         return refused

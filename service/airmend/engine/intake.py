@@ -113,8 +113,7 @@ class Intake:
 
     def _refusals(self, slot: Array, hour: Array, lead_min: Array, recent: Array) -> dict[int, str]:
         stations = self._state.stations
-        crowded = f"there is no room for another station: the limit is {stations.limit:,}"
-        refused = dict.fromkeys(np.flatnonzero(recent & (slot < 0)).tolist(), crowded)
+        refused = dict.fromkeys(np.flatnonzero(recent & (slot < 0)).tolist(), stations.no_room)
         rows = np.flatnonzero(recent & (slot >= 0))
         if not len(shifted := rows[lead_min[rows] != stations.lead_min[slot[rows]]]):
             return refused

@@ -69,6 +69,7 @@ class Stations:
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
+        self.no_room = f"there is no room for another station: the limit is {limit:,}"
         self.ids = np.empty(0, object)
         self.slots: dict[str, int] = {}
         self.described: dict[str, Station] = {}

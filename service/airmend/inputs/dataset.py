@@ -1,7 +1,6 @@
 """What was read: stations' descriptions, and readings in time order."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,16 +16,6 @@ HOUR = hourly.hour_of(pl.col("time"))
 DAILY = Fault(
     "daily", "the station has one value a day, and daily means are not hourly readings (if they are, give --period 60)"
 )
-
-
-class InMemory(NamedTuple):
-    """Readings that are already hourly and in time order."""
-
-    stations: list[Station]
-    readings: Readings
-
-    def batches(self) -> Iterator[Readings]:
-        yield self.readings
 
 
 class Dataset:
