@@ -14,6 +14,12 @@ def bounded(inputs: Tensor) -> Tensor:
     return inputs / (1 + inputs.abs() * (1 / BOUND))
 
 
+def _with_context(layer: nn.Linear, rows: Tensor, context: Tensor) -> Tensor:
+    """A layer on each neighbour's row, with its gap's `context` added."""
+    shared = (context + layer.bias).repeat(1, NEIGHBOURS).reshape(-1, layer.out_features)
+    return torch.addmm(shared, rows, layer.weight.T).relu()
+
+
 class Mixer(nn.Module):
     def __init__(self, neighbour_units: int = 32, lstm_units: int = 24, units: int = 128) -> None:
         super().__init__()
@@ -36,22 +42,25 @@ class Mixer(nn.Module):
 
     def forward(self, station: Tensor, neighbours: Tensor, borders: Tensor) -> Tensor:
         """The 5%, 50% and 95% quantiles as (gaps, 3), in spreads from the base."""
-        heard, kriging_weight = (neighbours[:, :, at : at + 1] for at in (f.HEARD_INPUT, f.WEIGHT_INPUT))
+        # onnxruntime is slow to broadcast along a short axis, so each neighbour is a row of one flat table.
+        rows = neighbours.reshape(-1, f.NEIGHBOUR_INPUTS)
+        heard, kriging_weight = (neighbours[:, :, at] for at in (f.HEARD_INPUT, f.WEIGHT_INPUT))
         own = bounded(station)
-        each = (self.read_neighbour(bounded(neighbours)) + self.hint(own)[:, None]).relu()
+        each = _with_context(self.read_neighbour, bounded(rows), self.hint(own))
         each = self.refine_neighbour(each).relu()
-        pooling = torch.cat([heard / (heard.sum(1, keepdim=True) + 1), kriging_weight], 2).transpose(1, 2)
+        pooling = torch.stack([heard / (heard.sum(1, keepdim=True) + 1), kriging_weight], 1)
+        pooled = pooling @ each.reshape(-1, NEIGHBOURS, self.refine_neighbour.out_features)
         _, (memory, _) = self.lstm(bounded(borders).reshape(-1, f.STEPS, f.STEP_INPUTS))
         sides = memory.reshape(-1, 2 * self.lstm.hidden_size)
-        state = self.gather(torch.cat([own, (pooling @ each).flatten(1), sides], 1)).relu()
+        state = self.gather(torch.cat([own, pooled.flatten(1), sides], 1)).relu()
         state = state + self.think(state).relu()
 
         # Each neighbour is judged again in the light of all the others.
-        each = (self.judge_neighbour(each) + self.reply(state)[:, None]).relu()
-        attention = (self.attention(each) + 3 * kriging_weight + 30 * (heard - 1)).transpose(1, 2).softmax(2)
-        from_neighbours = attention @ (self.neighbour_trust(each) * neighbours[:, :, : f.NEIGHBOUR_CORRECTIONS])
+        each = _with_context(self.judge_neighbour, each, self.reply(state))
+        attention = (self.attention(each).reshape(-1, NEIGHBOURS) + 3 * kriging_weight + 30 * heard).softmax(1)
+        offers = (self.neighbour_trust(each) * rows[:, : f.NEIGHBOUR_CORRECTIONS]).sum(1).reshape(-1, NEIGHBOURS)
         from_station = self.trust(state) * station[:, : f.STATION_CORRECTIONS]
-        median = from_neighbours.sum(2) + from_station.sum(1, keepdim=True) + self.offset(state)
+        median = torch.cat([attention * offers, from_station, self.offset(state)], 1).sum(1, keepdim=True)
         widths = (self.widths(state) * 0.5).clamp(-3, 3).exp()
         return torch.cat([median - widths[:, :1], median, median + widths[:, 1:]], 1)
 
