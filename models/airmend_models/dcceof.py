@@ -30,7 +30,8 @@ def dcceof(network: Network, gaps: Gaps) -> Array:
     rows = 1 + network.neighbours.shape[1] + 2 * DAYS_AROUND
     estimates = np.empty(len(gaps.station))
     fields, modes = np.empty((5, rows, DAY)), np.empty((MAX_MODES + 2, DAY))
-    _dcceof(network.pm25, network.neighbours, network.midnight, *gaps, fields, modes, np.empty(rows), estimates)
+    room = fields, modes, np.empty(rows), np.empty(rows * DAY, np.int64)
+    _dcceof(network.pm25, network.neighbours, network.midnight, *gaps, *room, estimates)
     return estimates
 
 
@@ -45,6 +46,7 @@ def _dcceof(
     fields: Array,
     modes: Array,
     scores: Array,
+    unknown: Array,
     estimates: Array,
 ) -> None:
     candidates, field, filled, best, residual = fields[0], fields[1], fields[2], fields[3], fields[4]
@@ -58,7 +60,7 @@ def _dcceof(
             rows = _neighbourhood(pm25, neighbours[station], station, start, horizon, candidates)
             rows = _most_similar(candidates, rows, scores, field, curve)
             if rows:
-                _diurnal_cycle(field, rows, filled, best, residual, modes, curve)
+                _diurnal_cycle(field, rows, filled, best, residual, modes, unknown, curve)
                 _calibrate(field, rows, curve)
             else:
                 for hour in range(DAY):
@@ -130,11 +132,10 @@ def _most_similar(candidates: Array, count: int, scores: Array, field: Array, co
 
 @part
 def _diurnal_cycle(
-    field: Array, rows: int, filled: Array, best: Array, residual: Array, modes: Array, curve: Array
+    field: Array, rows: int, filled: Array, best: Array, residual: Array, modes: Array, unknown: Array, curve: Array
 ) -> None:
     """Step 3: add EOF modes while they lower the error on held-out values. `curve` is the day in those modes."""
     # The cells to estimate: the missing ones, and every fifth valid one.
-    unknown = np.empty(rows * DAY, np.int64)
     unknowns = valid = 0
     for row in range(rows):
         first, total = unknowns, 0.0

@@ -84,7 +84,7 @@ class Lstm:
 
     def _from_edge(self, network: Network, gaps: Gaps, direction: int) -> tuple[Array, Array]:
         """Each gap's estimate from one edge, and its distance from that edge in hours."""
-        edge = _edges(network.pm25, network.neighbours, *gaps, direction)
+        _find_edges(network.pm25, network.neighbours, *gaps, direction, edge := np.empty_like(gaps.hour))
         distance = np.maximum(np.abs(gaps.hour - edge), 1)
         estimates = np.full(len(edge), np.nan)
         found = np.flatnonzero(edge >= 0)
@@ -103,9 +103,10 @@ class Lstm:
 
 
 @kernel
-def _edges(pm25: Array, neighbours: Array, stations: Array, hours: Array, horizons: Array, direction: int) -> Array:
+def _find_edges(
+    pm25: Array, neighbours: Array, stations: Array, hours: Array, horizons: Array, direction: int, edges: Array
+) -> None:
     """The column of each gap's earlier (FORWARD) or later (BACKWARD) edge, or -1."""
-    edges = np.empty(len(stations), np.int64)
     for gap in range(len(stations)):
         station, hour = stations[gap], hours[gap] - direction
         first, last = max(horizons[gap] - FURTHEST_EDGE_HOURS, 0), min(horizons[gap], pm25.shape[1] - 1)
@@ -118,4 +119,3 @@ def _edges(pm25: Array, neighbours: Array, stations: Array, hours: Array, horizo
             if source >= 0:
                 edges[gap] = hour
             hour -= direction
-    return edges

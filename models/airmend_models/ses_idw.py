@@ -16,12 +16,14 @@ MIN_KM = 0.1  # two monitors on one roof would otherwise have infinite weight
 
 def ses(network: Network, gaps: Gaps) -> Array:
     """Simple exponential smoothing (equation 3) over the 3 h before a gap, and those after it up to its horizon."""
-    return _ses(network.pm25, *gaps)
+    _ses(network.pm25, *gaps, estimates := np.empty(len(gaps.station)))
+    return estimates
 
 
 def idw(network: Network, gaps: Gaps) -> Array:
     """Inverse distance weighting (equations 4 and 5) over the neighbours that have the gap's hour."""
-    return _idw(network.pm25, network.neighbours, network.km, gaps.station, gaps.hour)
+    _idw(network.pm25, network.neighbours, network.km, gaps.station, gaps.hour, estimates := np.empty(len(gaps.hour)))
+    return estimates
 
 
 def ses_idw(network: Network, gaps: Gaps) -> Array:
@@ -31,8 +33,7 @@ def ses_idw(network: Network, gaps: Gaps) -> Array:
 
 
 @kernel
-def _ses(pm25: Array, stations: Array, hours: Array, horizons: Array) -> Array:
-    estimates = np.empty(len(stations))
+def _ses(pm25: Array, stations: Array, hours: Array, horizons: Array, estimates: Array) -> None:
     for gap in range(len(stations)):
         station, hour = stations[gap], hours[gap]
         last = min(horizons[gap], pm25.shape[1] - 1)
@@ -45,12 +46,10 @@ def _ses(pm25: Array, stations: Array, hours: Array, horizons: Array) -> Array:
                     weights += weight
             weight *= 1 - ALPHA
         estimates[gap] = total / weights if weights else np.nan
-    return estimates
 
 
 @kernel
-def _idw(pm25: Array, neighbours: Array, km: Array, stations: Array, hours: Array) -> Array:
-    estimates = np.empty(len(stations))
+def _idw(pm25: Array, neighbours: Array, km: Array, stations: Array, hours: Array, estimates: Array) -> None:
     for gap in range(len(stations)):
         station, hour = stations[gap], hours[gap]
         total = weights = 0.0
@@ -63,4 +62,3 @@ def _idw(pm25: Array, neighbours: Array, km: Array, stations: Array, hours: Arra
                 total += weight * value
                 weights += weight
         estimates[gap] = total / weights if weights else np.nan
-    return estimates

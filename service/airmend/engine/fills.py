@@ -1,21 +1,20 @@
 """Turns gaps into filled cells."""
 
 import numpy as np
-from numba import njit
 
 from airmend.engine.batches import Flag, Records, Stage, Status, as_bytes, differ, pick
 from airmend.engine.state import State
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network, Profile
+from airmend_models.compiled import kernel
 
 # Longer than this after anyone nearby reported, a fill would be made up.
 REACH_HOURS = 72
 FILLED, UNFILLED, NO_DATA = np.uint8(Status.FILLED), np.uint8(Status.UNFILLED), np.uint8(Flag.NO_DATA)
 
 
-@njit(cache=True, nogil=True)
-def _evidence(pm25: Array, neighbours: Array, station: Array, hour: Array) -> Array:
+@kernel
+def _find_evidence(pm25: Array, neighbours: Array, station: Array, hour: Array, evidence: Array) -> None:
     """Per gap: the hours since the last reading, the neighbours reporting, and whether it is in reach."""
-    evidence = np.empty((3, len(station)), np.int64)
     for gap in range(len(station)):
         own, now = station[gap], hour[gap]
         age = 1
@@ -32,12 +31,12 @@ def _evidence(pm25: Array, neighbours: Array, station: Array, hour: Array) -> Ar
                 in_reach = not np.isnan(pm25[other, now - back])
                 back += 1
         evidence[0, gap], evidence[1, gap], evidence[2, gap] = age, min(reporting, 255), in_reach
-    return evidence
 
 
 def estimate(profile: Profile, stage: Stage, network: Network, gaps: Gaps) -> tuple[Estimates, Array]:
     """The profile's estimates, NaN where out of reach, and the evidence behind them."""
-    evidence = _evidence(network.pm25, network.neighbours, gaps.station, gaps.hour)
+    evidence = np.empty((3, len(gaps.station)), np.int64)
+    _find_evidence(network.pm25, network.neighbours, gaps.station, gaps.hour, evidence)
     estimates = (profile.daily if stage is Stage.DAILY else profile.live)(network, gaps)
     return estimates._replace(pm25=np.where(evidence[2], estimates.pm25, np.nan)), evidence
 

@@ -46,14 +46,15 @@ def review(window: Window, network: Network, changed_from: Array) -> tuple[Array
     `changed_from` is each slot's earliest closed hour that a late or revised reading has changed since the last
     review, or FOREVER.
     """
-    changes = _review(window.cells, window.closed, network.neighbours, changed_from)
-    return changes[0::3], changes[1::3], changes[2::3]
+    changes = np.empty((window.cells.size, 3), np.int32)  # room that is not written takes no memory
+    count = _review(window.cells, window.closed, network.neighbours, changed_from, changes)
+    slot, hour, flags = changes[:count].T.astype(np.int64, order="C")
+    return slot, hour, flags
 
 
 @kernel
-def _review(cells: Array, closed: int, neighbours: Array, changed_from: Array) -> Array:
-    changes = [0 for _ in range(0)]
-    oldest = closed - WINDOW_HOURS + 1
+def _review(cells: Array, closed: int, neighbours: Array, changed_from: Array, changes: Array) -> int:
+    count, oldest = 0, closed - WINDOW_HOURS + 1
     for slot in range(len(cells)):
         news = changed_from[slot]
         for place in range(min(NEIGHBOURS, neighbours.shape[1])):
@@ -76,11 +77,10 @@ def _review(cells: Array, closed: int, neighbours: Array, changed_from: Array) -
             for hour in range(first, last + 1):
                 cell = cells[slot, hour % WINDOW_HOURS]
                 if cell["status"] == OBSERVED and cell["flags"] != flags:
-                    changes.append(slot)
-                    changes.append(hour)
-                    changes.append(flags)
+                    changes[count, 0], changes[count, 1], changes[count, 2] = slot, hour, flags
+                    count += 1
             first = _nearest(cells, closed, slot, last, LATER)
-    return np.array(changes)
+    return count
 
 
 @part
