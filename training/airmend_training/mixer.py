@@ -60,7 +60,7 @@ class Mixer(nn.Module):
         attention = (self.attention(each).reshape(-1, NEIGHBOURS) + 3 * kriging_weight + 30 * heard).softmax(1)
         offers = (self.neighbour_trust(each) * rows[:, : f.NEIGHBOUR_CORRECTIONS]).sum(1).reshape(-1, NEIGHBOURS)
         from_station = self.trust(state) * station[:, : f.STATION_CORRECTIONS]
-        median = torch.cat([attention * offers, from_station, self.offset(state)], 1).sum(1, keepdim=True)
+        median = (attention * offers).sum(1, keepdim=True) + from_station.sum(1, keepdim=True) + self.offset(state)
         widths = (self.widths(state) * 0.5).clamp(-3, 3).exp()
         return torch.cat([median - widths[:, :1], median, median + widths[:, 1:]], 1)
 
