@@ -45,6 +45,16 @@ def test_fills_without_intervals_claim_no_confidence():
     assert told(watch.hours(1, 300, a=None), "basis", "confidence", station="a") == [("estimated", None)]
 
 
+def test_an_estimated_alert_does_not_lapse_while_its_hour_waits_to_be_filled(monkeypatch):
+    monkeypatch.setattr("airmend.engine.engine.HOUR_CLOSE_SLOTS", 1)
+    watch = settled(scale="china")
+    assert told(watch.hours(2, 100, a=None, b=None), "state", station="b", **AIR) == ["firing"]
+    watch.hour += 1
+    watch.follow(watch.engine.accept(readings(("c", watch.hour, 101), ("d", watch.hour, 101)), watch.now).records)
+    watch.follow(watch.engine.advance(watch.now + 2000))
+    assert told(watch.send(("b", watch.hour - 20, 15)), "state", station="b", **AIR) == []
+
+
 def test_an_estimate_never_clears_a_measured_exceedance():
     watch = settled()
     watch.hours(6, 80)

@@ -1,4 +1,5 @@
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -96,6 +97,38 @@ def test_a_restart_changes_no_record(profile, seed):
             restarted.engine.track_changes()
             restarted.engine.resume(LATER)
     assert_same(restarted.finish().records(), steady.finish().records())
+
+
+@given(seeds)
+def test_a_snapshot_that_takes_turns_with_the_steps_restores_the_state(paper, seed):
+    stations, batch = patchy(seed, stations=12, hours=120)
+    rng = np.random.default_rng(seed)
+    pieces = in_pieces(delayed(batch, rng), rng)
+    start = rng.integers(10)
+    steady, restored = Replay(paper, stations), Replay(paper)
+    for piece in pieces[:start]:
+        steady.send(piece)
+    steady.engine.track_changes()
+    rest = iter(pieces[start:])
+    with patch("airmend.engine.window.BLOCK_SLOTS", 2):
+        for entry in steady.engine.snapshot():
+            restored.engine.apply(entry)
+            restored.engine.apply(steady.send(next(rest)).engine.changes())
+    steady.published = []
+    for piece in rest:
+        steady.send(piece)
+        restored.send(piece)
+    assert_same(restored.finish().records(), steady.finish().records())
+
+
+@given(seeds)
+def test_an_hour_that_is_filled_in_pieces_gets_the_same_fills(profile, seed):
+    stations, batch = patchy(seed)
+    with patch("airmend.engine.engine.HOUR_CLOSE_SLOTS", 2):
+        piecewise = Replay(profile, stations).send(batch).finish()
+    whole = Replay(profile, stations).send(batch).finish()
+    assert len(piecewise.published) > len(whole.published)
+    assert_same(piecewise.revisions(), whole.revisions())
 
 
 @given(seeds)

@@ -66,6 +66,20 @@ def test_a_write_cut_short_anywhere_leaves_a_whole_state_and_no_litter():
     assert set(offsets) == {0, 1, 2, 3}
 
 
+def test_a_step_in_the_midst_of_a_snapshot_survives_whether_or_not_that_is_finished():
+    writer, step = Journal("state", 0), {"step": np.ones(1)}
+    parts = [*writer.snapshot([SMALL], at(1))]
+    snapshot = writer.snapshot([{"first": np.ones(1)}, {"second": np.ones(1)}], at(1))
+    parts += [next(snapshot), writer.append(step, at(2)), *snapshot]
+
+    def recovered(count):
+        _, items = loaded(message for part in parts[:count] for message in zip(part.keys, part.values, strict=True))
+        return [name for item in items if isinstance(item, dict) for name in item], items[-1]
+
+    assert recovered(-3) == recovered(-2) == ([*SMALL, "step"], at(2))
+    assert recovered(-1) == recovered(None) == (["first", "step", "second"], at(2))
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

@@ -90,7 +90,7 @@ class AirAlerts:
 
         # 3. An estimate gives way at once to a measurement of its hour, and lapses when there is no value at all.
         confirmed = counts & (measured.hour == newest.hour)
-        lapsed = recent & blank & (newest.hour <= engine.window.closed)
+        lapsed = recent & blank & (newest.hour <= engine.window.closed) & ~engine.stations.fill_due[slots]
         overrule(scale, by_newest, newest.average, lapsed | (confirmed & (by_newest["level"] > by_measured["level"])))
 
         # 4. A change of band is news, and so is a measurement that bears an estimate out.

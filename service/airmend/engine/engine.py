@@ -30,7 +30,8 @@ from airmend.engine.stations import RETIRE_HOURS
 from airmend.engine.window import WINDOW_HOURS, key_of, split_key
 from airmend_models.arrays import Array, Gaps, Network, Profile, at_own_hour
 
-# Stations whose day closes in one call of `advance`, so that readings are never kept waiting for long.
+# The stations that one call of `advance` fills an hour or closes a day for, so that readings never wait long.
+HOUR_CLOSE_SLOTS = 2048
 DAY_CLOSE_SLOTS = 512
 
 
@@ -88,8 +89,8 @@ class Engine(State):
 
     def advance(self, now: float, through: int | None = None) -> Records | None:
         """Does one piece of due work, closing no hour after `through`. None if there is none."""
-        if self.stations.day_due.any():
-            return self._close_days(now)
+        if (records := self._carry_on(now)) is not None:
+            return records
         if self._clock.due(now) <= self.window.closed:
             self._clock.look(now)
         return self._close_next(min(self._clock.due(now), FOREVER if through is None else through), now)
@@ -97,14 +98,17 @@ class Engine(State):
     def finish(self, now: float = 0.0) -> Iterator[Records]:
         """Closes every open hour and day, because no more will come."""
         last = int(self.stations.latest.max(initial=NEVER))
-        while self.stations.day_due.any() or self.window.closed < last:
-            records = self._close_days(now) if self.stations.day_due.any() else self._close_next(last, now)
-            if records is None:
-                break
+        while (records := self._carry_on(now) or self._close_next(last, now)) is not None:
             yield records
         if self.closed is not None:
             yield self._take_in_changes(self.network(), now)
             yield from self._close_open_days(now)
+
+    def _carry_on(self, now: float) -> Records | None:
+        """The next piece of what the last close has left to do."""
+        if self.stations.fill_due.any():
+            return self._fill_hour(self.network(), now)
+        return self._close_days(now) if self.stations.day_due.any() else None
 
     def _close_next(self, due: int, now: float) -> Records | None:
         closed, waiting = self.window.closed, self.window.waiting_keys
@@ -130,14 +134,22 @@ class Engine(State):
         network = self.network()
         # 2. Readings that are new since the last close are checked, and reach the fills that depend on them.
         changes = self._take_in_changes(network, now)
-        # 3. Each active station without a reading is filled.
-        missing = (self.window.column(hour)["status"] != Status.OBSERVED.value) & (stations.until >= hour)
-        slot = np.flatnonzero(missing & self.owns(slice(None)))
-        fills = self._fill(Stage.LIVE, network, at_own_hour(slot, np.full(len(slot), hour)), now)
-        self.rehearsal.run(network)
-        # 4. Where it is three in the morning, the day is ready to close.
+        # 3. Each active station without a reading is to be filled.
+        stations.fill_due[:] = stations.until >= hour
+        # 4. Where it is three in the morning, the day is to close.
         stations.day_due[stations.midnight == closing_midnight(hour)] = True
+        fills = self._fill_hour(network, now)
         return fills if changes is NO_RECORDS else Records.join([changes, fills])
+
+    def _fill_hour(self, network: Network, now: float) -> Records:
+        due, hour = self.stations.fill_due, self.window.closed
+        due &= self.window.column(hour)["status"] != Status.OBSERVED.value
+        slot = np.flatnonzero(due)[:HOUR_CLOSE_SLOTS]
+        due[slot], slot = False, slot[self.owns(slot)]
+        fills = self._fill(Stage.LIVE, network, at_own_hour(slot, np.full(len(slot), hour)), now)
+        if not due.any():
+            self.rehearsal.run(network)
+        return fills
 
     def _close_days(self, now: float) -> Records:
         due = np.flatnonzero(self.stations.day_due)

@@ -83,11 +83,12 @@ class State:
         return entry
 
     def snapshot(self) -> Iterator[Entry]:
-        entry = self.stations.names(everything=True)
+        """The state may change between entries, as long as those `changes` are applied at the same point."""
+        entry = self.stations.names(everything=True) | self.window.open_hours()
         for name, blank in self.stations.blanks.items():
             entry |= {f"blank/{name}": blank, f"column/{name}": self.stations[name].copy()}
         yield entry | {f"note/{name}": note.copy() for name, note in self.notes.items()}
-        yield from self.window.snapshot()
+        yield from self.window.closed_hours()
 
     def apply(self, entry: Entry) -> None:
         if "names" in entry:

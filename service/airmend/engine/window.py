@@ -25,7 +25,7 @@ HISTORY_HOURS = WINDOW_HOURS + LOOKBACK_HOURS + 24
 # History slides in steps of whole days: seldom, and so that a column keeps its hour of the day.
 SLIDE_HOURS = 48
 SLOT_BITS = 24
-BLOCK_SLOTS = 1024
+BLOCK_SLOTS = 256
 OBSERVED = np.uint8(Status.OBSERVED)
 
 
@@ -156,12 +156,14 @@ class Window:
             "edits/cells": join_cells(cells),
         }
 
-    def snapshot(self) -> Iterator[Entry]:
-        yield {
+    def open_hours(self) -> Entry:
+        return {
             "closed": np.array([self.closed]),
             "waiting/keys": self.waiting_keys.copy(),
             "waiting/cells": self._waiting.copy().view(CELL),
         }
+
+    def closed_hours(self) -> Iterator[Entry]:
         for first in range(0, len(self.cells), BLOCK_SLOTS):
             rows = slice(first, first + BLOCK_SLOTS)
             cells = as_bytes(self.cells)[rows].copy().view(CELL)

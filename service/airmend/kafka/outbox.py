@@ -110,7 +110,7 @@ async def open_outbox(cluster: Cluster, transactional_id: str | None = None) -> 
         transactional_id=transactional_id,
         enable_idempotence=True,
         max_batch_size=BATCH_BYTES,
-        retry_backoff_ms=50,
+        retry_backoff_ms=10,  # a transaction is refused until the broker has finished with the last
         **client_options(cluster),
     )
     try:

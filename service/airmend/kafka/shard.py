@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 POLL_S = 0.25
 LONGEST_RETRY_S = 5
 SOUND_AFTER_S = 10  # a shard with nothing to commit has got over its failures after this long
-SNAPSHOT_PIECES = 4  # in one transaction
+SNAPSHOT_PIECES = 6  # in one transaction
 
 
 class Suspect(Exception):
@@ -91,8 +91,10 @@ class Shard:
             self.committed = positions
             await self._thread(pipeline.engine.track_changes)
             # With no fencing, a generation of our own keeps a stale worker's entries out of ours.
-            if not journal.snapshot_bytes or not settings.transactional_id(self.number):
-                await self._snapshot(pipeline, journal, outbox)
+            if journal.empty or not settings.transactional_id(self.number):
+                snapshot = self._snapshot(pipeline, journal)
+                while await self._store_some(snapshot, outbox):
+                    self._note_progress()
             self._metrics.recoveries.inc()
             self._metrics.recovery_seconds.set(seconds := round(time.monotonic() - started, 3))
             log.info("shard recovered", extra={"shard": self.number, "seconds": seconds})
@@ -104,21 +106,25 @@ class Shard:
 
     async def _work(self, pipeline: Pipeline, journal: Journal, reader: Reader, outbox: Outbox, member: str) -> None:
         stepper, started = Stepper(pipeline, self._settings), time.monotonic()
+        snapshot: Iterator[Messages] | None = None
         # Once we have been out of the group, another worker may have moved the state on, even if we get the shard back.
         while not self.stopping and self._group.member == member:
-            if journal.outgrown:
-                await self._snapshot(pipeline, journal, outbox)
-            await self._step(stepper, journal, reader, outbox)
+            # A snapshot takes turns with the steps, so that no reading waits for the whole of it.
+            if not snapshot and journal.outgrown:
+                snapshot = self._snapshot(pipeline, journal)
+            if snapshot and not await self._store_some(snapshot, outbox):
+                snapshot = None
+            await self._step(stepper, journal, reader, outbox, 0 if snapshot or stepper.busy else POLL_S)
             self._metrics.lag.labels(self.number).set(stepper.gate.backlog)
             self._note_progress()
             if self._progress_at > started + SOUND_AFTER_S:
                 self._failures = []
 
-    async def _step(self, stepper: Stepper, journal: Journal, reader: Reader, outbox: Outbox) -> None:
+    async def _step(self, stepper: Stepper, journal: Journal, reader: Reader, outbox: Outbox, wait_s: float) -> None:
         # 1. Fetch.
         partitions, asked_at = reader.partitions(), time.monotonic()
         wanted = stepper.gate.to_read(partitions, stepper.busy)
-        answers = await reader.fetch(wanted, 0 if stepper.busy else POLL_S) if wanted or not partitions else []
+        answers = await reader.fetch(wanted, wait_s) if wanted or not partitions else []
         if ration := self._quarantine.ration(answers):
             reader.positions |= {one.partition: one.start for one in answers}
             reader.positions |= {one.partition: one.position for one in ration}
@@ -139,12 +145,15 @@ class Shard:
         self.committed, self._failures = dict(reader.positions), []
         self._count(step, answers)
 
-    async def _snapshot(self, pipeline: Pipeline, journal: Journal, outbox: Outbox) -> None:
-        parts = journal.snapshot(pipeline.engine.snapshot(), self._checkpoint(self.committed))
+    def _snapshot(self, pipeline: Pipeline, journal: Journal) -> Iterator[Messages]:
+        return journal.snapshot(pipeline.engine.snapshot(), self._checkpoint(self.committed))
+
+    async def _store_some(self, snapshot: Iterator[Messages], outbox: Outbox) -> bool:
+        """False once there is no more of it."""
         with self._metrics.step_seconds.labels("snapshot").time():
-            while some := await self._thread(_take, parts):
-                await outbox.commit(*([part] for part in some))
-                self._note_progress()
+            if parts := await self._thread(_take, snapshot):
+                await outbox.commit(*([part] for part in parts))
+        return bool(parts)
 
     def _checkpoint(self, positions: dict[int, int]) -> Checkpoint:
         return Checkpoint(self._settings.cluster.topic("readings"), positions, self._settings.shards)
