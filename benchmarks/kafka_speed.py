@@ -17,6 +17,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -32,10 +33,24 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from brokers import AIRMEND, Broker, Process, wait_for
 
 PARTITIONS = 4
-HOUR_PIECES = 4
 PATIENCE_S = 3600
-# By stations: days of backlog, hours sent live, and seconds between the pieces of a live hour.
-SIZES = {36: (365, 100, 0.05), 5000: (24, 72, 0.25), 100_000: (2, 12, 1.5)}
+
+
+class Pace(NamedTuple):
+    """How hours are sent live."""
+
+    hours: int
+    shares: tuple[float, ...]  # of an hour's readings, in each piece
+    pause_s: float  # after each piece
+
+
+BURSTS, STREAM = (3, 1, 1, 1), (1,) * 40
+BACKLOG_DAYS = {36: 365, 5000: 24, 100_000: 2}
+PACES = {
+    36: {"bursts": Pace(100, BURSTS, 0.05)},
+    5000: {"bursts": Pace(120, BURSTS, 0.25)},
+    100_000: {"stream": Pace(36, STREAM, 0.1), "bursts": Pace(12, BURSTS, 1.5)},
+}
 # A peer's cost per reading does not change with time, so it gets only about this many of the backlog's.
 PEERS = {"faust": 100_000, "quix": 600_000, "quix-last-value": 600_000}
 PEER_LIVE_READINGS = 50_000
@@ -72,7 +87,7 @@ def work_off(broker, name, worker, network):
     return worker.cpu_s - ready_s
 
 
-async def live(cluster, network, hours, pause_s, scrape=None):
+async def live(cluster, network, pace, scrape=None):
     """Sends hours as a fast feed would. Returns when each reading was sent, and each output with its arrival."""
     sent, arrivals = [], []
 
@@ -87,16 +102,15 @@ async def live(cluster, network, hours, pause_s, scrape=None):
         for partition in reader.partitions():
             reader.positions[partition] = await reader.bound(partition, OffsetResetStrategy.LATEST)
         watcher = asyncio.create_task(watch(reader))
-        for stretch in network.stretches(hours, 1):
+        for stretch in network.stretches(pace.hours, 1):
             readings = stretch.readings()
-            # The first piece is half of the hour, which is enough to close the hour before.
-            cuts = np.linspace(len(readings.time) // 2, len(readings.time), HOUR_PIECES).astype(int)
+            cuts = np.cumsum(pace.shares) * len(readings.time) // sum(pace.shares)
             for piece in (readings.select(slice(*ends)) for ends in itertools.pairwise([0, *cuts])):
                 started = time.monotonic()
                 await publish(piece)
                 columns = {"station": pl.Series(piece.station.tolist(), dtype=pl.String), "hour": piece.time // 3600}
                 sent.append(pl.DataFrame(columns).with_columns(sent=started))
-                await asyncio.sleep(pause_s)
+                await asyncio.sleep(pace.pause_s)
             if scrape:
                 scrape()
         while not arrivals or time.monotonic() < arrivals[-1][0] + 6:
@@ -107,45 +121,53 @@ async def live(cluster, network, hours, pause_s, scrape=None):
     return pl.concat(sent), got.with_columns(hour=pl.col("time").str.to_datetime(time_zone="UTC").dt.epoch("s") // 3600)
 
 
-def latencies(sent, got):
+def latencies(sent, got, stations):
     """From a reading to its record, and from the reading that closes an hour to that hour's last fill."""
     keys, delay = ["station", "hour"], (pl.col("got") - pl.col("sent")).alias("delay")
     readings = sent.join(got.filter(pl.col("status").ne_missing("filled")).group_by(keys).agg(pl.min("got")), on=keys)
     assert len(readings) == len(sent), "some readings never came out"
-    closing = sent.group_by(pl.col("hour") - 1).agg(pl.min("sent"))
+    # It takes a quarter of those that were heard lately, so counting from a fifth errs on the slow side.
+    closing = sent.group_by(pl.col("hour") - 1).agg(pl.col("sent").sort().get(stations // 5, null_on_oob=True))
     fills = got.filter(status="filled", stage="live").group_by("hour").agg(pl.max("got")).join(closing, on="hour")
     columns = {"reading": readings.select(delay)["delay"], "close": fills.select(delay)["delay"]}
     return {f"{what} p50/p99 s": f"{s.median():.3f}/{s.quantile(0.99):.3f}" for what, s in columns.items() if len(s)}
 
 
-def measure_live(broker, name, program, network, stations, scrape=None):
-    _, hours, pause_s = SIZES[stations]
-    hours = hours if scrape else min(hours, PEER_LIVE_READINGS // stations)
+def measure_live(broker, name, program, network, pace, scrape=None):
     before = program.cpu_s
-    sent, got = asyncio.run(live(Cluster(broker.address, name), network, hours, pause_s, scrape))
+    sent, got = asyncio.run(live(Cluster(broker.address, name), network, pace, scrape))
     cost = {"live µs/reading": round((program.cpu_s - before) / len(sent) * 1e6, 1)}
-    return cost | latencies(sent, got) | {"peak MB": program.peak_mb}
+    return cost | latencies(sent, got, len(network.ids)) | {"peak MB": program.peak_mb}
 
 
 def show(title, figures):
     print(f"{title:32}", ", ".join(f"{what} {figure}" for what, figure in figures.items()), flush=True)
 
 
+def measure_watched(broker, name, worker, network, pace):
+    """Live figures with a scrape after every hour, and the snapshots that they include."""
+
+    def scrape():
+        started = time.monotonic()
+        assert worker.get("/metrics")
+        return time.monotonic() - started
+
+    scrapes, snapshots = [], worker.metric("airmend_snapshots_total")
+    with ThreadPoolExecutor(1) as pool:
+        figures = measure_live(broker, name, worker, network, pace, lambda: scrapes.append(pool.submit(scrape)))
+    slowest = round(max(done.result() for done in scrapes), 3)
+    return figures | {"slowest scrape s": slowest, "snapshots": worker.metric("airmend_snapshots_total") - snapshots}
+
+
 def measure_airmend(broker, stations, options):
-    network, scrapes = SimulatedNetwork(stations), []
-    name, count, send_s = load(broker, network, 24 * SIZES[stations][0])
+    network = SimulatedNetwork(stations)
+    name, count, send_s = load(broker, network, 24 * BACKLOG_DAYS[stations])
     show(f"send, {stations:,}", {"readings": f"{count:,}", "CPU s": round(send_s, 1)})
-    with broker.worker(name, *options) as worker, ThreadPoolExecutor(1) as pool:
-
-        def scrape():
-            started = time.monotonic()
-            assert worker.get("/metrics")
-            return time.monotonic() - started
-
+    with broker.worker(name, *options) as worker:
         cost = work_off(broker, name, worker, network) / count * 1e6
-        figures = measure_live(broker, name, worker, network, stations, lambda: scrapes.append(pool.submit(scrape)))
-        figures["slowest scrape s"] = round(max(done.result() for done in scrapes), 3)
-        show(f"airmend, {stations:,}", {"µs/reading": round(cost, 1)} | figures)
+        show(f"airmend, {stations:,}", {"µs/reading": round(cost, 1)})
+        for kind, pace in PACES[stations].items():
+            show(f"  live, {kind}", measure_watched(broker, name, worker, network, pace))
 
         with broker.worker(name, *options) as standby:
             standby.wait_ready()
@@ -161,7 +183,7 @@ def measure_airmend(broker, stations, options):
 
 def measure_peer(broker, peer, stations, ours):
     network = SimulatedNetwork(stations)
-    name, _, _ = load(broker, network, min(24 * SIZES[stations][0], -(-PEERS[peer] // stations)))
+    name, _, _ = load(broker, network, min(24 * BACKLOG_DAYS[stations], -(-PEERS[peer] // stations)))
     total, script = sum(broker.ends(f"{name}.readings")), Path(__file__).with_name("kafka_peers.py")
     command = [sys.executable, script, peer, broker.address, name, broker.folder / name]
     with Process(command, broker.folder / f"{name}.log") as program:
@@ -171,8 +193,10 @@ def measure_peer(broker, peer, stations, ours):
         cost = (program.cpu_s - before) / (total - first) * 1e6
         figures = {"µs/reading": round(cost, 1), "airmend's share of that": round(ours / cost, 2)}
         # At 100,000 stations, the live hours would take the slowest peer many minutes.
-        live_figures = measure_live(broker, name, program, network, stations) if stations <= 5000 else {}
-        show(f"{peer}, {stations:,}", figures | live_figures | {"peak MB": program.peak_mb})
+        pace = PACES[stations]["bursts"]
+        if hours := min(pace.hours, PEER_LIVE_READINGS // stations):
+            figures |= measure_live(broker, name, program, network, pace._replace(hours=hours))
+        show(f"{peer}, {stations:,}", figures | {"peak MB": program.peak_mb})
 
 
 def measure_shards(broker, options):
@@ -207,7 +231,7 @@ def measure_scaling(broker, options):
 
 
 def main():
-    parts = [*map(str, SIZES), "shards", "scaling"]
+    parts = [*map(str, PACES), "shards", "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=" ".join(parts))
     parser.add_argument("--alone", action="store_true", help="leave out the peers")

@@ -67,6 +67,7 @@ class Metrics:
             return Counter(f"airmend_{name}", meaning, labels, registry=registry)
 
         self.recoveries = counter("recoveries", "Times that a shard's state was loaded from Kafka.")
+        self.snapshots = counter("snapshots", "Snapshots of a shard's state that were begun.")
         self.failures = counter("failures", "Times that a shard was given up after an error.")
         self.expired = counter("expired_messages", "Input messages that Kafka deleted before they were read.")
         self._readings = counter("readings", "Readings read, by what became of them.", "outcome")

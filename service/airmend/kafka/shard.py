@@ -146,6 +146,7 @@ class Shard:
         self._count(step, answers)
 
     def _snapshot(self, pipeline: Pipeline, journal: Journal) -> Iterator[Messages]:
+        self._metrics.snapshots.inc()
         return journal.snapshot(pipeline.engine.snapshot(), self._checkpoint(self.committed))
 
     async def _store_some(self, snapshot: Iterator[Messages], outbox: Outbox) -> bool:

@@ -124,14 +124,14 @@ class Stepper:
         started = time.monotonic()
         deadline = started + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
         while started < deadline and count < STEP_RECORDS and hours < STEP_HOURS:
-            closed = self._engine.closed
+            closed, filling = self._engine.closed, self._engine.stations.fill_due.any()
             records = self._engine.advance(now, through)
             self.busy = records is not None
             if records is None:
                 break
             fills.append(records)
             count, hours = count + len(records.time), hours + (self._engine.closed != closed)
-            seconds.append(("day" if self._engine.closed == closed else "hour", time.monotonic() - started))
+            seconds.append(("hour" if filling or self._engine.closed != closed else "day", time.monotonic() - started))
             started = time.monotonic()
         return fills
 
