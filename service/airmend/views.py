@@ -8,7 +8,7 @@ import numpy as np
 from airmend.engine.batches import BLANK, CELL, HOUR_S, Status, as_bytes
 from airmend.engine.engine import Engine
 from airmend.engine.stations import RETIRE_HOURS
-from airmend.engine.window import WINDOW_HOURS
+from airmend.engine.window import WINDOW_HOURS, split_key
 from airmend.outputs.table import TIME_FORMAT
 from airmend_models.arrays import Array
 
@@ -22,6 +22,10 @@ def is_active(engine: Engine, slots: Array) -> Array:
     stations, closed = engine.stations, engine.window.closed
     retired_at, until = stations.retired_at[slots], stations.until[slots]
     return ((until >= closed) & (until > retired_at)) | (stations.latest[slots] > np.maximum(retired_at, closed))
+
+
+def awaits_fill(engine: Engine, slots: Array) -> Array:
+    return np.isin(slots, split_key(engine.unfilled)[0])
 
 
 def last_heard(engine: Engine, slots: Array) -> Array:

@@ -1,3 +1,4 @@
+import pytest
 from watches import Watch, told
 
 from airmend.engine.batches import Station
@@ -72,3 +73,16 @@ def test_a_stuck_sensor_is_reported_as_stuck_and_not_as_smoke():
         watch.hours(1, 12 + hour % 3, a=999.9, wobble=0)
     watch.hours(3, 12)
     assert told(watch.alerts, "kind", "state") == [("stuck", "firing"), ("stuck", "resolved")]
+
+
+@pytest.mark.parametrize("after_h", [2400, 2401])
+def test_a_jump_of_the_clock_resolves_the_alerts_of_stations_that_are_gone(after_h):
+    watch = Watch("abcde")
+    watch.hours(24, 12)
+    for hour in range(6):
+        watch.hours(1, 12 + hour % 3, a=999.9, b=40 + 5 * hour, wobble=0)
+    firing = {alert["id"] for alert in watch.alerts}
+    assert {name.split("|")[0] for name in firing} == {"stuck", "air_quality"}
+    watch.hour = after_h + 100  # the readings that follow are too old to raise alerts
+    watch.send(*((station, hour, 12 + hour % 3) for hour in range(after_h, after_h + 30) for station in "cde"))
+    assert set(told(watch.alerts, "id", state="resolved")) == firing

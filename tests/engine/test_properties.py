@@ -122,9 +122,11 @@ def test_a_snapshot_that_takes_turns_with_the_steps_restores_the_state(paper, se
 
 
 @given(seeds)
-def test_an_hour_that_is_filled_in_pieces_gets_the_same_fills(profile, seed):
+def test_hours_get_the_same_fills_in_pieces_as_several_at_a_time(profile, seed):
     stations, batch = patchy(seed)
-    with patch("airmend.engine.engine.HOUR_CLOSE_SLOTS", 2):
+    spiked = np.random.default_rng(seed).random(len(batch.time)) < 0.03
+    batch = batch._replace(pm25=batch.pm25 + 400 * spiked)
+    with patch.multiple("airmend.engine.engine", HOUR_CLOSE_GAPS=2, FEW_GAPS=-1):
         piecewise = Replay(profile, stations).send(batch).finish()
     whole = Replay(profile, stations).send(batch).finish()
     assert len(piecewise.published) > len(whole.published)

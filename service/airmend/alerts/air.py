@@ -14,7 +14,7 @@ from airmend.alerts.settings import AlertSettings
 from airmend.alerts.wording import ENDINGS, describe
 from airmend.engine.batches import HOUR_S, Records, Status, hour_of
 from airmend.engine.engine import Engine
-from airmend.views import LONG_AGO, Ledger, cells_back_from, is_active, last_heard, newest_reading
+from airmend.views import LONG_AGO, Ledger, awaits_fill, cells_back_from, is_active, last_heard, newest_reading
 from airmend_models.arrays import Array
 
 KIND = "air_quality"
@@ -90,7 +90,7 @@ class AirAlerts:
 
         # 3. An estimate gives way at once to a measurement of its hour, and lapses when there is no value at all.
         confirmed = counts & (measured.hour == newest.hour)
-        lapsed = recent & blank & (newest.hour <= engine.window.closed) & ~engine.stations.fill_due[slots]
+        lapsed = recent & blank & (newest.hour <= engine.window.closed) & ~awaits_fill(engine, slots)
         overrule(scale, by_newest, newest.average, lapsed | (confirmed & (by_newest["level"] > by_measured["level"])))
 
         # 4. A change of band is news, and so is a measurement that bears an estimate out.

@@ -48,7 +48,8 @@ class NetworkAlerts:
         if closed > now / HOUR_S - self._settings.max_age_h:
             slots = slots[~engine.stations.muted[slots]]
             return alerts + self._begin_silences(slots) + self._review_stuck(slots)
-        return alerts
+        stuck = self.firing("stuck")
+        return alerts + self._resolve("stuck", stuck[~is_active(engine, stuck)])
 
     def firing(self, kind: str) -> Array:
         """The stations that are `silent`, `stuck` or part of the `outage`."""

@@ -108,6 +108,7 @@ class Records(NamedTuple):
 
     @staticmethod
     def join(parts: Sequence["Records"]) -> "Records":
+        parts = [part for part in parts if part is not NO_RECORDS]
         if len(parts) < 2:
             return parts[0] if parts else NO_RECORDS
         *plain, cells = zip(*parts, strict=True)

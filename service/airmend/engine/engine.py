@@ -23,16 +23,18 @@ from airmend.engine.days import CLOSE_DELAY_HOURS, closing_midnight, gaps_to_set
 from airmend.engine.fills import fill
 from airmend.engine.geography import Geography
 from airmend.engine.intake import Intake, is_heard
-from airmend.engine.quality import review
+from airmend.engine.quality import NO_DOUBTS, Doubts, review
 from airmend.engine.rehearsal import Rehearsal
 from airmend.engine.state import State
 from airmend.engine.stations import RETIRE_HOURS
 from airmend.engine.window import WINDOW_HOURS, key_of, split_key
 from airmend_models.arrays import Array, Gaps, Network, Profile, at_own_hour
 
-# The stations that one call of `advance` fills an hour or closes a day for, so that readings never wait long.
-HOUR_CLOSE_SLOTS = 2048
+# The most that one call of `advance` does, so that readings never wait long.
+HOUR_CLOSE_GAPS = 2048
 DAY_CLOSE_SLOTS = 512
+# Calling the estimators costs as much as some dozens of gaps do, so a backlog's hours are filled together up to this.
+FEW_GAPS = 128
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,12 @@ class Engine(State):
         self._geography = Geography(self, profile.max_neighbours)
         self._intake = Intake(self, self._geography)
         self.rehearsal = Rehearsal(self, profile)
+        self.notes["unfilled"] = np.empty(0, np.int64)
+
+    @property
+    def unfilled(self) -> Array:
+        """The gaps of closed hours that have yet to get their live fill, as `key_of` gives them."""
+        return self.notes["unfilled"]
 
     @property
     def closed(self) -> int | None:
@@ -101,55 +109,80 @@ class Engine(State):
         while (records := self._carry_on(now) or self._close_next(last, now)) is not None:
             yield records
         if self.closed is not None:
-            yield self._take_in_changes(self.network(), now)
+            yield self._take_in_changes(network := self.network(), self._review(network), now)
             yield from self._close_open_days(now)
 
     def _carry_on(self, now: float) -> Records | None:
         """The next piece of what the last close has left to do."""
-        if self.stations.fill_due.any():
-            return self._fill_hour(self.network(), now)
+        if len(self.unfilled):
+            arrived = self.window.read(*split_key(self.unfilled))["status"] == Status.OBSERVED.value
+            self.notes["unfilled"] = self.unfilled[~arrived]
+            return self._end_hour(self.network(), now)
         return self._close_days(now) if self.stations.day_due.any() else None
 
+    def _upcoming(self, due: int) -> int:
+        """The next hour that has readings, if there is one."""
+        waiting = self.window.waiting_keys
+        return int(split_key(waiting[0])[1]) if len(waiting) else due
+
     def _close_next(self, due: int, now: float) -> Records | None:
-        closed, waiting = self.window.closed, self.window.waiting_keys
+        closed, upcoming = self.window.closed, self._upcoming(due)
         if due <= closed:
             return None
-        upcoming = int(split_key(waiting[0])[1]) if len(waiting) else due
         if upcoming - closed <= RETIRE_HOURS:
-            return self._close_hour(closed + 1, now)
+            return self._close_hours(closed + 1, due, now)
         if upcoming > due:
             return None
         if closed > NEVER and (self.stations.day_end[self.stations.until >= closed] < closed).any():
             return Records.join(list(self._close_open_days(now)))
-        return self._close_hour(upcoming, now)
+        return self._close_hours(upcoming, upcoming, now)
 
-    def _close_hour(self, hour: int, now: float) -> Records:
-        stations = self.stations
-        # 1. The hour's readings join the window.
+    def _close_hours(self, first: int, due: int, now: float) -> Records:
+        stations, records, earlier = self.stations, [], None
+        for hour in range(first, due + 1):
+            # 1. The hour's readings join the window.
+            network = self._roll(hour)
+            # 2. Readings that are new since the last close are checked, and reach the fills that depend on them.
+            doubts = self._review(network)
+            if earlier and (len(doubts.slot) or network.neighbours is not earlier.neighbours):
+                records.append(self._fill_some(earlier, now))  # the hours before must not learn of this
+            records.append(self._take_in_changes(network, doubts, now))
+            # 3. Each active station without a reading is to be filled.
+            missing = (self.window.column(hour)["status"] != Status.OBSERVED.value) & (stations.until >= hour)
+            slot = np.flatnonzero(missing & self.owns(slice(None)))
+            self.notes["unfilled"], earlier = np.concatenate([self.unfilled, key_of(slot, hour)]), network
+            # 4. Where it is three in the morning, the day is to close.
+            stations.day_due[stations.midnight == closing_midnight(hour)] = True
+            if not self._may_fill_later() or self._upcoming(due) - hour > RETIRE_HOURS:
+                break
+        return Records.join([*records, self._end_hour(network, now)])
+
+    def _roll(self, hour: int) -> Network:
+        jumps = hour > self.window.closed + 1
         reported, cells = self.window.roll(hour)
-        stations.keep_active(reported[is_heard(cells)], hour)
+        self.stations.keep_active(reported[is_heard(cells)], hour)
         self._geography.make_moves(hour)
-        if hour % 24 == 0:
+        if hour % 24 == 0 and not jumps:  # their alerts must be ended first
             self._release_retired()
-        network = self.network()
-        # 2. Readings that are new since the last close are checked, and reach the fills that depend on them.
-        changes = self._take_in_changes(network, now)
-        # 3. Each active station without a reading is to be filled.
-        stations.fill_due[:] = stations.until >= hour
-        # 4. Where it is three in the morning, the day is to close.
-        stations.day_due[stations.midnight == closing_midnight(hour)] = True
-        fills = self._fill_hour(network, now)
-        return fills if changes is NO_RECORDS else Records.join([changes, fills])
+        return self.network()
 
-    def _fill_hour(self, network: Network, now: float) -> Records:
-        due, hour = self.stations.fill_due, self.window.closed
-        due &= self.window.column(hour)["status"] != Status.OBSERVED.value
-        slot = np.flatnonzero(due)[:HOUR_CLOSE_SLOTS]
-        due[slot], slot = False, slot[self.owns(slot)]
-        fills = self._fill(Stage.LIVE, network, at_own_hour(slot, np.full(len(slot), hour)), now)
-        if not due.any():
+    def _may_fill_later(self) -> bool:
+        return not (
+            len(self.unfilled) > FEW_GAPS
+            or self.rehearsal.is_due()
+            or self.stations.day_due.any()
+            or self._geography.expects_moves()
+        )
+
+    def _end_hour(self, network: Network, now: float) -> Records:
+        fills = self._fill_some(network, now)
+        if not len(self.unfilled):
             self.rehearsal.run(network)
         return fills
+
+    def _fill_some(self, network: Network, now: float) -> Records:
+        some, self.notes["unfilled"] = self.unfilled[:HOUR_CLOSE_GAPS], self.unfilled[HOUR_CLOSE_GAPS:]
+        return self._fill(Stage.LIVE, network, at_own_hour(*split_key(some)), now)
 
     def _close_days(self, now: float) -> Records:
         due = np.flatnonzero(self.stations.day_due)
@@ -175,10 +208,12 @@ class Engine(State):
             return NO_RECORDS
         return fill(self, self.profile, stage, network, gaps, self.rehearsal.stretch(stage, gaps.horizon), now)
 
-    def _take_in_changes(self, network: Network, now: float) -> Records:
+    def _review(self, network: Network) -> Doubts:
+        return review(self.window, network, self.stations.changed_from) if self.settings.checks else NO_DOUBTS
+
+    def _take_in_changes(self, network: Network, doubts: Doubts, now: float) -> Records:
         self._geography.note_new_neighbours()
-        changed_from = self.stations.changed_from
-        flagged = self._flag_doubts(network, now) if self.settings.checks else NO_RECORDS
+        changed_from, flagged = self.stations.changed_from, self._flag(doubts, now)
         if not len(changed := np.flatnonzero(changed_from < FOREVER)):
             return flagged
         overdue = self._fill(Stage.LIVE, network, self._overdue(changed[self.owns(changed)]), now)
@@ -189,8 +224,8 @@ class Engine(State):
         changed_from[changed] = FOREVER
         return Records.join([flagged, overdue])
 
-    def _flag_doubts(self, network: Network, now: float) -> Records:
-        slot, hour, flags = review(self.window, network, self.stations.changed_from)
+    def _flag(self, doubts: Doubts, now: float) -> Records:
+        slot, hour, flags = doubts
         if not len(slot):
             return NO_RECORDS
         cells = self.window.read(slot, hour)

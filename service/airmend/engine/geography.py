@@ -78,6 +78,9 @@ class Geography:
             moving = np.isin(slot, np.concatenate([slot[other], notes["moves"][:, 0]]))  # also for the way back
             notes["moves"] = np.vstack([notes["moves"], np.column_stack([slot, hour, latitude, longitude])[moving]])
 
+    def expects_moves(self) -> bool:
+        return bool(len(self._state.notes["moves"]))
+
     def make_moves(self, hour: int) -> None:
         notes = self._state.notes
         if len(moves := notes["moves"]):

@@ -4,6 +4,8 @@ Flags follow from the raw readings of closed hours alone, so they end the same h
 docs/quality.md explains the rules.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from airmend.engine.batches import NEVER, Flag, Status
@@ -35,21 +37,31 @@ OBSERVED, STUCK, SPIKE = Status.OBSERVED.value, Flag.STUCK.value, Flag.SPIKE.val
 EARLIER, LATER, NONE = np.array([-1, 1, NEVER])
 
 
+class Doubts(NamedTuple):
+    """Observations whose flags should change."""
+
+    slot: Array
+    hour: Array
+    flags: Array
+
+
+NO_DOUBTS = Doubts(*np.empty((3, 0), np.int64))
+
+
 def plausible(pm25: Array) -> Array:
     """False for nulls, sentinels and impossible values, which are gaps and not observations."""
     return (pm25 >= LOWEST) & (pm25 <= HIGHEST)
 
 
-def review(window: Window, network: Network, changed_from: Array) -> tuple[Array, Array, Array]:
-    """The slot, hour and new flags of each observation whose flags should change, once `window.closed` has closed.
+def review(window: Window, network: Network, changed_from: Array) -> Doubts:
+    """Call once `window.closed` has closed.
 
     `changed_from` is each slot's earliest closed hour that a late or revised reading has changed since the last
     review, or FOREVER.
     """
     changes = np.empty((window.cells.size, 3), np.int32)  # room that is not written takes no memory
     count = _review(window.cells, window.closed, network.neighbours, changed_from, changes)
-    slot, hour, flags = changes[:count].T.astype(np.int64, order="C")
-    return slot, hour, flags
+    return Doubts(*changes[:count].T.astype(np.int64, order="C")) if count else NO_DOUBTS
 
 
 @kernel

@@ -68,10 +68,13 @@ class Rehearsal:
         series = np.abs(error), error, trials["covered"], np.abs(plain), plain
         return Score(len(trials), *(float(values.mean()) if len(trials) else np.nan for values in series))
 
+    def is_due(self) -> bool:
+        return self._state.window.closed % LIVE_EVERY_HOURS == 0
+
     def run(self, network: Network) -> None:
-        """Call once for each hour that closes."""
+        """Call once the last closed hour is filled."""
         notes, closed = self._state.notes, self._state.window.closed
-        if closed % LIVE_EVERY_HOURS == 0:
+        if self.is_due():
             self._rehearse(Stage.LIVE, network, closed, share=1 / 8, most=48)
             notes["stretch/LIVE"][0] = self._calibrate(Stage.LIVE)
         if closed % 24 == 0:

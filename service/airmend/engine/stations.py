@@ -30,7 +30,6 @@ BLANKS: dict[str, Any] = {
     "changed_from": FOREVER,
     "stale_from": FOREVER,
     "surroundings": 0,
-    "fill_due": False,
     "day_due": False,
     "day_end": NEVER,
 }
@@ -65,7 +64,6 @@ class Stations:
     changed_from: Array  # its earliest closed hour that has changed since the last close
     stale_from: Array  # the earliest such hour, its own or a neighbour's, since its last day close
     surroundings: Array  # a fingerprint of its neighbours
-    fill_due: Array  # the last closed hour has yet to be filled
     day_due: Array
     day_end: Array  # the last hour of its last closed day
 

@@ -36,7 +36,7 @@ class Edit(IntEnum):
     CLEAR = 3
 
 
-def key_of(slot: Array, hour: Array) -> Array:
+def key_of(slot: Array, hour: Array | int) -> Array:
     """One integer per station-hour, which sorts by hour."""
     key: Array = hour << SLOT_BITS | slot
     return key

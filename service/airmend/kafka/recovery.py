@@ -104,7 +104,8 @@ class Recovery:
         for shard in range(shards):
             old = await self._read(topic, shard, shards)
             first = first or old
-            if (old.checkpoint, old.pipeline.engine.closed) != (first.checkpoint, first.pipeline.engine.closed):
+            level = (old.checkpoint, old.pipeline.engine.closed) == (first.checkpoint, first.pipeline.engine.closed)
+            if not level or len(old.pipeline.engine.unfilled):
                 raise AirmendError(
                     f"the shards of {topic} stopped at different points: pause the producers, run the old workers "
                     "until they have no lag, and stop them again"

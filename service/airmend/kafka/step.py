@@ -120,18 +120,18 @@ class Stepper:
         return taken, rejects, np.split(hour_of(decoded.readings.time), decoded.positions.searchsorted(starts[1:-1]))
 
     def _advance(self, now: float, through: int, behind: bool, seconds: list[tuple[str, float]]) -> list[Records]:
-        fills, count, hours = [], 0, 0
-        started = time.monotonic()
+        engine, fills, count = self._engine, [], 0
+        started, first = time.monotonic(), engine.window.closed
         deadline = started + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
-        while started < deadline and count < STEP_RECORDS and hours < STEP_HOURS:
-            closed, filling = self._engine.closed, self._engine.stations.fill_due.any()
-            records = self._engine.advance(now, through)
+        while started < deadline and count < STEP_RECORDS and engine.window.closed - first < STEP_HOURS:
+            closed, filling = engine.closed, len(engine.unfilled)
+            records = engine.advance(now, through)
             self.busy = records is not None
             if records is None:
                 break
             fills.append(records)
-            count, hours = count + len(records.time), hours + (self._engine.closed != closed)
-            seconds.append(("hour" if filling or self._engine.closed != closed else "day", time.monotonic() - started))
+            count += len(records.time)
+            seconds.append(("hour" if filling or engine.closed != closed else "day", time.monotonic() - started))
             started = time.monotonic()
         return fills
 

@@ -14,6 +14,7 @@ from airmend.inputs.dataset import Dataset
 from airmend.outputs.table import records_frame
 
 STEP_ROWS = 2_000  # a small network gives the engine several hours at a time, up to a day
+PIECE_CLOSES = 12  # of up to six hours each: daily means must see an hour before it leaves the window
 FRAME_ROWS = 400_000
 FINAL_AFTER_HOURS = 9 * 24  # no day close reaches further back
 
@@ -42,7 +43,7 @@ def _report(refused: dict[int, str], dataset: Source) -> None:
 
 
 def replay(dataset: Source, engine: Engine) -> Iterator[Records]:
-    """Every revision in the order of its publication. No piece spans more than a day of the engine's clock."""
+    """Every revision in the order of its publication. No piece spans more than a few days of the engine's clock."""
     _report(engine.describe(dataset.stations), dataset)
     for batch in dataset.batches():
         for readings in _steps(batch):
@@ -51,7 +52,7 @@ def replay(dataset: Source, engine: Engine) -> Iterator[Records]:
             pieces, complete = [accepted.records], int(hour_of(readings.time[-1]))
             while (records := engine.advance(0.0, complete)) is not None:
                 pieces.append(records)
-                if len(pieces) > 24:
+                if len(pieces) > PIECE_CLOSES:
                     yield Records.join(pieces)
                     pieces = []
             yield Records.join(pieces)
@@ -77,21 +78,26 @@ def _last_of_each(records: Records, model: str) -> pl.DataFrame:
     return records_frame(records.select(order[np.diff(key[order], append=-1) != 0]), model)
 
 
+def _take_frames(held: dict[int, list[Records]], keys: list[int], model: str) -> Iterator[pl.DataFrame]:
+    return (_last_of_each(chunk, model) for chunk in _chunks(Records.join(held.pop(key)) for key in sorted(keys)))
+
+
 def frames(pieces: Iterable[Records], engine: Engine, model: str, revisions: bool) -> Iterator[pl.DataFrame]:
     """Every revision as it comes, or else each station-hour's last, by time and station. At least one frame."""
     if revisions:
         yield from (records_frame(chunk, model) for chunk in _chunks(pieces))
         return
-    days: dict[int, list[Records]] = {}
+    held: dict[int, list[Records]] = {}
+    span_hours = 0  # of each key: a day, or as much of one as makes a frame
     for chunk in _chunks(pieces):
-        day = hour_of(chunk.time) // 24
-        for number in np.flatnonzero(np.bincount(day - day.min())) + day.min() if len(day) else ():
-            days.setdefault(number, []).append(chunk.select(np.flatnonzero(day == number)))
-        final = sorted(number for number in days if 24 * (number + 1) <= (engine.closed or 0) - FINAL_AFTER_HOURS)
-        if final:
-            yield _last_of_each(Records.join([part for number in final for part in days.pop(number)]), model)
-    rest = (Records.join(days.pop(number)) for number in sorted(days))
-    yield from (_last_of_each(chunk, model) for chunk in _chunks(rest))
+        span_hours = span_hours or min(24, 1 + FRAME_ROWS // (len(engine.stations) + 1))
+        span = hour_of(chunk.time) // span_hours
+        for number in np.flatnonzero(np.bincount(span - span.min())) + span.min() if len(span) else ():
+            held.setdefault(number, []).append(chunk.select(np.flatnonzero(span == number)))
+        open_from = ((engine.closed or 0) - FINAL_AFTER_HOURS) // span_hours
+        if final := [number for number in held if number < open_from]:
+            yield from _take_frames(held, final, model)
+    yield from _take_frames(held, list(held), model)
 
 
 def record_frames(dataset: Source, engine: Engine, model: str, revisions: bool = False) -> Iterator[pl.DataFrame]:
