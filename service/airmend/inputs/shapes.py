@@ -5,8 +5,8 @@ It decides nothing. Whatever is not plainly a good reading is left for the rules
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import lru_cache, partial
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
@@ -19,6 +19,7 @@ from airmend.inputs.options import ReadOptions
 from airmend_models.arrays import Array
 
 Short = Annotated[str, msgspec.Meta(max_length=rules.MAX_ID_LENGTH)] | int
+Stamps = Literal["", "start", "end"]
 MAX_FIELDS = 64
 UNREAD = np.iinfo(np.int64).max  # as a time in the future, it is left for the rules
 
@@ -29,7 +30,7 @@ class Plain(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=F
     station: Short
     time: Short
     pm25: float | None
-    stamps: Literal["", "start", "end"] = ""
+    stamps: Stamps = ""
     valid: bool = True
     latitude: float | None = math.nan
     longitude: float | None = math.nan
@@ -39,51 +40,88 @@ NOT_PLAIN = Plain("", "", None)
 FIELDS = {field.name: field for field in msgspec.structs.fields(Plain)}
 
 
+class Meanings(dict[Any, Any]):
+    """What a rule makes of each cell. Looking one up takes half the time that lru_cache does."""
+
+    def __init__(self, rule: Callable[[Any], Any], most: int) -> None:
+        self._rule, self._most = rule, most
+
+    def __missing__(self, cell: Any) -> Any:
+        if len(self) >= self._most:
+            self.clear()
+        self[cell] = meaning = self._rule(cell)
+        return meaning
+
+    def of(self, cells: list[Any], dtype: type) -> Array:
+        return np.fromiter(map(self.__getitem__, cells), dtype, len(cells))
+
+
 class Shape(NamedTuple):
-    decode: Callable[[bytes], Plain]
-    start: Callable[[str | int, str], int]  # of the hour, from `time` and `stamps`
+    decode: Callable[[Any], Plain]
+    starts: dict[str, Meanings]  # of the hour: by `stamps`, from `time`
+
+    def _decoded(self, values: Sequence[bytes | None]) -> list[Plain]:
+        if max(map(len, filter(None, values)), default=0) > rules.MAX_MESSAGE_BYTES:
+            values = [value if value and len(value) <= rules.MAX_MESSAGE_BYTES else None for value in values]
+        found: list[Plain] = []
+        rest = iter(values)
+        while len(found) < len(values):
+            try:
+                found.extend(map(self.decode, rest))
+            except (ValueError, TypeError):
+                found.append(NOT_PLAIN)
+        return found
+
+    def _start_times(self, found: list[Plain]) -> Array:
+        if len(stamps := {one.stamps for one in found}) == 1:
+            return self.starts[stamps.pop()].of([one.time for one in found], np.int64)
+        return np.array([self.starts[one.stamps][one.time] for one in found], np.int64)
 
     def read(self, values: Sequence[bytes | None], latest: float) -> tuple[Readings, Array]:
         """A row for each message, and which of the rows are right."""
-        (decode, start), count, found = self, len(values), []
-        for value in values:
-            try:
-                found.append(decode(value) if value and len(value) <= rules.MAX_MESSAGE_BYTES else NOT_PLAIN)
-            except ValueError:
-                found.append(NOT_PLAIN)
-        names = [_station(one.station) for one in found]
+        found = self._decoded(values)
         readings = Readings(
-            np.fromiter(names, object, count),
-            np.fromiter([start(one.time, one.stamps) for one in found], np.int64, count),
-            np.array([one.pm25 for one in found], float),
-            np.fromiter([one.valid for one in found], bool, count),
-            np.array([one.latitude for one in found], float),
-            np.array([one.longitude for one in found], float),
+            STATION_IDS.of([one.station for one in found], object),
+            self._start_times(found),
+            _column([one.pm25 for one in found], float),
+            _column([one.valid for one in found], bool),
+            _column([one.latitude for one in found], float),
+            _column([one.longitude for one in found], float),
         )
         north, east = readings.latitude, readings.longitude
         placed = (abs(north) <= 90) & (abs(east) <= 180) & ((north != 0) | (east != 0))
         right = (readings.time <= latest) & (placed | (np.isnan(north) & np.isnan(east)))
-        return readings, right if all(names) else right & readings.station.astype(bool)
+        return readings, right & readings.station.astype(bool)
 
 
-@lru_cache(maxsize=1 << 18)
+def _column(cells: list[Any], dtype: type) -> Array:
+    """A field that no message has is the same object throughout, which is quick to see."""
+    if cells and cells[-1] is cells[0] and cells == cells[:1] * len(cells):
+        return np.array(cells[:1], dtype).repeat(len(cells))
+    return np.array(cells, dtype)
+
+
 def _station(cell: str | int) -> str:
-    """One string for all of a station's messages, so that it is hashed once; "" for a faulty id."""
+    """Empty for a faulty id."""
     try:
         return rules.station_id(rules.text_of(cell))
     except Fault:
         return ""
 
 
+# One string for all of a station's messages, so that it is hashed once.
+STATION_IDS = Meanings(_station, 1 << 18)
+
+
 def _shape(struct: type[Plain], options: ReadOptions) -> Shape:
-    @lru_cache(maxsize=4096)
-    def start(time: str | int, stamps: str) -> int:
+    def start(stamps: str, time: str | int) -> int:
         try:
             return rules.hour_start({"time": rules.text_of(time), "stamps": stamps}, options)
         except Fault:
             return UNREAD
 
-    return Shape(msgspec.json.Decoder(struct).decode, start)
+    starts = {stamps: Meanings(partial(start, stamps), 4096) for stamps in get_args(Stamps)}
+    return Shape(msgspec.json.Decoder(struct).decode, starts)
 
 
 @lru_cache(maxsize=8)
