@@ -1,16 +1,16 @@
 """What alerts, daily means, a scrape and the status page cost, in CPU time, on the simulated network.
 
-PYTHONPATH=tests python benchmarks/watching.py [STATIONS...]
+python benchmarks/watching.py [STATIONS...]
 """
 
 import argparse
+import sys
 import time
 import urllib.request
 from collections import Counter
+from pathlib import Path
 
 import pandas as pd
-from browser import chromium
-from pages import serving
 
 from airmend.alerts.settings import AlertSettings
 from airmend.demo.network import SimulatedNetwork
@@ -19,6 +19,10 @@ from airmend.engine.engine import Engine
 from airmend.metrics import Metrics
 from airmend.pipeline import Pipeline
 from airmend_models.profiles import load_profile
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from browser import chromium
+from pages import serving
 
 # The median frame, rasterised, while the whole network is dragged across the map.
 DRAG = """

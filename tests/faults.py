@@ -18,22 +18,7 @@ from airmend.inputs.messages import encode
 SHARDS = 2
 TRAPS = ("in-transaction", "after-commit", "in-snapshot", "in-recovery")
 # Each kind of fault, as often as it comes in a round.
-ROUND = (
-    *TRAPS,
-    *TRAPS,
-    "kill",
-    "kill",
-    "kill",
-    "pause",
-    "pause",
-    "refuse",
-    "refuse",
-    "join",
-    "join",
-    "leave",
-    "leave",
-    "broker",
-)
+ROUND = (*TRAPS * 2, *["kill"] * 3, *["pause", "refuse", "join", "leave"] * 2, "broker")
 # Late readings have all come this long before the end, so that the days they belong to are closed again.
 QUIET_HOURS = 30
 

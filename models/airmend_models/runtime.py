@@ -20,8 +20,8 @@ class ModelError(ValueError):
     """A model folder cannot be used."""
 
 
-def describe(weights: bytes, inputs_version: int) -> dict[str, str | int]:
-    """The manifest that is stored as NAME.json beside NAME.onnx."""
+def manifest_of(weights: bytes, inputs_version: int) -> dict[str, str | int]:
+    """What is stored as NAME.json beside NAME.onnx."""
     return {"inputs_version": inputs_version, "sha256": hashlib.sha256(weights).hexdigest()}
 
 
@@ -36,7 +36,7 @@ class Model:
             raise ModelError(f"cannot read the model file {error.filename}: {error.strerror}") from error
         except (ValueError, KeyError, TypeError) as error:
             raise ModelError(f"{path.with_suffix('.json')} is damaged: it is not a model's manifest") from error
-        if checksum != describe(weights, inputs_version)["sha256"]:
+        if checksum != manifest_of(weights, inputs_version)["sha256"]:
             raise ModelError(f"{path} is damaged: its checksum is not the one in its manifest")
         if trained_for != inputs_version:
             raise ModelError(

@@ -14,8 +14,7 @@ from airmend.inputs.files import read_frame
 from airmend.inputs.options import ReadOptions
 from airmend.inputs.times import zone
 from airmend.outputs.replay import record_frames
-from airmend_models.profiles import load_profile
-from airmend_models.runtime import ModelError
+from airmend.profiles import open_profile
 
 Frame = TypeVar("Frame")
 CHOICES = {
@@ -54,10 +53,7 @@ def fill(
         AirmendError: The input cannot be read. Single rows that cannot are left out with a warning.
     """
     _check({"profile": profile, **options})
-    try:
-        engine = Engine(load_profile(profile, Path(model) if model else None), EngineSettings(checks=checks))
-    except ModelError as error:
-        raise AirmendError(str(error)) from error
+    engine = Engine(open_profile(profile, Path(model) if model else None), EngineSettings(checks=checks))
     if stations is not None:
         stations = Path(stations) if isinstance(stations, str | os.PathLike) else _to_polars(stations)
     dataset = read_frame(_to_polars(readings), stations, ReadOptions(**options))

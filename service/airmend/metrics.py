@@ -20,8 +20,8 @@ from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Met
 
 from airmend.engine.batches import HOUR_S, Accepted, Flag, Readings, Records, Stage, Status
 from airmend.inputs.faults import REASONS
-from airmend.outputs.table import METHODS
 from airmend.pipeline import Derived, Pipeline
+from airmend.records import METHODS
 from airmend.survey import Survey
 
 Pipelines = Callable[[], Sequence[Pipeline]]

@@ -9,7 +9,7 @@ from airmend.engine.batches import BLANK, CELL, HOUR_S, Status, as_bytes
 from airmend.engine.engine import Engine
 from airmend.engine.stations import RETIRE_HOURS
 from airmend.engine.window import WINDOW_HOURS, split_key
-from airmend.outputs.table import TIME_FORMAT
+from airmend.records import TIME_FORMAT
 from airmend_models.arrays import Array
 
 # The engine's NEVER, for columns that keep hours in 32 bits.
@@ -25,7 +25,7 @@ def is_active(engine: Engine, slots: Array) -> Array:
 
 
 def awaits_fill(engine: Engine, slots: Array) -> Array:
-    return np.isin(slots, split_key(engine.unfilled)[0])
+    return np.isin(slots, split_key(engine.fills_due)[0])
 
 
 def last_heard(engine: Engine, slots: Array) -> Array:
@@ -64,23 +64,3 @@ def trusted(cells: Array) -> Array:
 @lru_cache(4096)
 def hour_text(hour: int, lead_min: int = 0) -> str:
     return time.strftime(TIME_FORMAT, time.gmtime(hour * HOUR_S - lead_min * 60))
-
-
-class Ledger:
-    """Named whole numbers for each station, kept as one column of the engine so that it saves and restores them."""
-
-    def __init__(self, engine: Engine, name: str, **blanks: int) -> None:
-        self._stations, self._name = engine.stations, name
-        self._dtype = np.dtype([(field, np.int32) for field in blanks])
-        self._stations.add_column(name, np.array(list(blanks.values()), np.int32))
-
-    @property
-    def all(self) -> Array:
-        """A view of every slot's row."""
-        return self._stations[self._name].view(self._dtype)[:, 0]
-
-    def read(self, slots: Array) -> Array:
-        return self._stations[self._name].take(slots, axis=0).view(self._dtype)[:, 0]
-
-    def write(self, slots: Array, rows: Array) -> None:
-        self._stations[self._name][slots] = rows.view(np.int32).reshape(len(slots), self._dtype.itemsize // 4)

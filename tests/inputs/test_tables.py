@@ -13,7 +13,7 @@ from sources import START, at, network_frame, read, rows_of, table, write
 
 from airmend.engine.batches import Station
 from airmend.errors import AirmendError
-from airmend.inputs import delimited, intake, spool, tables
+from airmend.inputs import collector, delimited, documents, spool, tables
 from airmend.inputs.files import read_frame
 
 CLEAN = [("007", at(9), 12.5), ("B", at(9), 3.0), ("007", at(10), None), ("B", at(10), 1234.0)]
@@ -224,10 +224,10 @@ def test_any_order_and_container_gives_the_same_readings_in_bounded_pieces(tmp_p
     for module, name, value in [
         (spool, "RUN_ROWS", 200),
         (spool, "WINDOW_ROWS", 150),
-        (intake, "BATCH_ROWS", 100),
+        (collector, "BATCH_ROWS", 100),
         (delimited, "BLOCK", 3000),
         (tables, "CHUNK_CELLS", 500),
-        (tables, "CHUNK_OBJECTS", 60),
+        (documents, "CHUNK_OBJECTS", 60),
     ]:
         monkeypatch.setattr(module, name, value)
     parts = frame.sample(fraction=1, shuffle=True, seed=0).with_columns(part=pl.int_range(pl.len()) % 5)

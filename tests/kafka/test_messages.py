@@ -12,29 +12,9 @@ from confluent_kafka.admin import NewPartitions
 from airmend.demo.network import SimulatedNetwork
 from airmend.inputs.messages import encode
 
-ODD_VALUES = [
-    None,
-    True,
-    [],
-    {},
-    "",
-    "x" * 300,
-    "\ud800",
-    "\n=1+1",
-    1e308,
-    -1e308,
-    10**40,
-    -999,
-    0,
-    "0001-01-01T00:00Z",
-]
-ODD_VALUES += [
-    "9999-12-31T23:00:00-23:59",
-    "2025-01-01T10:00+05:45",
-    "2025-02-30T00:00Z",
-    "1969-12-31T23:00:00Z",
-    "NaN",
-]
+ODD_TIMES = ["0001-01-01T00:00Z", "9999-12-31T23:00:00-23:59", "2025-01-01T10:00+05:45", "2025-02-30T00:00Z"]
+ODD_TIMES += ["1969-12-31T23:00:00Z"]
+ODD_VALUES = [None, True, [], {}, "", "x" * 300, "\ud800", "\n=1+1", 1e308, -1e308, 10**40, -999, 0, *ODD_TIMES, "NaN"]
 FIELDS = ["station", "time", "pm25", "latitude", "longitude", "valid", "unit", "value", "date", "parameter", "stamps"]
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from airmend.engine.days import settled_horizon
+from airmend.engine.days import next_reading, settled_horizon
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network, at_own_hour
 from airmend_models.features import features
 from airmend_models.kriging import from_z
@@ -43,8 +43,7 @@ class Examples(NamedTuple):
 def as_settled(network: Network, station: Array, hour: Array) -> Gaps:
     """Gaps with the horizon of their last day close."""
     hours = network.pm25.shape[1]
-    reading_hours = np.where(np.isfinite(network.pm25), np.arange(hours), 10 * hours)
-    gap_end = np.minimum.accumulate(reading_hours[:, ::-1], axis=1)[:, ::-1][station, hour]
+    gap_end = next_reading(np.isfinite(network.pm25), np.arange(hours))[station, hour]
     return Gaps(station, hour, np.minimum(settled_horizon(hour, network.midnight[station], gap_end), hours - 1))
 
 

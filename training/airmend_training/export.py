@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 import torch
 
-from airmend_models.runtime import describe
+from airmend_models.runtime import manifest_of
 
 
 def export(
@@ -31,7 +31,7 @@ def export(
         )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{name}.onnx").write_bytes(weights.getvalue())
-    (folder / f"{name}.json").write_text(json.dumps(describe(weights.getvalue(), inputs_version), indent=2) + "\n")
+    (folder / f"{name}.json").write_text(json.dumps(manifest_of(weights.getvalue(), inputs_version), indent=2) + "\n")
 
 
 def restore(module: torch.nn.Module, folder: Path, name: str) -> None:

@@ -24,7 +24,7 @@ EDGES_PER_STEP = 128
 DEPTH_WEIGHTS = torch.arange(1, REACH_HOURS + 1) ** -0.75
 
 
-class Source(NamedTuple):
+class Variant(NamedTuple):
     given: Network
     truth: Array
     edges: Array  # the flat positions from which a gap may start
@@ -53,10 +53,10 @@ def train(networks: list[Network], seed: int = 0, steps: int = STEPS, start: Pap
     module = start or PaperLstm()
     optimiser = torch.optim.AdamW(module.parameters())
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 1e-3 if start else 1e-2, total_steps=steps)
-    sources = [source for network in networks for source in _variants(network, rng)]
+    variants = [variant for network in networks for variant in _variants(network, rng)]
     for _ in range(steps):
-        chosen = rng.integers(len(sources), size=4)
-        parts = [_sample(sources[index], (FORWARD, BACKWARD)[turn % 2], rng) for turn, index in enumerate(chosen)]
+        chosen = rng.integers(len(variants), size=4)
+        parts = [_sample(variants[index], (FORWARD, BACKWARD)[turn % 2], rng) for turn, index in enumerate(chosen)]
         inputs, spread, wanted = (torch.from_numpy(np.concatenate(part)).float() for part in zip(*parts, strict=True))
         weights = wanted.isfinite() * DEPTH_WEIGHTS
         loss = ((module(inputs) * spread - wanted.nan_to_num()).abs() * weights).sum() / weights.sum().clamp(min=1)
@@ -68,19 +68,19 @@ def train(networks: list[Network], seed: int = 0, steps: int = STEPS, start: Pap
     return module.eval()
 
 
-def _variants(network: Network, rng: np.random.Generator) -> list[Source]:
+def _variants(network: Network, rng: np.random.Generator) -> list[Variant]:
     """The network with some readings lost, with and without its neighbours."""
     truth, nearest = network.pm25, network.neighbours[:, 0]
     given = network._replace(pm25=np.where(rng.random(truth.shape) < 0.05, np.float32("nan"), truth))
     alone = given._replace(neighbours=np.full_like(network.neighbours, -1))
     measured = np.isfinite(given.pm25)
     repaired = np.isfinite(truth) & measured[nearest] & (nearest >= 0)[:, None]
-    return [Source(given, truth, np.flatnonzero(measured | repaired)), Source(alone, truth, np.flatnonzero(measured))]
+    return [Variant(given, truth, np.flatnonzero(measured | repaired)), Variant(alone, truth, np.flatnonzero(measured))]
 
 
-def _sample(source: Source, direction: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
+def _sample(variant: Variant, direction: int, rng: np.random.Generator) -> tuple[Array, Array, Array]:
     """Inputs at random edges, their spread, and the true change from their level."""
-    given, truth, edges = source
+    given, truth, edges = variant
     station, hour = np.divmod(rng.choice(edges, EDGES_PER_STEP // 4), truth.shape[1])
     # Going backward, a day close often has only a few hours after the gap to read.
     horizon = hour + (rng.geometric(1 / 36, len(hour)) - 1) * (direction == BACKWARD)

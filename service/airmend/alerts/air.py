@@ -8,13 +8,14 @@ import numpy as np
 
 from airmend.alerts.evidence import Evidence, awaits_checks, gather, values
 from airmend.alerts.indices import SPAN_HOURS
+from airmend.alerts.ledger import Ledger
 from airmend.alerts.levels import HELD, MARGIN, judge, level_of, overrule
 from airmend.alerts.messages import Alert, station_alerts
 from airmend.alerts.settings import AlertSettings
 from airmend.alerts.wording import ENDINGS, describe
 from airmend.engine.batches import HOUR_S, Records, Status, hour_of
 from airmend.engine.engine import Engine
-from airmend.views import LONG_AGO, Ledger, awaits_fill, cells_back_from, is_active, last_heard, newest_reading
+from airmend.views import LONG_AGO, awaits_fill, cells_back_from, is_active, last_heard, newest_reading
 from airmend_models.arrays import Array
 
 KIND = "air_quality"

@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
+from airmend.alerts.ledger import Ledger
 from airmend.alerts.messages import Alert, outage_alert, station_alerts
 from airmend.alerts.settings import AlertSettings
 from airmend.engine.batches import HOUR_S, NEVER, Flag, Status
 from airmend.engine.engine import Engine
-from airmend.views import LONG_AGO, Ledger, cells_back_from, is_active, last_heard, newest_reading
+from airmend.views import LONG_AGO, cells_back_from, is_active, last_heard, newest_reading
 from airmend_models.arrays import Array
 
 LONGEST_DELAY_MIN = 48 * 60

@@ -33,7 +33,7 @@ class History:
 
 def read_history(dataset: Dataset, hours: int) -> History:
     """The last `hours` hours, or all if there are fewer."""
-    last = int(hour_of(np.array(dataset.last_time)))
+    last = hour_of(dataset.last_time)
     first = last - hours + 1
     stations, pieces = Stations(EngineSettings.max_stations), []
     for description in dataset.stations:

@@ -7,7 +7,7 @@ import numpy as np
 
 from airmend.backtest.trial import AIRMEND, LAST_VALUE, LINEAR, Trial
 from airmend.engine.batches import HOUR_S
-from airmend.outputs.table import TIME_FORMAT
+from airmend.records import TIME_FORMAT
 from airmend_models.arrays import Array
 
 FORMAT_VERSION = 1

@@ -1,27 +1,26 @@
+"""airmend backtest"""
+
 import json
 from pathlib import Path
 
 import click
 
 from airmend.cli.reading import input_files, load, progress_bar, reading_settings
-from airmend.cli.settings import Command, model_settings, open_profile, setting
+from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_settings, setting
 from airmend.inputs.options import ReadOptions
-
-TARGET = click.Path(dir_okay=False, path_type=Path)
+from airmend.profiles import open_profile
 
 
 @click.command(cls=Command)
 @input_files
-@setting("--html", "html_path", type=TARGET, help="Also write the report, with plots, to this .html file.")
-@setting("--json", "json_path", type=TARGET, help="Also write every figure to this .json file.")
+@setting("--html", "html_path", type=TARGET_FILE, help="Also write the report, with plots, to this .html file.")
+@setting("--json", "json_path", type=TARGET_FILE, help="Also write every figure to this .json file.")
 @setting("--last-days", type=click.IntRange(1, 36_500), default=365, help="How much of the input's end to use.")
 @setting("--hide", type=click.FloatRange(0.001, 0.5), default=0.1, help="The share of the readings to hide.")
 @setting("--seed", type=click.IntRange(0), default=0, help="Another seed hides other readings.")
 @setting("--exceedance", type=click.FloatRange(0, 9000), default=35.4, help="The µg/m³ that an exceedance is over.")
 @model_settings
-@setting(
-    "--checks/--no-checks", default=True, help="Flag stuck sensors and lone spikes, and neither use nor score them."
-)
+@checks_setting
 @reading_settings
 def backtest(
     files: tuple[Path, ...],

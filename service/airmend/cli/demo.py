@@ -8,7 +8,8 @@ from typing import Any
 
 import click
 
-from airmend.cli.settings import Command, model_settings, open_profile, setting
+from airmend.cli.settings import Command, model_settings, setting
+from airmend.profiles import open_profile
 
 
 @click.command(cls=Command)

@@ -1,3 +1,5 @@
+"""airmend feed"""
+
 import asyncio
 import re
 import signal
@@ -63,13 +65,13 @@ def _follow(
 ) -> None:
     import aiohttp
 
-    from airmend.feeds.client import Client, Clock
+    from airmend.feeds.client import Client, WallClock
     from airmend.feeds.polling import follow
     from airmend.kafka.publisher import publisher
     from airmend.logs import start_logging
 
     async def run() -> None:
-        agent, clock = {"User-Agent": f"airmend/{version('airmend')}"}, Clock()
+        agent, clock = {"User-Agent": f"airmend/{version('airmend')}"}, WallClock()
         session = aiohttp.ClientSession(headers=agent | headers, trust_env=url.startswith("https"))
         async with session, publisher(cluster) as publish:
             await follow(open_feed(Client(session, url, clock, limits)), publish, clock, None if once else every)

@@ -1,3 +1,5 @@
+"""airmend fill"""
+
 import signal
 import sys
 from collections import Counter
@@ -8,11 +10,10 @@ from pathlib import Path
 import click
 
 from airmend.cli.reading import input_files, load, progress_bar, reading_settings
-from airmend.cli.settings import Command, model_settings, open_profile, setting
+from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_settings, setting
 from airmend.errors import AirmendError
 from airmend.inputs.options import ReadOptions
-
-TARGET = click.Path(dir_okay=False, path_type=Path)
+from airmend.profiles import open_profile
 
 
 @contextmanager
@@ -37,11 +38,11 @@ def _orderly_sigterm() -> Iterator[Callable[[], None]]:
 
 @click.command(cls=Command)
 @input_files
-@setting("--output", "-o", type=TARGET, required=True, help="A .csv, .parquet or .jsonl file for the records.")
+@setting("--output", "-o", type=TARGET_FILE, required=True, help="A .csv, .parquet or .jsonl file for the records.")
 @setting("--revisions", is_flag=True, help="Write every revision in order, not only each station-hour's last.")
-@setting("--daily-means", type=TARGET, help="Also write each station's daily means to this file.")
+@setting("--daily-means", type=TARGET_FILE, help="Also write each station's daily means to this file.")
 @model_settings
-@setting("--checks/--no-checks", default=True, help="Flag stuck sensors and lone spikes, and keep them out of fills.")
+@checks_setting
 @reading_settings
 def fill(
     files: tuple[Path, ...],

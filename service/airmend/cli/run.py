@@ -9,9 +9,10 @@ import click
 
 from airmend.cli.cluster import cluster_settings
 from airmend.cli.reading import message_settings
-from airmend.cli.settings import Command, model_settings, open_profile, setting
+from airmend.cli.settings import Command, checks_setting, model_settings, setting
 from airmend.cli.watching import alert_settings, log_settings, station_metrics_setting, take_alert_settings
 from airmend.kafka.settings import WorkerSettings
+from airmend.profiles import open_profile
 
 
 def _seconds(flag: str, name: str, least: float, meaning: str) -> Any:
@@ -33,7 +34,7 @@ def _seconds(flag: str, name: str, least: float, meaning: str) -> Any:
 @setting(
     "--max-stations", type=click.IntRange(1, 10**7), default=WorkerSettings.max_stations, help="Others are rejected."
 )
-@setting("--checks/--no-checks", default=True, help="Flag stuck sensors and lone spikes.")
+@checks_setting
 @model_settings
 @message_settings
 @alert_settings

@@ -3,17 +3,15 @@
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from airmend.errors import AirmendError
 
-if TYPE_CHECKING:
-    from airmend_models.arrays import Profile
-
 Decorator = Callable[[Any], Any]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+TARGET_FILE = click.Path(dir_okay=False, path_type=Path)
 # The settings that only airmend-train has. The service may not import it to ask.
 TRAINING_KEYS = {"steps", "from_scratch"}
 
@@ -99,13 +97,6 @@ model_settings = together(
         help="A folder written by airmend-train, to use instead of the shipped model.",
     ),
 )
-
-
-def open_profile(profile: str, model: Path | None) -> "Profile":
-    from airmend_models.profiles import load_profile
-    from airmend_models.runtime import ModelError
-
-    try:
-        return load_profile(profile, model)
-    except ModelError as error:
-        raise AirmendError(str(error)) from error
+checks_setting = setting(
+    "--checks/--no-checks", default=True, help="Flag stuck sensors and lone spikes, and set them aside."
+)

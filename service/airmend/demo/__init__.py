@@ -1,0 +1,1 @@
+"""The whole service on an embedded broker, with a simulated network."""

@@ -56,7 +56,7 @@ class Field:
         return np.einsum("sw,w->s", self._at_station, waves.view(float).astype(np.float32))
 
 
-class Outages:
+class Lapses:
     """Lapses that cover `load` of the time, overlaps counted, with lengths even on a log scale."""
 
     def __init__(self, rng: np.random.Generator, size: int, load: float, shortest_h: int, longest_h: int) -> None:
@@ -110,9 +110,9 @@ class SimulatedNetwork:
         self._smoke = Field(rng, place_km, 500, 120)
         self._city_air, self._street_air = Drift(rng, cities, 8), Drift(rng, stations, 5)
         load = -np.log1p(-missing)
-        self._dropouts = Outages(rng, stations, 0.26 * load, 1, 1)
-        self._outages = Outages(rng, stations, 0.65 * load, 2, 96)
-        self._blackouts = Outages(rng, 1, 0.09 * load, 1, 8)
+        self._dropouts = Lapses(rng, stations, 0.26 * load, 1, 1)
+        self._outages = Lapses(rng, stations, 0.65 * load, 2, 96)
+        self._blackouts = Lapses(rng, 1, 0.09 * load, 1, 8)
 
     def stations(self) -> list[Station]:
         return list(map(Station, self.ids, self.latitude.tolist(), self.longitude.tolist()))

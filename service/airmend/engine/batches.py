@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum, IntFlag
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,9 +16,10 @@ FOREVER = 2**38
 
 # A piece of the engine's state, as named arrays of plain numbers.
 Entry = dict[str, Array]
+Times = TypeVar("Times", bound=Any)  # seconds since 1970: a number, an array or a column
 
 
-def hour_of(time: Array) -> Array:
+def hour_of(time: Times) -> Times:
     """Hours since 1970. An hour that starts off the UTC hour counts with the UTC hour in which it ends."""
     return -(-time // HOUR_S)
 

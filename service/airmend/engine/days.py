@@ -18,6 +18,11 @@ def closing_midnight(hour: int) -> int:
     return (hour + 1 - CLOSE_DELAY_HOURS) % 24
 
 
+def next_reading(present: Array, hours: Array) -> Array:
+    """For each of (stations, hours), the first of `hours` from there on that has a reading, or FOREVER."""
+    return np.minimum.accumulate(np.where(present, hours, FOREVER)[:, ::-1], axis=1)[:, ::-1]
+
+
 def settled_horizon(hour: Array, midnight: Array, gap_end: Array) -> Array:
     """The close of an hour's own day or, if its gap outlasts that by a few days at most, the first close after it.
 
@@ -44,8 +49,7 @@ def gaps_to_settle(state: State, slots: Array, day_end: int) -> Gaps:
     day = (hour - start) // 24
     firsts = np.flatnonzero(np.diff(row * (REDO_DAYS + 1) + day, prepend=-1))
     lasts = np.append(firsts[1:], len(row)) - 1
-    reading_hours = np.where(status == Status.OBSERVED.value, hours, FOREVER)
-    gap_end = np.minimum.accumulate(reading_hours[:, ::-1], axis=1)[:, ::-1][row[lasts], column[lasts]]
+    gap_end = next_reading(status == Status.OBSERVED.value, hours)[row[lasts], column[lasts]]
     station = slot[lasts]
     horizon = np.minimum(settled_horizon(hour[lasts], stations.midnight[station], gap_end), window.closed)
 

@@ -27,7 +27,7 @@ from airmend.engine.quality import NO_DOUBTS, Doubts, review
 from airmend.engine.rehearsal import Rehearsal
 from airmend.engine.state import State
 from airmend.engine.stations import RETIRE_HOURS
-from airmend.engine.window import WINDOW_HOURS, key_of, split_key
+from airmend.engine.window import key_of, split_key
 from airmend_models.arrays import Array, Gaps, Network, Profile, at_own_hour
 
 # The most that one call of `advance` does, so that readings never wait long.
@@ -56,12 +56,12 @@ class Engine(State):
         self._geography = Geography(self, profile.max_neighbours)
         self._intake = Intake(self, self._geography)
         self.rehearsal = Rehearsal(self, profile)
-        self.notes["unfilled"] = np.empty(0, np.int64)
+        self.notes["fills_due"] = np.empty(0, np.int64)
 
     @property
-    def unfilled(self) -> Array:
+    def fills_due(self) -> Array:
         """The gaps of closed hours that have yet to get their live fill, as `key_of` gives them."""
-        return self.notes["unfilled"]
+        return self.notes["fills_due"]
 
     @property
     def closed(self) -> int | None:
@@ -73,13 +73,7 @@ class Engine(State):
 
     def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
         """Adds, moves, mutes or retires stations. Returns the reasons for refusals, by position."""
-        stations, refused = self.stations, {}
-        for position, description in enumerate(descriptions):
-            if not stations.remember(description):
-                refused[position] = stations.no_room
-            elif (slot := stations.slots.get(description.id)) is not None:
-                self._redescribe(slot, description)
-        return refused
+        return self._intake.describe(descriptions)
 
     def accept(self, readings: Readings, now: float) -> Accepted:
         accepted = self._intake.accept(readings, now)
@@ -114,9 +108,9 @@ class Engine(State):
 
     def _carry_on(self, now: float) -> Records | None:
         """The next piece of what the last close has left to do."""
-        if len(self.unfilled):
-            arrived = self.window.read(*split_key(self.unfilled))["status"] == Status.OBSERVED.value
-            self.notes["unfilled"] = self.unfilled[~arrived]
+        if len(self.fills_due):
+            # A late reading may have come meanwhile.
+            self.notes["fills_due"] = self.fills_due[np.isnan(self.window.read(*split_key(self.fills_due))["pm25"])]
             return self._end_hour(self.network(), now)
         return self._close_days(now) if self.stations.day_due.any() else None
 
@@ -150,7 +144,7 @@ class Engine(State):
             # 3. Each active station without a reading is to be filled.
             missing = (self.window.column(hour)["status"] != Status.OBSERVED.value) & (stations.until >= hour)
             slot = np.flatnonzero(missing & self.owns(slice(None)))
-            self.notes["unfilled"], earlier = np.concatenate([self.unfilled, key_of(slot, hour)]), network
+            self.notes["fills_due"], earlier = np.concatenate([self.fills_due, key_of(slot, hour)]), network
             # 4. Where it is three in the morning, the day is to close.
             stations.day_due[stations.midnight == closing_midnight(hour)] = True
             if not self._may_fill_later() or self._upcoming(due) - hour > RETIRE_HOURS:
@@ -163,12 +157,12 @@ class Engine(State):
         self.stations.keep_active(reported[is_heard(cells)], hour)
         self._geography.make_moves(hour)
         if hour % 24 == 0 and not jumps:  # their alerts must be ended first
-            self._release_retired()
+            self.release_retired()
         return self.network()
 
     def _may_fill_later(self) -> bool:
         return not (
-            len(self.unfilled) > FEW_GAPS
+            len(self.fills_due) > FEW_GAPS
             or self.rehearsal.is_due()
             or self.stations.day_due.any()
             or self._geography.expects_moves()
@@ -176,12 +170,12 @@ class Engine(State):
 
     def _end_hour(self, network: Network, now: float) -> Records:
         fills = self._fill_some(network, now)
-        if not len(self.unfilled):
+        if not len(self.fills_due):
             self.rehearsal.run(network)
         return fills
 
     def _fill_some(self, network: Network, now: float) -> Records:
-        some, self.notes["unfilled"] = self.unfilled[:HOUR_CLOSE_GAPS], self.unfilled[HOUR_CLOSE_GAPS:]
+        some, self.notes["fills_due"] = self.fills_due[:HOUR_CLOSE_GAPS], self.fills_due[HOUR_CLOSE_GAPS:]
         return self._fill(Stage.LIVE, network, at_own_hour(*split_key(some)), now)
 
     def _close_days(self, now: float) -> Records:
@@ -254,26 +248,3 @@ class Engine(State):
         return Records.join(
             [records, self._fill(Stage.LIVE, self.network(), at_own_hour(slot, hour).select(bare), now)]
         )
-
-    def _redescribe(self, slot: int, description: Station) -> None:
-        stations = self.stations
-        present = max(self.window.closed, int(stations.latest[slot]))
-        if description.latitude is not None:
-            position = np.array([description.latitude]), np.array([description.longitude])
-            self._geography.place(np.array([slot]), *position, self.window.closed + 1)
-        stations.set_midnight(slot, present)
-        if description.state:
-            stations.muted[slot] = description.state == "muted"
-        if description.state == "retired":
-            stations.retired_at[slot], stations.until[slot] = present, min(present, stations.until[slot])
-
-    def _release_retired(self) -> None:
-        stations, long_ago = self.stations, self.window.closed - WINDOW_HOURS
-        gone = np.flatnonzero((stations.key >= 0) & (stations.until <= long_ago))
-        if len(gone):
-            self.window.clear(gone[stations.until[gone] > NEVER])
-            stations.until[gone] = NEVER
-            silent = gone[stations.latest[gone] <= long_ago]
-            self.window.clear(silent)
-            stations.release(silent)
-            stations.forget_surplus()

@@ -1,6 +1,6 @@
-"""What a reading does to its station-hour."""
+"""What a reading does to its station-hour, and a description to its station."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from airmend.engine.batches import (
     Flag,
     Readings,
     Records,
+    Station,
     Status,
     as_bytes,
     blank_cells,
@@ -75,6 +76,27 @@ def _rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
 class Intake:
     def __init__(self, state: State, geography: Geography) -> None:
         self._state, self._geography = state, geography
+
+    def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
+        stations, refused = self._state.stations, {}
+        for position, description in enumerate(descriptions):
+            if not stations.remember(description):
+                refused[position] = stations.no_room
+            elif (slot := stations.slots.get(description.id)) is not None:
+                self._redescribe(slot, description)
+        return refused
+
+    def _redescribe(self, slot: int, description: Station) -> None:
+        stations, closed = self._state.stations, self._state.window.closed
+        present = max(closed, int(stations.latest[slot]))
+        if description.latitude is not None:
+            position = np.array([description.latitude]), np.array([description.longitude])
+            self._geography.place(np.array([slot]), *position, closed + 1)
+        stations.set_midnight(slot, present)
+        if description.state:
+            stations.muted[slot] = description.state == "muted"
+        if description.state == "retired":
+            stations.retired_at[slot], stations.until[slot] = present, min(present, stations.until[slot])
 
     def accept(self, readings: Readings, now: float) -> Accepted:
         hour = hour_of(readings.time)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, NO_RECORDS, Entry, Records, Status, pick
+from airmend.engine.batches import HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
 from airmend.engine.stations import BLANKS, Stations, stable_key
-from airmend.engine.window import Window
+from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import Array
 
 
@@ -57,6 +57,18 @@ class State:
     def _records(self, ids: Array, slot: Array, hour: Array, cells: Array, now: float) -> Records:
         time = hour * HOUR_S - cells["lead_min"].astype(np.int64) * 60
         return Records(ids, slot, time, self.next_revisions(len(ids), now), cells)
+
+    def release_retired(self) -> None:
+        """Frees the slots of stations whose last record has left the window."""
+        stations, long_ago = self.stations, self.window.closed - WINDOW_HOURS
+        gone = np.flatnonzero((stations.key >= 0) & (stations.until <= long_ago))
+        if len(gone):
+            self.window.clear(gone[stations.until[gone] > NEVER])
+            stations.until[gone] = NEVER
+            silent = gone[stations.latest[gone] <= long_ago]
+            self.window.clear(silent)
+            stations.release(silent)
+            stations.forget_surplus()
 
     def track_changes(self) -> None:
         """Starts to collect what `changes` returns, from the present state on."""

@@ -31,7 +31,7 @@ class Reply(NamedTuple):
     etag: str
 
 
-class Clock:
+class WallClock:
     """Tests replace it with one that does not wait."""
 
     def now(self) -> float:
@@ -48,7 +48,7 @@ def _wait_s(headers: Mapping[str, str]) -> float | None:
 
 
 class Client:
-    def __init__(self, session: aiohttp.ClientSession, url: str, clock: Clock, limits: Mapping[int, int]) -> None:
+    def __init__(self, session: aiohttp.ClientSession, url: str, clock: WallClock, limits: Mapping[int, int]) -> None:
         """`limits` is the number of requests allowed, by the seconds that they are counted over."""
         self.clock = clock
         self._session, self._url, self._limits = session, url.rstrip("/"), limits

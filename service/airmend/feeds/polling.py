@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, Readings, Station
-from airmend.feeds.client import Clock, Unavailable
+from airmend.feeds.client import Unavailable, WallClock
 
 LATE_S = 72 * HOUR_S  # both services go on revising an hour for about three days
 
@@ -39,7 +39,9 @@ class News:
         self._hours = {time: known for time, known in self._hours.items() if time >= before}
 
 
-async def follow(feed: Feed, publish: Callable[[Items], Awaitable[None]], clock: Clock, every_s: float | None) -> None:
+async def follow(
+    feed: Feed, publish: Callable[[Items], Awaitable[None]], clock: WallClock, every_s: float | None
+) -> None:
     """For ever, or once if `every_s` is None. Trouble ends it only until one poll has succeeded."""
     news, has_succeeded = News(), False
     while True:

@@ -1,3 +1,5 @@
+"""The region that a feed covers."""
+
 from typing import Any, NamedTuple
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from airmend.engine.batches import Readings, Station
+from airmend.engine.batches import Readings, Station, hour_of
 from airmend.inputs import hourly
 from airmend.inputs.faults import Fault
 from airmend.inputs.spool import Spool
 from airmend.inputs.summary import Summary
 from airmend_models.spatial import nearest
 
-HOUR = hourly.hour_of(pl.col("time"))
+HOUR = hour_of(pl.col("time"))
 DAILY = Fault(
     "daily", "the station has one value a day, and daily means are not hourly readings (if they are, give --period 60)"
 )

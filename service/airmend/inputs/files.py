@@ -1,6 +1,7 @@
 """The one reader of files, for `fill`, `send`, `backtest` and training."""
 
 import codecs
+import gzip
 import io
 import re
 import time
@@ -9,18 +10,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import polars as pl
 
 from airmend.errors import AirmendError
-from airmend.inputs import tables
+from airmend.inputs.collector import Collector
 from airmend.inputs.dataset import Dataset
 from airmend.inputs.delimited import delimited_table
+from airmend.inputs.documents import json_tables
 from airmend.inputs.faults import Fault
 from airmend.inputs.formats import FORMATS
-from airmend.inputs.intake import Intake
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
+from airmend.inputs.tables import frame_table
+from airmend.inputs.workbooks import workbook_tables
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
@@ -61,35 +64,45 @@ def _naming(name: object) -> Iterator[None]:
         raise AirmendError(f"{name}: {cause}") from error
 
 
-def _read_text(intake: Intake, path: Path, stations: bool) -> None:
-    with tables.open_bytes(path) as file:
+def _open_bytes(path: Path) -> IO[bytes]:
+    if path.suffix.lower() == ".zip":  # as the EPA serves its files
+        with ZipFile(path) as archive:
+            first, *others = archive.infolist() or [ZipInfo()]
+            if others or first.flag_bits & 1 or not first.filename.lower().endswith((".csv", ".txt", ".dat")):
+                raise Fault("unreadable", "a zip file is read only if it holds one CSV file: unpack it")
+            return archive.open(first)
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
+
+
+def _read_text(collector: Collector, path: Path, stations: bool) -> None:
+    with _open_bytes(path) as file:
         first_line = file.readline(4096).removeprefix(codecs.BOM_UTF8).strip()
     form = next((form for form in FORMATS if form.first_line and re.match(form.first_line, first_line)), None)
-    encoding = codecs.lookup((form and form.encoding) or intake.options.encoding).name
+    encoding = codecs.lookup((form and form.encoding) or collector.options.encoding).name
 
     def open_text() -> IO[str]:
-        return io.TextIOWrapper(tables.open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
+        return io.TextIOWrapper(_open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
 
     with open_text() as text:
         opening = text.read(4096).lstrip()
-    origin = intake.summary.add_source(str(path))
+    origin = collector.summary.add_source(str(path))
     if not opening:
-        intake.summary.notes.append(f"{path} is empty")
+        collector.summary.notes.append(f"{path} is empty")
     elif (suffix := _suffix(path)) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening):
         with open_text() as text:
             by_line = suffix in (".jsonl", ".ndjson") and opening[0] != "["
-            for table in tables.json_tables(text, by_line, lambda fault, n: intake.summary.refuse(fault, origin + n)):
-                intake.take_objects(table, origin, stations)
+            for table in json_tables(text, by_line, lambda fault, n: collector.summary.refuse(fault, origin + n)):
+                collector.take_objects(table, origin, stations)
     else:
-        intake.take(delimited_table(open_text, form, intake.options, stations), origin, stations)
+        collector.take(delimited_table(open_text, form, collector.options, stations), origin, stations)
 
 
-def _read_workbook(intake: Intake, path: Path, stations: bool) -> None:
+def _read_workbook(collector: Collector, path: Path, stations: bool) -> None:
     """Sheets of notes are passed over, as long as one sheet can be read."""
     passed_over, read = [], False
-    for table in tables.workbook_tables(path, None if stations else intake.options.sheet):
+    for table in workbook_tables(path, None if stations else collector.options.sheet):
         try:
-            intake.take(table, intake.summary.add_source(f"{path} [{table.sheet}]"), stations)
+            collector.take(table, collector.summary.add_source(f"{path} [{table.sheet}]"), stations)
             read = True
         except AirmendError as error:
             if not (isinstance(error.__cause__, Fault) and error.__cause__.reason in ("columns", "daily")):
@@ -97,23 +110,23 @@ def _read_workbook(intake: Intake, path: Path, stations: bool) -> None:
             passed_over.append((len(table.head), str(error)))
     if not read:
         raise AirmendError(max(passed_over, default=(0, f"{path} has no sheets"))[1])
-    intake.summary.notes += [f"Skipped {message}" for rows, message in passed_over if rows]
+    collector.summary.notes += [f"Skipped {message}" for rows, message in passed_over if rows]
 
 
-def _read(intake: Intake, source: Path | pl.DataFrame, stations: bool) -> None:
+def _read(collector: Collector, source: Path | pl.DataFrame, stations: bool) -> None:
     name = source if isinstance(source, Path) else "the stations" if stations else "the readings"
     with _naming(name):
         if isinstance(source, pl.DataFrame):
-            intake.take(tables.frame_table(source.lazy()), intake.summary.add_source(str(name)), stations)
+            collector.take(frame_table(source.lazy()), collector.summary.add_source(str(name)), stations)
         elif source.exists() and not source.is_file():
             raise Fault("unreadable", "it is a pipe or a device, and must be saved as a file first")
         elif source.suffix.lower() in PARQUET:
-            table = tables.frame_table(pl.scan_parquet(source, glob=False))
-            intake.take(table, intake.summary.add_source(str(name)), stations)
+            table = frame_table(pl.scan_parquet(source, glob=False))
+            collector.take(table, collector.summary.add_source(str(name)), stations)
         elif source.suffix.lower() in WORKBOOKS:
-            _read_workbook(intake, source, stations)
+            _read_workbook(collector, source, stations)
         else:
-            _read_text(intake, source, stations)
+            _read_text(collector, source, stations)
 
 
 def _dataset(
@@ -123,18 +136,18 @@ def _dataset(
     need_readings: bool = True,
     advance: Callable[[int], None] = lambda rows: None,
 ) -> Dataset:
-    intake = Intake(options, time.time(), advance)
+    collector = Collector(options, time.time(), advance)
     for source in sources:
-        _read(intake, source, stations=False)
+        _read(collector, source, stations=False)
     if stations is not None:
-        before = len(intake.interpreter.described)
-        _read(intake, stations, stations=True)
-        if len(intake.interpreter.described) == before:
+        before = len(collector.interpreter.described)
+        _read(collector, stations, stations=True)
+        if len(collector.interpreter.described) == before:
             raise AirmendError(
-                "; ".join([f"{intake.summary.sources[-1]} describes no station", *intake.summary.refusals()[:1]])
+                "; ".join([f"{collector.summary.sources[-1]} describes no station", *collector.summary.refusals()[:1]])
             )
     with _naming("the input"):
-        dataset = intake.finish()
+        dataset = collector.finish()
     if not dataset.rows and (need_readings or dataset.summary.conventions or not dataset.stations):
         summary = dataset.summary
         causes = (

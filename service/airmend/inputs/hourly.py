@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from airmend.engine.batches import HOUR_S
+from airmend.engine.batches import HOUR_S, hour_of
 from airmend.engine.quality import plausible
 from airmend.inputs.faults import Fault
 from airmend.inputs.rules import MIN_COVERAGE, QUARTER_S, SCALED_DECIMALS
@@ -25,10 +25,6 @@ START = STAMP - pl.col("ends").cast(pl.Int64) * HOUR_S
 INTERVAL = pl.when(GAP <= SUB_HOURLY_S).then(GAP).quantile(0.25, "lower").alias("interval")
 GAPS = {"gaps": GAP.count(), "short_gaps": (GAP <= SUB_HOURLY_S).sum()}
 REPORTS_OFTEN = (pl.col("short_gaps") > 0) & (2 * pl.col("short_gaps") >= pl.col("gaps"))
-
-
-def hour_of(time: pl.Expr) -> pl.Expr:
-    return (time + HOUR_S - 1) // HOUR_S
 
 
 def with_day(rows: pl.DataFrame) -> pl.DataFrame:

@@ -1,3 +1,5 @@
+"""How to read a source."""
+
 from dataclasses import dataclass
 from typing import Literal
 

@@ -10,7 +10,7 @@ LINE_BITS = 36  # an origin is a source's number, then a line's
 
 
 @dataclass
-class Tally:
+class Cases:
     count: int
     origin: int  # of the first case
     detail: str
@@ -28,7 +28,7 @@ def _some(names: list[str], shown: int = 5) -> str:
 class Summary:
     sources: list[str] = field(default_factory=list)
     conventions: dict[str, list[str]] = field(default_factory=dict)  # how they were read, and which sources were
-    refused: dict[str, Tally] = field(default_factory=dict)  # by reason
+    refused: dict[str, Cases] = field(default_factory=dict)  # by reason
     turned_away: Counter[str] = field(default_factory=Counter)  # by the engine, with its reason
     notes: list[str] = field(default_factory=list)
     accepted: int = 0  # rows that passed the rules, empty values included
@@ -55,10 +55,10 @@ class Summary:
         return AirmendError(f"{self.where(origin)}: {fault.detail}")
 
     def refuse(self, fault: Fault, origin: int, count: int = 1) -> None:
-        tally = self.refused.setdefault(fault.reason, Tally(0, origin, fault.detail))
-        tally.count += count
-        if origin < tally.origin:
-            tally.origin, tally.detail = origin, fault.detail
+        cases = self.refused.setdefault(fault.reason, Cases(0, origin, fault.detail))
+        cases.count += count
+        if origin < cases.origin:
+            cases.origin, cases.detail = origin, fault.detail
 
     @property
     def used(self) -> int:
@@ -67,9 +67,9 @@ class Summary:
     def refusals(self) -> list[str]:
         """A line for each reason, rejections first and the commonest of them first."""
         return [
-            f"{'Skipped' if reason in SKIPS else 'Rejected'} {tally.count:,} {REASONS[reason]}, "
-            f"such as {self.where(tally.origin)}: {tally.detail}"
-            for reason, tally in sorted(self.refused.items(), key=lambda item: (item[0] in SKIPS, -item[1].count))
+            f"{'Skipped' if reason in SKIPS else 'Rejected'} {cases.count:,} {REASONS[reason]}, "
+            f"such as {self.where(cases.origin)}: {cases.detail}"
+            for reason, cases in sorted(self.refused.items(), key=lambda item: (item[0] in SKIPS, -item[1].count))
         ]
 
     def __str__(self) -> str:

@@ -1,0 +1,1 @@
+"""The worker, and whatever else speaks to Kafka."""

@@ -105,7 +105,7 @@ class Recovery:
             old = await self._read(topic, shard, shards)
             first = first or old
             level = (old.checkpoint, old.pipeline.engine.closed) == (first.checkpoint, first.pipeline.engine.closed)
-            if not level or len(old.pipeline.engine.unfilled):
+            if not level or len(old.pipeline.engine.fills_due):
                 raise AirmendError(
                     f"the shards of {topic} stopped at different points: pause the producers, run the old workers "
                     "until they have no lag, and stop them again"

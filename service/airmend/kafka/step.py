@@ -124,7 +124,7 @@ class Stepper:
         started, first = time.monotonic(), engine.window.closed
         deadline = started + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
         while started < deadline and count < STEP_RECORDS and engine.window.closed - first < STEP_HOURS:
-            closed, filling = engine.closed, len(engine.unfilled)
+            closed, filling = engine.closed, len(engine.fills_due)
             records = engine.advance(now, through)
             self.busy = records is not None
             if records is None:

@@ -1,0 +1,1 @@
+"""The engine run over files, and the files that it writes."""

@@ -11,7 +11,7 @@ import polars as pl
 
 from airmend.errors import AirmendError
 from airmend.inputs.rules import FORMULA_START
-from airmend.outputs.table import json_ready
+from airmend.records import json_ready
 
 SUFFIXES = (".csv", ".parquet", ".jsonl")
 

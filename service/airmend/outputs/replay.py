@@ -11,7 +11,7 @@ from airmend.engine.batches import Readings, Records, Station, hour_of
 from airmend.engine.engine import Engine
 from airmend.errors import AirmendError
 from airmend.inputs.dataset import Dataset
-from airmend.outputs.table import records_frame
+from airmend.records import records_frame
 
 STEP_ROWS = 2_000  # a small network gives the engine several hours at a time, up to a day
 PIECE_CLOSES = 12  # of up to six hours each: daily means must see an hour before it leaves the window

@@ -14,8 +14,8 @@ from airmend.engine.batches import HOUR_S, Records, Status, hour_of, pick
 from airmend.engine.engine import Engine
 from airmend.engine.window import WINDOW_HOURS, usable
 from airmend.metrics import VERSION, Metrics
-from airmend.outputs.table import json_ready, records_frame
 from airmend.pipeline import Pipeline
+from airmend.records import json_ready, records_frame
 from airmend.survey import STATES
 from airmend.views import cells_back_from, hour_text, newest_reading
 

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from airmend.inputs import rules, times
+from airmend.inputs.clues import settled
 from airmend.inputs.dataset import Dataset
 from airmend.inputs.faults import Fault, Unsettled
 from airmend.inputs.formats import Format
@@ -16,7 +17,6 @@ from airmend.inputs.options import ReadOptions
 from airmend.inputs.rows import Interpreter, cell_frames, without_blank_rows
 from airmend.inputs.spool import Spool
 from airmend.inputs.summary import Summary
-from airmend.inputs.survey import settled
 from airmend.inputs.tables import Table
 
 BATCH_ROWS = 200_000  # small files of one kind are interpreted together
@@ -42,7 +42,7 @@ def _convention(layout: Layout, options: ReadOptions) -> str:
     return ", ".join(fact for fact in facts if fact)
 
 
-class Intake:
+class Collector:
     def __init__(self, options: ReadOptions, now: float, advance: Callable[[int], None]) -> None:
         self.options, self.summary = options, Summary()
         self.interpreter = Interpreter(self.summary, now + rules.CLOCK_SKEW_S)

@@ -13,7 +13,7 @@ from airmend.inputs.options import ReadOptions
 from airmend.inputs.tables import Table, as_texts
 
 
-class Survey:
+class Clues:
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.orders = {"dmy", "mdy", "ymd"}  # those that every date so far allows
@@ -63,18 +63,18 @@ def _samples(table: Table, layout: Layout) -> Iterator[tuple[set[str], set[str]]
 
 def settled(table: Table, layout: Layout) -> ReadOptions:
     """The layout's options, completed by evidence alone. Raises Fault for a table of dates with no times."""
-    options, survey = layout.options, Survey(layout.options)
+    options, clues = layout.options, Clues(layout.options)
     for stamps, numbers in _samples(table, layout):
-        survey.look(stamps, numbers)
-        if survey.is_done():
+        clues.look(stamps, numbers)
+        if clues.is_done():
             break
-    if survey.date_alone and not survey.has_clock and not options.period_minutes:
+    if clues.date_alone and not clues.has_clock and not options.period_minutes:
         raise Fault(
             "daily",
-            f"{quoted(survey.date_alone)} has no time of day, and daily means are not hourly readings "
+            f"{quoted(clues.date_alone)} has no time of day, and daily means are not hourly readings "
             "(if another column has the hour, give --time-column DATE,HOUR)",
         )
-    if len(survey.orders) == 1:
-        options = replace(options, date_order=survey.orders.pop())  # type: ignore[arg-type]
-    decimal = options.decimal or {"": None, ".": "point", ",": "comma"}.get("".join(survey.marks), "either")
+    if len(clues.orders) == 1:
+        options = replace(options, date_order=clues.orders.pop())  # type: ignore[arg-type]
+    decimal = options.decimal or {"": None, ".": "point", ",": "comma"}.get("".join(clues.marks), "either")
     return replace(options, decimal="either" if decimal == "comma" and table.typed else decimal)
