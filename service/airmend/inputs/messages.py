@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import msgspec
@@ -128,7 +127,7 @@ def encode(items: Readings | Sequence[Station]) -> list[bytes]:
     """One message each. Readings say that they stamp the start, so a worker with --stamps end leaves them alone."""
     write = msgspec.json.Encoder().encode
     if not isinstance(items, Readings):
-        described = ({"station": station.id} | asdict(station) | {"id": None} for station in items)
+        described = ({"station": station.id} | vars(station) | {"id": None} for station in items)
         return [write({key: value for key, value in fields.items() if value is not None}) for fields in described]
     distinct, which = np.unique(items.time, return_inverse=True)
     stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
