@@ -19,6 +19,7 @@ def send(files: tuple[Path, ...], stations: Path | None, cluster: Cluster, readi
     """Publish the files' stations to Kafka, then their readings in time order."""
     import asyncio
 
+    from airmend.inputs.summary import counted
     from airmend.kafka.publisher import lateness_warning, publisher
 
     async def publish_files() -> None:
@@ -35,6 +36,7 @@ def send(files: tuple[Path, ...], stations: Path | None, cluster: Cluster, readi
                     sent += len(readings.time)
                     progress.update(bar, completed=sent)
         click.echo(dataset.summary, err=True)
-        click.echo(f"Sent {len(dataset.stations):,} stations and {sent:,} readings to {cluster.topic('readings')}.")
+        both = f"{counted(len(dataset.stations), 'station')} and {counted(sent, 'reading')}"
+        click.echo(f"Sent {both} to {cluster.topic('readings')}.")
 
     asyncio.run(publish_files())

@@ -16,7 +16,7 @@ class Cases:
     detail: str
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
@@ -75,12 +75,12 @@ class Summary:
     def __str__(self) -> str:
         lines = [f"{_some(names, 2)}: {convention}" for convention, names in self.conventions.items()]
         empty = f", {self.empty:,} of them with no value" if self.empty else ""
-        lines.append(f"Used {_count(self.used, 'row')} from {_count(self.stations, 'station')}{empty}")
+        lines.append(f"Used {counted(self.used, 'row')} from {counted(self.stations, 'station')}{empty}")
         if self.repeated:
-            lines.append(f"Repeated a station and time in {_count(self.repeated, 'row')}: the later value wins")
+            lines.append(f"Repeated a station and time in {counted(self.repeated, 'row')}: the later value wins")
         if self.averaged:
             lines.append(
-                f"Averaged {_count(self.averaged, 'row')} into {_count(self.means, 'hour')}, "
+                f"Averaged {counted(self.averaged, 'row')} into {counted(self.means, 'hour')}, "
                 f"{self.thin_hours:,} of them left as gaps for under 75% coverage"
             )
         lines += self.refusals() + self.notes
@@ -91,5 +91,5 @@ class Summary:
             (self.no_neighbour, "No neighbour within 100 km, so filled from time alone"),
         ):
             if names:
-                lines.append(f"{state}: {_count(len(names), 'station')} ({_some(names)})")
+                lines.append(f"{state}: {counted(len(names), 'station')} ({_some(names)})")
         return "\n".join(lines)

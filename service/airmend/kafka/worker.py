@@ -168,7 +168,8 @@ async def hosted(settings: WorkerSettings, profile: Profile) -> AsyncIterator[Wo
         try:
             await app.start()
         except OSError as error:
-            raise AirmendError(f"cannot serve on {settings.host}:{settings.port}: {error.strerror}") from error
+            address, cause = f"{settings.host}:{settings.port}", str(error.strerror).rpartition("] ")[2]
+            raise AirmendError(f"cannot serve on {address}: {cause}; choose another --host or --port") from error
         await app.add_runtime_dependency(worker)
         yield worker
     finally:
