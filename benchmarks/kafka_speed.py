@@ -11,6 +11,7 @@ import io
 import itertools
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -201,11 +202,12 @@ def measure_peer(broker, peer, stations, ours):
 
 def measure_shards(broker, options):
     network = SimulatedNetwork(5000)
-    name, _, _ = load(broker, network, 24 * 14)
+    name, _, _ = load(broker, network, 24 * BACKLOG_DAYS[5000])
     with broker.worker(name, *options) as worker:
         whole_s = work_off(broker, name, worker, network)
-    sharded = ("--shards", 2, "--readings-topic", f"{name}.readings", "--partitions", PARTITIONS, *options)
+    sharded = ("--shards", 2, "--readings-topic", f"{name}.readings", *options)
     pair = next(NAMES)
+    broker.create(f"{pair}.records", PARTITIONS)  # as the single shard's was, which the broker does not compact
     with broker.worker(pair, *sharded) as one, broker.worker(pair, *sharded) as other:
         # Both take the same time to start, so whichever joins first holds both shards for only a moment.
         ready_s = [worker.wait_ready().cpu_s for worker in (one, other)]
@@ -223,11 +225,15 @@ def measure_scaling(broker, options):
         with broker.worker(name, *options) as worker:
             return work_off(broker, name, worker, network)
 
-    base = cost(500, 12)
+    def base_cost(**shape):
+        """It is under two seconds, so one run says little."""
+        return statistics.median(cost(500, 12, **shape) for _ in range(3))
+
+    base = base_cost()
     ratios = {"ten times the stations": cost(5000, 12) / base, "ten times the hours": cost(500, 120) / base}
-    small, large = (cost(stations, 12, missing=0.5, city_size=stations) for stations in (500, 5000))
+    small, large = base_cost(missing=0.5, city_size=500), cost(5000, 12, missing=0.5, city_size=5000)
     ratios["ten times the stations in one city, half missing"] = large / small
-    show("CPU against 500 for 12 days", {what: round(ratio, 1) for what, ratio in ratios.items()})
+    show("500 for 12 days", {"CPU s": round(base, 2)} | {what: round(ratio, 1) for what, ratio in ratios.items()})
 
 
 def main():
