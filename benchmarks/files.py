@@ -13,6 +13,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -47,9 +48,8 @@ def simulated(stations, hours):
 
 
 def cpu_s(work):
-    began = time.process_time()
-    work()
-    return time.process_time() - began
+    """The least of three runs: libraries' threads spin for a moment after their import."""
+    return min(timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1))
 
 
 def written(folder, rows):
@@ -135,7 +135,7 @@ def formats(folder, args):
     seconds = {}
     for count in (args.rows, 10 * args.rows):
         for path in written(folder, rows.head(count)):
-            seconds.setdefault(path.name, []).append(min(cpu_s(lambda path=path: read(path)) for _ in range(2)))
+            seconds.setdefault(path.name, []).append(cpu_s(lambda path=path: read(path)))
     print(f"{'format':24}{args.rows:>12,}{10 * args.rows:>12,}   ratio  µs a row")
     for name, (small, large) in seconds.items():
         print(f"{name:24}{small:11.3f}s{large:11.3f}s{large / small:8.1f}{large / args.rows * 1e5:10.2f}")
