@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from replays import Replay, readings, town
+from replays import LATER, Replay, readings, town
 
 from airmend.engine.batches import Station
 from airmend_models.profiles import load_profile
@@ -89,6 +89,15 @@ def test_a_late_reading_replaces_its_fill_at_once_and_its_neighbours_day_is_redo
     assert story(replay, "A", 5, "status")[-1] == ("observed",)
     replay.hourly(steady("ABC", range(40, 80)))
     assert story(replay, "B", 5, "stage") == [("live",), ("daily",), ("daily",)]
+
+
+def test_a_reading_that_comes_while_its_hour_is_being_filled_gets_no_fill(paper, monkeypatch):
+    monkeypatch.setattr("airmend.engine.engine.HOUR_CLOSE_GAPS", 1)
+    replay = Replay(paper, town(*"ABCD")).hourly(steady("ABCD", range(3))).hourly(steady("CD", [3]))
+    replay.engine.accept(steady("CD", [4]), LATER)
+    replay.published.append(replay.engine.advance(LATER))
+    replay.send(readings(("B", 3, 33.0)))
+    assert [story(replay, station, 3, "status") for station in "AB"] == [[("filled",)], [("observed",)]]
 
 
 def test_the_end_of_an_outage_redoes_its_days(paper):

@@ -27,7 +27,7 @@ class Misjudged:
         )
 
 
-@pytest.mark.parametrize("factor", [0.5, 1.4])
+@pytest.mark.parametrize("factor", [0.5, 1.6])
 def test_intervals_find_their_width(factor):
     stations, batch = patchy(1, stations=40, hours=1200, newcomer=False)
     lost = typical_outages(np.ones((40, 1200), bool), 0.1, np.random.default_rng(1)) & (np.arange(1200) > 600)

@@ -109,8 +109,6 @@ class Engine(State):
     def _carry_on(self, now: float) -> Records | None:
         """The next piece of what the last close has left to do."""
         if len(self.fills_due):
-            # A late reading may have come meanwhile.
-            self.notes["fills_due"] = self.fills_due[np.isnan(self.window.read(*split_key(self.fills_due))["pm25"])]
             return self._end_hour(self.network(), now)
         return self._close_days(now) if self.stations.day_due.any() else None
 
@@ -120,9 +118,9 @@ class Engine(State):
         return int(split_key(waiting[0])[1]) if len(waiting) else due
 
     def _close_next(self, due: int, now: float) -> Records | None:
-        closed, upcoming = self.window.closed, self._upcoming(due)
-        if due <= closed:
+        if due <= (closed := self.window.closed):
             return None
+        upcoming = self._upcoming(due)
         if upcoming - closed <= RETIRE_HOURS:
             return self._close_hours(closed + 1, due, now)
         if upcoming > due:
@@ -176,7 +174,9 @@ class Engine(State):
 
     def _fill_some(self, network: Network, now: float) -> Records:
         some, self.notes["fills_due"] = self.fills_due[:HOUR_CLOSE_GAPS], self.fills_due[HOUR_CLOSE_GAPS:]
-        return self._fill(Stage.LIVE, network, at_own_hour(*split_key(some)), now)
+        slot, hour = split_key(some)
+        still_missing = np.isnan(self.window.read(slot, hour)["pm25"])  # a late reading may have come since the close
+        return self._fill(Stage.LIVE, network, at_own_hour(slot, hour).select(still_missing), now)
 
     def _close_days(self, now: float) -> Records:
         due = np.flatnonzero(self.stations.day_due)
