@@ -18,7 +18,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
 
-from airmend.engine.batches import HOUR_S, Accepted, Flag, Readings, Records, Stage, Status
+from airmend.engine.batches import HOUR_S, Accepted, Flag, Records, Samples, Stage, Status
 from airmend.inputs.faults import REASONS
 from airmend.pipeline import Derived, Pipeline
 from airmend.records import METHODS
@@ -86,7 +86,7 @@ class Metrics:
         self._accepted, self._repeated, self._refused = map(self._readings.labels, ("accepted", "repeat", "refused"))
         registry.register(self)
 
-    def count_readings(self, readings: Readings, accepted: Accepted, now: float) -> None:
+    def count_readings(self, readings: Samples, accepted: Accepted, now: float) -> None:
         self._accepted.inc(len(readings.time) - len(accepted.refused) - accepted.repeats)
         self._repeated.inc(accepted.repeats)
         self._refused.inc(len(accepted.refused))

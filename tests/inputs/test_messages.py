@@ -48,7 +48,6 @@ REJECTS = [
     (READING | {"time": "2024-03-14T09:00:00"}, "timezone"),
     (READING | {"time": "01/02/2024 09:00Z"}, "ambiguous_time"),
     (READING | {"time": "9999-12-31T23:00:00Z"}, "future"),
-    (READING | {"time": "2024-03-14T09:07:00Z"}, "sub_hourly"),
     (READING | {"time": "2024-03-14"}, "daily"),
     (READING | {"pm25": "high"}, "value"),
     (READING | {"pm25": True}, "value"),
@@ -59,7 +58,6 @@ REJECTS = [
     (READING | {"status": "filled", "stage": "live", "revision": 1}, "estimate"),
     (FETCH | {"parameter": "pm10"}, "other_pollutant"),
     (FETCH | {"averagingPeriod": {"unit": "hours", "value": 24}}, "daily"),
-    (FETCH | {"averagingPeriod": {"unit": "minutes", "value": 5}}, "sub_hourly"),
     ({"station": "A", "timezone": "../../etc/passwd"}, "timezone"),
     ({"station": "A", "state": "asleep"}, "state"),
 ]

@@ -24,6 +24,11 @@ def hour_of(time: Times) -> Times:
     return -(-time // HOUR_S)
 
 
+def source_hour(time: Times, ends: Times, offset_s: Times) -> Times:
+    """The start of the source's own hour that holds a sample."""
+    return (time - ends + offset_s) // HOUR_S * HOUR_S - offset_s
+
+
 class Status(IntEnum):
     EMPTY = 0  # nothing has been published; never part of a record
     OBSERVED = 1
@@ -43,6 +48,7 @@ class Flag(IntFlag):
     RETRACTED = 8  # the source marked the reading invalid
     MUTED = 16  # the station was muted
     NO_DATA = 32  # unfilled: neither the station nor a neighbour has reported for 72 h
+    MISCALIBRATED = 64  # an observation of a sensor whose gain or offset has changed; it feeds no fill
 
 
 # One station-hour as last published. `lead_min` is how long before the UTC hour the station's own hour starts.
@@ -92,6 +98,27 @@ class Readings(NamedTuple):
 
     def select(self, which: Array | slice) -> "Readings":
         return Readings(*(column[which] for column in self))
+
+
+class Samples(NamedTuple):
+    """Values as their source stamped them, in the order of their arrival. Each covers an hour or less."""
+
+    station: Array
+    time: Array  # int64 seconds since 1970: the start of the period, unless `ends`
+    pm25: Array
+    valid: Array
+    latitude: Array
+    longitude: Array
+    period_s: Array  # int64; 0 where the source does not say
+    ends: Array  # bool: the time ends a period of unknown length
+    offset_s: Array  # int64: how far the source's hours lead UTC's, within an hour
+
+    def select(self, which: Array | slice) -> "Samples":
+        return Samples(*(column[which] for column in self))
+
+    def hours(self) -> Array:
+        """The hour that holds each."""
+        return hour_of(source_hour(self.time, self.ends, self.offset_s))
 
 
 class Records(NamedTuple):

@@ -13,6 +13,7 @@ from airmend.engine.batches import (
     Flag,
     Readings,
     Records,
+    Samples,
     Stage,
     Station,
     Status,
@@ -79,6 +80,9 @@ class Engine(State):
         accepted = self._intake.accept(readings, now)
         self._clock.look(now)
         return accepted._replace(records=self._refill_retractions(accepted.records, now))
+
+    def accept_samples(self, samples: Samples, now: float) -> Accepted:
+        return self.accept(Readings(*samples._replace(time=samples.time - 3600 * samples.ends)[:6]), now)
 
     def resume(self, now: float) -> None:
         """After downtime, holds back hours that only time would close until the feed has had its grace."""

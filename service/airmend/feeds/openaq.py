@@ -134,7 +134,7 @@ class OpenAQ:
         decoded = decode([msgspec.json.encode(hour | {"locationsId": location}) for hour in ended], now)
         refused.update(reject.reason for reject in decoded.rejects)
         through = float(decoded.readings.time.max(initial=0)) + HOUR_S
-        return decoded.readings, Progress(max(since, now - LATE_S), through, now)
+        return Readings(*decoded.readings[: len(Readings._fields)]), Progress(max(since, now - LATE_S), through, now)
 
     async def _poll(self) -> AsyncIterator[Items]:
         now, is_history = self._client.clock.now(), not self._progress

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from airmend.engine.batches import Readings, Station
+from airmend.engine.batches import HOUR_S, Readings, Samples, Station
 from airmend.inputs import objects, rules, times
 from airmend.inputs.faults import Fault
 from airmend.inputs.layout import record_layout, spell
@@ -17,7 +17,7 @@ from airmend.inputs.shapes import Plain, Shape, own_shape, shape_like
 from airmend_models.arrays import Array
 
 SHAPE_WORTH = 16  # messages in a batch, for which it pays to look for a shape of their own
-Reading = tuple[str, int, float, bool, float, float]  # a row of Readings
+Reading = tuple[str, int, float, bool, float, float, int, bool, int]  # a row of Samples
 
 
 class Reject(NamedTuple):
@@ -27,12 +27,12 @@ class Reject(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    readings: Readings
+    readings: Samples
     positions: Array  # of each reading among the messages
     stations: list[tuple[int, Station]]  # each with its position
     rejects: list[Reject]
 
-    def in_order(self) -> Iterator[tuple[list[tuple[int, Station]], Readings, Array]]:
+    def in_order(self) -> Iterator[tuple[list[tuple[int, Station]], Samples, Array]]:
         """Runs of descriptions, each with the readings to take after it and their positions.
 
         Only each station's own order matters, so a run ends only at a description that follows its station's reading.
@@ -70,8 +70,8 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
     cells = constants | cells
     if "parameter" in cells:
         rules.pollutant(cells["parameter"])
-    name, start = rules.station_id(cells.get("station", "")), rules.hour_start(cells, layout.options)
-    rules.not_future(start, cells["time"], latest)
+    name, when = rules.station_id(cells.get("station", "")), rules.message_time(cells, layout.options)
+    rules.not_future(when.stamp - HOUR_S * when.ends, cells["time"], latest)
     cell = row[column]
     pm25 = cell if type(cell) is float else rules.concentration(rules.text_of(cell), options.decimal)
     if not math.isnan(pm25) and (scale := rules.scale(cells.get("unit", ""))) != 1:
@@ -79,11 +79,11 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
     valid = rules.validity(cells.get("valid", ""), cells.get("coverage", ""))
     position = rules.position(cells.get("latitude", ""), cells.get("longitude", ""))
     zone = times.zone_name(cells["timezone"]) if "timezone" in cells else None
-    reading = (name, start, pm25 if math.isfinite(pm25) else math.nan, valid, *position)
+    reading = (name, when.stamp, pm25 if math.isfinite(pm25) else math.nan, valid, *position, *when[1:])
     return reading, Station(name, timezone=zone) if zone else None
 
 
-def _put(readings: Readings, right: Array, at: Array | list[int], columns: Iterable[Any]) -> None:
+def _put(readings: Samples, right: Array, at: Array | list[int], columns: Iterable[Any]) -> None:
     right[at] = True
     for column, cells in zip(readings, columns, strict=False):
         column[at] = cells
@@ -97,21 +97,24 @@ def _shape_of(value: bytes | None, latest: float, options: ReadOptions) -> Shape
     return None
 
 
-def decode(values: Sequence[bytes | None], now: float, options: ReadOptions = NO_OPTIONS) -> Decoded:
-    """What each message is: a reading, a station's description or a reject. Never raises, whatever the bytes."""
-    latest = now + rules.CLOCK_SKEW_S
+def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOptions = NO_OPTIONS) -> Decoded:
+    """What each message is: a reading, a station's description or a reject. Never raises, whatever the bytes.
+
+    `now` is the time by which a reading is in the future: one for all, or one for each message.
+    """
+    latest = np.broadcast_to(now + rules.CLOCK_SKEW_S, len(values))
     readings, right = own_shape(options).read(values, latest)
     if right.all():
         return Decoded(readings, np.arange(len(values)), [], [])
     left = np.flatnonzero(~right)
-    if len(left) >= SHAPE_WORTH and (shape := _shape_of(values[left[len(left) // 2]], latest, options)):
-        more, good = shape.read([values[position] for position in left.tolist()], latest)
+    if len(left) >= SHAPE_WORTH and (shape := _shape_of(values[left[len(left) // 2]], math.inf, options)):
+        more, good = shape.read([values[position] for position in left.tolist()], latest[left])
         _put(readings, right, left[good], more.select(good))
         left = left[~good]
     others, stations, rejects = {}, [], []
     for position in left.tolist():
         try:
-            reading, station = _read_any(values[position], latest, options)
+            reading, station = _read_any(values[position], latest[position], options)
         except Fault as fault:
             rejects.append(Reject(position, fault.reason, fault.detail))
             continue

@@ -184,19 +184,11 @@ def when(time: str, end: str, period: str, stamps: str, timezone: str, options: 
     return When(stamp - length * ends, length, ends and not length, offset % HOUR_S)
 
 
-def hour_start(cells: Mapping[str, str], options: ReadOptions) -> int:
-    """For a message, which must be a whole hour's mean."""
+def message_time(cells: Mapping[str, str], options: ReadOptions) -> When:
     time, end, period, stamps, zone = (cells.get(role, "") for role in ("time", "end", "period", "stamps", "timezone"))
     if len(time) < 13 and times.is_date_alone(time):
         raise Fault("daily", f"{quoted(time)} has no time of day, and a daily mean is not an hourly reading")
-    found = when(time, end, period, stamps, zone, options)
-    if found.stamp % QUARTER_S or 0 < found.period_s < HOUR_S:
-        raise Fault(
-            "sub_hourly",
-            f"the reading at {quoted(time)} is sub-hourly, and the topic takes hourly means: "
-            "`airmend send` averages them",
-        )
-    return found.stamp - HOUR_S * found.ends
+    return when(time, end, period, stamps, zone, options)
 
 
 def not_future(start: int, time: str, latest: float) -> None:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 import msgspec
 import numpy as np
 
-from airmend.engine.batches import Readings
+from airmend.engine.batches import HOUR_S, Samples
 from airmend.inputs import rules
 from airmend.inputs.faults import Fault
 from airmend.inputs.layout import record_layout
@@ -58,7 +58,7 @@ class Meanings(dict[Any, Any]):
 
 class Shape(NamedTuple):
     decode: Callable[[Any], Plain]
-    starts: dict[str, Meanings]  # of the hour: by `stamps`, from `time`
+    whens: dict[str, Meanings]  # by `stamps`, from `time`
 
     def _decoded(self, values: Sequence[bytes | None]) -> list[Plain]:
         if max(map(len, filter(None, values)), default=0) > rules.MAX_MESSAGE_BYTES:
@@ -72,25 +72,33 @@ class Shape(NamedTuple):
                 found.append(NOT_PLAIN)
         return found
 
-    def _start_times(self, found: list[Plain]) -> Array:
-        if len(stamps := {one.stamps for one in found}) == 1:
-            return self.starts[stamps.pop()].of([one.time for one in found], np.int64)
-        return np.array([self.starts[one.stamps][one.time] for one in found], np.int64)
+    def _times(self, found: list[Plain]) -> Array:
+        """The fields of `When`, a row for each."""
+        cells = [one.time for one in found]
+        if len(stamps := {one.stamps for one in found}) != 1:
+            return np.array([self.whens[one.stamps][one.time] for one in found], np.int64).reshape(-1, 4).T.copy()
+        places = {cell: place for place, cell in enumerate(set(cells))}
+        distinct = np.array(list(map(self.whens[stamps.pop()].__getitem__, places)), np.int64)
+        return distinct.T.take(np.fromiter(map(places.__getitem__, cells), np.int64, len(cells)), axis=1)
 
-    def read(self, values: Sequence[bytes | None], latest: float) -> tuple[Readings, Array]:
+    def read(self, values: Sequence[bytes | None], latest: Array) -> tuple[Samples, Array]:
         """A row for each message, and which of the rows are right."""
         found = self._decoded(values)
-        readings = Readings(
+        time, period_s, ends, offset_s = self._times(found)
+        readings = Samples(
             STATION_IDS.of([one.station for one in found], object),
-            self._start_times(found),
+            time,
             _column([one.pm25 for one in found], float),
             _column([one.valid for one in found], bool),
             _column([one.latitude for one in found], float),
             _column([one.longitude for one in found], float),
+            period_s,
+            ends.astype(bool),
+            offset_s,
         )
         north, east = readings.latitude, readings.longitude
         placed = (abs(north) <= 90) & (abs(east) <= 180) & ((north != 0) | (east != 0))
-        right = (readings.time <= latest) & (placed | (np.isnan(north) & np.isnan(east)))
+        right = (time - HOUR_S * ends <= latest) & (placed | (np.isnan(north) & np.isnan(east)))
         return readings, right & readings.station.astype(bool)
 
 
@@ -114,14 +122,14 @@ STATION_IDS = Meanings(_station, 1 << 18)
 
 
 def _shape(struct: type[Plain], options: ReadOptions) -> Shape:
-    def start(stamps: str, time: str | int) -> int:
+    def when(stamps: str, time: str | int) -> rules.When:
         try:
-            return rules.hour_start({"time": rules.text_of(time), "stamps": stamps}, options)
+            return rules.message_time({"time": rules.text_of(time), "stamps": stamps}, options)
         except Fault:
-            return UNREAD
+            return rules.When(UNREAD, 0, False, 0)
 
-    starts = {stamps: Meanings(partial(start, stamps), 4096) for stamps in get_args(Stamps)}
-    return Shape(msgspec.json.Decoder(struct).decode, starts)
+    whens = {stamps: Meanings(partial(when, stamps), 4096) for stamps in get_args(Stamps)}
+    return Shape(msgspec.json.Decoder(struct).decode, whens)
 
 
 @lru_cache(maxsize=8)

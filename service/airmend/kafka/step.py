@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from airmend.engine.batches import NEVER, Accepted, Entry, Readings, Records, hour_of
+from airmend.engine.batches import NEVER, Accepted, Entry, Records, Samples
 from airmend.inputs.messages import decode
 from airmend.kafka.encoding import Rejected, frame_messages, record_messages, reject_messages
 from airmend.kafka.gate import Gate
@@ -31,7 +31,7 @@ class Step(NamedTuple):
     changes: Entry
     records: Records
     derived: Derived
-    taken: list[tuple[Readings, Accepted]]
+    taken: list[tuple[Samples, Accepted]]
     rejects: list[Rejected]
     seconds: list[tuple[str, float]]  # of each unit of work, by its kind
     now: float
@@ -88,7 +88,7 @@ class Stepper:
 
     def _take_in(
         self, answers: list[Fetched], shunned: set[Origin], now: float
-    ) -> tuple[list[tuple[Readings, Accepted]], list[Rejected], list[np.ndarray]]:
+    ) -> tuple[list[tuple[Samples, Accepted]], list[Rejected], list[np.ndarray]]:
         """What the engine made of each run of readings, the rejects, and each fetch's hours."""
         rejects = []
         messages: list[Any] = []
@@ -110,14 +110,14 @@ class Stepper:
         for described, readings, positions in decoded.in_order():
             refused = self._engine.describe([station for _, station in described])
             faults |= {described[at][0]: ("refused", why) for at, why in refused.items()}
-            taken.append((readings, accepted := self._engine.accept(readings, now)))
+            taken.append((readings, accepted := self._engine.accept_samples(readings, now)))
             faults |= {int(positions[at]): ("refused", why) for at, why in accepted.refused.items()}
 
         for at, fault in sorted(faults.items()):
             rejects.append(
                 Rejected(*fault, int(partition[at]), messages[at].offset, messages[at].key, messages[at].value)
             )
-        return taken, rejects, np.split(hour_of(decoded.readings.time), decoded.positions.searchsorted(starts[1:-1]))
+        return taken, rejects, np.split(decoded.readings.hours(), decoded.positions.searchsorted(starts[1:-1]))
 
     def _advance(self, now: float, through: int, behind: bool, seconds: list[tuple[str, float]]) -> list[Records]:
         engine, fills, count = self._engine, [], 0
