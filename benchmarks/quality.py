@@ -11,8 +11,8 @@ import pandas as pd
 from networks import TRAINING_NETWORKS, load, training_networks
 
 import airmend
-from airmend.backtest.history import doubted
 from airmend.backtest.outages import typical_outages
+from airmend.engine.quality import doubted
 
 HOURS = 60 * 24
 FAULTY_SHARE = 0.25

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import airmend
-from airmend.backtest.history import doubted, read_history
+from airmend.backtest.history import read_history
+from airmend.engine.quality import doubted
 from airmend.inputs.files import read_files
 
 

@@ -43,7 +43,8 @@ def main(
         raise AirmendError("training needs torch and onnx: install airmend with its `train` extra")
     import numpy as np
 
-    from airmend.backtest.history import doubted, read_history
+    from airmend.backtest.history import read_history
+    from airmend.engine.quality import doubted
     from airmend_training.tuning import prepare_folder, tune
 
     prepare_folder(folder)

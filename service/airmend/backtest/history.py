@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airmend.engine.batches import CELL, FOREVER, Readings, Station, Status, hour_of
+from airmend.engine.batches import Readings, Station, hour_of
 from airmend.engine.engine import EngineSettings
-from airmend.engine.quality import plausible, review
+from airmend.engine.quality import plausible
 from airmend.engine.stations import Stations
-from airmend.engine.window import Window
+from airmend.engine.store import Store
 from airmend.inputs.dataset import Dataset
 from airmend_models.arrays import Array, Network
 from airmend_models.paper import Paper
@@ -35,7 +35,7 @@ def read_history(dataset: Dataset, hours: int) -> History:
     """The last `hours` hours, or all if there are fewer."""
     last = hour_of(dataset.last_time)
     first = last - hours + 1
-    stations, pieces = Stations(EngineSettings.max_stations), []
+    stations, pieces = Stations(Store(), EngineSettings.max_stations), []
     for description in dataset.stations:
         stations.remember(description)
     for batch in dataset.batches():
@@ -62,22 +62,6 @@ def read_history(dataset: Dataset, hours: int) -> History:
     position = stations.latitude, stations.longitude
     network = Network(pm25, *nearest(*position, limit), *position, (stations.midnight - first) % 24)
     return History(stations, first, network)
-
-
-def doubted(network: Network) -> Array:
-    """The readings that the engine's checks flag, which are no truth to score against."""
-    stations, hours = network.pm25.shape
-    window, flagged, unchanged = Window(), np.zeros((stations, hours), bool), np.full(stations, FOREVER)
-    window.grow(stations)
-    for hour, values in enumerate(network.pm25.T):
-        cells = np.zeros(stations, CELL)
-        cells["pm25"], cells["status"] = values, np.where(np.isnan(values), Status.EMPTY, Status.OBSERVED)
-        window.closed = hour
-        window.column(hour)[:] = cells
-        slot, when, flags = review(window, network, unchanged)
-        window.cells["flags"][slot, when % window.cells.shape[1]] = flags
-        flagged[slot, when] = flags
-    return flagged
 
 
 @dataclass(frozen=True)

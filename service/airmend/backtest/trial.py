@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from airmend.backtest.history import History, WithHidden, doubted, read_history
+from airmend.backtest.history import History, WithHidden, read_history
 from airmend.backtest.outages import LONGEST_HOURS, outages_of, own_outages, typical_outages
 from airmend.engine.batches import Status
 from airmend.engine.days import settled_horizon
 from airmend.engine.engine import Engine
+from airmend.engine.quality import doubted
 from airmend.errors import AirmendError
 from airmend.inputs.dataset import Dataset
 from airmend.outputs.replay import replay

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from airmend.engine.quality import review
-from airmend.engine.window import Window
+from airmend.engine.quality import doubted
 from airmend_models.arrays import Network, at_own_hour
 from airmend_models.features import describe
 from airmend_models.ses_idw import ses_idw
@@ -14,7 +13,7 @@ NO_GAPS = at_own_hour(NONE, NONE)
 
 
 def compile_the_rest() -> None:
-    review(Window(), NO_STATIONS, NO_GAPS.hour)
+    doubted(Network(np.empty((0, 1), np.float32), *NO_STATIONS[1:]))
     ses_idw(NO_STATIONS, NO_GAPS)
 
 

@@ -25,6 +25,15 @@ class Clock:
         seen, seen_at, live = self._state.notes["clock"].tolist()
         return int(seen), seen_at, bool(live)
 
+    @property
+    def live(self) -> bool:
+        return self._sighting()[2]
+
+    @property
+    def lag_s(self) -> float:
+        seen, seen_at, _ = self._sighting()
+        return seen_at - seen * HOUR_S
+
     def resume(self, now: float) -> None:
         self._resumed_at = now
 

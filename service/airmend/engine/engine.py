@@ -24,7 +24,7 @@ from airmend.engine.days import CLOSE_DELAY_HOURS, closing_midnight, gaps_to_set
 from airmend.engine.fills import fill
 from airmend.engine.geography import Geography
 from airmend.engine.intake import Intake, is_heard
-from airmend.engine.quality import NO_DOUBTS, Doubts, review
+from airmend.engine.quality import NO_DOUBTS, Checks, Doubts
 from airmend.engine.rehearsal import Rehearsal
 from airmend.engine.state import State
 from airmend.engine.stations import RETIRE_HOURS
@@ -56,6 +56,7 @@ class Engine(State):
         self._clock = Clock(self, self.settings.grace_s)
         self._geography = Geography(self, profile.max_neighbours)
         self._intake = Intake(self, self._geography)
+        self._checks = Checks(self)
         self.rehearsal = Rehearsal(self, profile)
         self.notes["fills_due"] = np.empty(0, np.int64)
 
@@ -68,6 +69,16 @@ class Engine(State):
     def closed(self) -> int | None:
         """The last closed hour."""
         return None if self.window.closed == NEVER else self.window.closed
+
+    @property
+    def live(self) -> bool:
+        """Whether the newest hour was under 24 h old when it was seen."""
+        return self._clock.live
+
+    @property
+    def lag_s(self) -> float:
+        """How long after its start the newest hour was seen."""
+        return self._clock.lag_s
 
     def network(self) -> Network:
         return self._geography.network()
@@ -207,7 +218,7 @@ class Engine(State):
         return fill(self, self.profile, stage, network, gaps, self.rehearsal.stretch(stage, gaps.horizon), now)
 
     def _review(self, network: Network) -> Doubts:
-        return review(self.window, network, self.stations.changed_from) if self.settings.checks else NO_DOUBTS
+        return self._checks.review(network) if self.settings.checks else NO_DOUBTS
 
     def _take_in_changes(self, network: Network, doubts: Doubts, now: float) -> Records:
         self._geography.note_new_neighbours()

@@ -38,7 +38,7 @@ def estimate(profile: Profile, stage: Stage, network: Network, gaps: Gaps) -> tu
     evidence = np.empty((3, len(gaps.station)), np.int64)
     _find_evidence(network.pm25, network.neighbours, gaps.station, gaps.hour, evidence)
     estimates = (profile.daily if stage is Stage.DAILY else profile.live)(network, gaps)
-    return estimates._replace(pm25=np.where(evidence[2], estimates.pm25, np.nan)), evidence
+    return Estimates(np.where(evidence[2], estimates.pm25, np.nan), *estimates[1:]), evidence
 
 
 def publishable(estimates: Estimates, stretch: Array | float) -> Array:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airmend.engine.batches import NEVER, Flag, Status
-from airmend.engine.window import WINDOW_HOURS, Window
+from airmend.engine.batches import CELL, NEVER, Flag, Status
+from airmend.engine.state import State
+from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Network
 from airmend_models.compiled import kernel, part
 
@@ -53,15 +54,34 @@ def plausible(pm25: Array) -> Array:
     return (pm25 >= LOWEST) & (pm25 <= HIGHEST)
 
 
-def review(window: Window, network: Network, changed_from: Array) -> Doubts:
-    """Call once `window.closed` has closed.
+class Checks:
+    def __init__(self, state: State) -> None:
+        self._window, self._stations = state.window, state.stations
 
-    `changed_from` is each slot's earliest closed hour that a late or revised reading has changed since the last
-    review, or FOREVER.
-    """
-    changes = np.empty((window.cells.size, 3), np.int32)  # room that is not written takes no memory
-    count = _review(window.cells, window.closed, network.neighbours, changed_from, changes)
-    return Doubts(*changes[:count].T.astype(np.int64, order="C")) if count else NO_DOUBTS
+    def review(self, network: Network) -> Doubts:
+        """Call once the window's last hour has closed, while `changed_from` still tells of late readings."""
+        window = self._window
+        changes = np.empty((window.cells.size, 3), np.int32)  # room that is not written takes no memory
+        count = _review(window.cells, window.closed, network.neighbours, self._stations.changed_from, changes)
+        return Doubts(*changes[:count].T.astype(np.int64, order="C")) if count else NO_DOUBTS
+
+
+def doubted(network: Network) -> Array:
+    """Which readings of a whole history the checks flag. They are no truth to score against or to train on."""
+    stations, hours = network.pm25.shape
+    state, flagged = State(stations, shard=0, shards=1), np.zeros((stations, hours), bool)
+    state.stations.grow(stations)
+    state.window.grow(stations)
+    checks, window = Checks(state), state.window
+    for hour, values in enumerate(network.pm25.T):
+        cells = np.zeros(stations, CELL)
+        cells["pm25"], cells["status"] = values, np.where(np.isnan(values), Status.EMPTY, Status.OBSERVED)
+        window.closed = hour
+        window.column(hour)[:] = cells
+        slot, when, flags = checks.review(network)
+        window.cells["flags"][slot, when % WINDOW_HOURS] = flags
+        flagged[slot, when] = flags
+    return flagged
 
 
 @kernel

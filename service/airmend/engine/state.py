@@ -5,25 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
-from airmend.engine.stations import BLANKS, Stations, stable_key
+from airmend.engine.stations import Stations, stable_key
+from airmend.engine.store import Store
 from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import Array
 
 
-def _bits(column: Array) -> Array:
-    """A column as (rows, words) of integers, in which NaN equals NaN."""
-    word = next(size for size in (8, 4, 2, 1) if column.itemsize % size == 0)
-    return column.reshape(len(column), -1).view(f"u{word}")
-
-
 class State:
     def __init__(self, max_stations: int, shard: int, shards: int) -> None:
-        self.stations = Stations(max_stations)
+        self.store = Store()
+        self.stations = Stations(self.store, max_stations)
+        self._common_columns = set(self.store.columns)
         self.window = Window()
-        self.notes: dict[str, Array] = {"revision": np.zeros(1, np.int64)}
+        self.notes = self.store.values
+        self.notes["revision"] = np.zeros(1, np.int64)
         self.shard, self.shards = shard, shards
-        self._saved_columns: dict[str, Array] = {}
-        self._saved_notes: dict[str, bytes] = {}
 
     def owns(self, slots: Array | slice) -> Array:
         """Whether this shard publishes for these slots."""
@@ -76,44 +72,18 @@ class State:
         self.changes()
 
     def changes(self) -> Entry:
-        entry = self.stations.names(everything=False) | self.window.changes()
-        for name, blank in self.stations.blanks.items():
-            column, saved = self.stations[name], self._saved_columns.get(name, blank[:0])
-            if not len(column):
-                continue
-            if len(saved) < len(column):
-                entry[f"blank/{name}"] = blank
-                saved = np.concatenate([saved, blank.repeat(len(column) - len(saved), axis=0)])
-                self._saved_columns[name] = saved
-            if (different := _bits(column) != _bits(saved)).any():
-                at = np.flatnonzero(different.any(axis=1)).astype(np.int32)
-                saved[at] = entry[f"column/{name}"] = column[at]
-                entry[f"at/{name}"] = at
-        for name, note in self.notes.items():
-            if (content := note.tobytes()) != self._saved_notes.get(name):
-                self._saved_notes[name], entry[f"note/{name}"] = content, note.copy()
-        return entry
+        return self.stations.names(everything=False) | self.window.changes() | self.store.changes()
 
     def snapshot(self) -> Iterator[Entry]:
         """The state may change between entries, as long as those `changes` are applied at the same point."""
-        entry = self.stations.names(everything=True) | self.window.open_hours()
-        for name, blank in self.stations.blanks.items():
-            entry |= {f"blank/{name}": blank, f"column/{name}": self.stations[name].copy()}
-        yield entry | {f"note/{name}": note.copy() for name, note in self.notes.items()}
+        yield self.stations.names(everything=True) | self.window.open_hours() | self.store.snapshot()
         yield from self.window.closed_hours()
 
     def apply(self, entry: Entry) -> None:
         if "names" in entry:
             self.stations.apply_names(entry["names"])
             self.window.grow(len(self.stations))
-        for label, values in sorted(entry.items()):  # a column's blank comes before its values
-            match label.split("/", 1):
-                case ["blank", name]:
-                    self.stations.add_column(name, values[0])
-                case ["column", name]:
-                    self.stations[name][entry.get(f"at/{name}", slice(None))] = values
-                case ["note", name]:
-                    self.notes[name] = values.copy()
+        self.store.apply(entry)
         self.window.apply(entry)
 
     def merge(self, other: "State") -> None:
@@ -121,9 +91,9 @@ class State:
         theirs = np.flatnonzero((other.stations.key >= 0) & other.owns(slice(None)))
         ours = self.stations.find(other.stations.ids[theirs])
         theirs, ours = theirs[ours >= 0], ours[ours >= 0]
-        for name in other.stations.blanks.keys() - BLANKS.keys():
-            self.stations.add_column(name, other.stations.blanks[name][0])
-            self.stations[name][ours] = other.stations[name][theirs]
+        for name in other.store.columns.keys() - self._common_columns:
+            self.store.add_column(name, other.store.blanks[name][0])
+            self.store.columns[name][ours] = other.store.columns[name][theirs]
         both = self.window, other.window
         for hour in range(max(window.oldest for window in both), min(window.closed for window in both) + 1):
             cells = pick(other.window.column(hour), theirs)

@@ -11,28 +11,11 @@ import msgspec
 import numpy as np
 
 from airmend.engine.batches import FOREVER, NEVER, Entry, Station
+from airmend.engine.store import Column, Store, Stored
 from airmend_models.arrays import Array
 
 RETIRE_HOURS = 30 * 24
 HOURS_A_YEAR = 8766
-
-BLANKS: dict[str, Any] = {
-    "key": np.int64(-1),
-    "latitude": np.nan,
-    "longitude": np.nan,
-    "midnight": 0,
-    "lead_min": np.uint8(0),
-    "muted": False,
-    "latest": NEVER,
-    "until": NEVER,
-    "retired_at": NEVER,
-    "moved_at": NEVER,
-    "changed_from": FOREVER,
-    "stale_from": FOREVER,
-    "surroundings": 0,
-    "day_due": False,
-    "day_end": NEVER,
-}
 
 
 def stable_key(station: str) -> int:
@@ -48,49 +31,43 @@ def standard_offset_hours(timezone: str, year: int) -> int:
     return min(offsets) // timedelta(hours=1)
 
 
-class Stations:
+class Stations(Stored):
     """A table with a row, or slot, for each station that reports. Slots of retired stations are used again."""
 
-    key: Array  # `stable_key`, or -1 in a free slot
-    latitude: Array
-    longitude: Array
-    midnight: Array  # the hour of the UTC day that starts the local standard day
-    lead_min: Array  # how long before the UTC hour its own hours start
-    muted: Array
-    latest: Array  # the latest hour that it has reported, open or closed
-    until: Array  # the last hour that it is owed a record if it stays silent
-    retired_at: Array
-    moved_at: Array
-    changed_from: Array  # its earliest closed hour that has changed since the last close
-    stale_from: Array  # the earliest such hour, its own or a neighbour's, since its last day close
-    surroundings: Array  # a fingerprint of its neighbours
-    day_due: Array
-    day_end: Array  # the last hour of its last closed day
+    key = Column("key", np.int64(-1))  # `stable_key`, or -1 in a free slot
+    latitude = Column("latitude", np.nan)
+    longitude = Column("longitude", np.nan)
+    midnight = Column("midnight", 0)  # the hour of the UTC day that starts the local standard day
+    lead_min = Column("lead_min", np.uint8(0))  # how long before the UTC hour its own hours start
+    muted = Column("muted", False)
+    latest = Column("latest", NEVER)  # the latest hour that it has reported, open or closed
+    until = Column("until", NEVER)  # the last hour that it is owed a record if it stays silent
+    retired_at = Column("retired_at", NEVER)
+    moved_at = Column("moved_at", NEVER)
+    changed_from = Column("changed_from", FOREVER)  # its earliest closed hour that has changed since the last close
+    stale_from = Column("stale_from", FOREVER)  # the earliest such hour, or a neighbour's, since its last day close
+    surroundings = Column("surroundings", 0)  # a fingerprint of its neighbours
+    day_due = Column("day_due", False)
+    day_end = Column("day_end", NEVER)  # the last hour of its last closed day
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, store: Store, limit: int) -> None:
+        super().__init__(store)
         self.limit = limit
         self.no_room = f"there is no room for another station: the limit is {limit:,}"
         self.ids = np.empty(0, object)
         self.slots: dict[str, int] = {}
         self.described: dict[str, Station] = {}
-        self.blanks: dict[str, Array] = {}
         self._renamed: set[int] = set()
         self._redescribed: set[str] = set()
-        for name, blank in BLANKS.items():
-            self.add_column(name, blank)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, name: str) -> Array:
-        column: Array = vars(self)[name]
-        return column
+        return self.store.columns[name]
 
     def add_column(self, name: str, blank: Any) -> None:
-        """Adds a column, unless it was restored, that holds `blank` (a number or an array) for each new station."""
-        if name not in self.blanks:
-            self.blanks[name] = np.asarray(blank)[None]
-            vars(self)[name] = self.blanks[name].repeat(len(self), axis=0)
+        self.store.add_column(name, blank)
 
     def find(self, ids: Array) -> Array:
         """Each station's slot, or -1."""
@@ -120,8 +97,7 @@ class Stations:
             if np.isfinite(self.latitude[slot]):
                 self.remember(Station(self.ids[slot], float(self.latitude[slot]), float(self.longitude[slot])))
             self._name(slot, None)
-        for name, blank in self.blanks.items():
-            self[name][slots] = blank
+        self.store.clear(slots)
 
     def remember(self, description: Station) -> bool:
         """Adds to what is known of a station. False if there is no room for another."""
@@ -156,8 +132,7 @@ class Stations:
 
     def grow(self, size: int) -> None:
         if (more := size - len(self)) > 0:
-            for name, blank in self.blanks.items():
-                vars(self)[name] = np.concatenate([self[name], blank.repeat(more, axis=0)])
+            self.store.grow(size)
             self.ids = np.concatenate([self.ids, np.full(more, None, object)])
 
     def names(self, *, everything: bool) -> Entry:
