@@ -76,7 +76,8 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
     pm25 = cell if type(cell) is float else rules.concentration(rules.text_of(cell), options.decimal)
     if not math.isnan(pm25) and (scale := rules.scale(cells.get("unit", ""))) != 1:
         pm25 = round(pm25 * scale, rules.SCALED_DECIMALS)
-    valid = rules.validity(cells.get("valid", ""), cells.get("coverage", ""))
+    rules.coverage(*(cells.get(role, "") for role in ("complete", "covered", "observed", "count")))
+    valid = rules.validity(cells.get("valid", ""), cells.get("flagged", ""))
     position = rules.position(cells.get("latitude", ""), cells.get("longitude", ""))
     zone = times.zone_name(cells["timezone"]) if "timezone" in cells else None
     reading = (name, when.stamp, pm25 if math.isfinite(pm25) else math.nan, valid, *position, *when[1:])

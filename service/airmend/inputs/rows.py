@@ -154,7 +154,8 @@ class Interpreter:
         if "unit:0" in frame.columns:  # a missing value needs no unit
             frame = frame.with_columns(pl.when(pl.col("pm25").is_not_null()).then("unit:0"))
         frame = self._apply(frame, form, "unit", rules.scale, {"scale": pl.Float64})
-        frame = self._apply(frame, form, "valid coverage", rules.validity, {"valid": pl.Boolean})
+        frame = self._apply(frame, form, "complete covered observed count", rules.coverage, {})
+        frame = self._apply(frame, form, "valid flagged", rules.validity, {"valid": pl.Boolean})
         frame = self._apply(frame, form, "latitude longitude", rules.position, POSITION)
         if "timezone:0" in frame.columns:
             self._apply(frame, form, "station timezone", note_zone, {})

@@ -114,11 +114,21 @@ def concentration(text: str, decimal: str | None) -> float:
     return number(plain(text)[: unit.start()].strip() if unit and scale(text) == 1 else text, decimal)
 
 
+def coverage(complete: str, covered: str, observed: str, count: str) -> None:
+    """OpenAQ labels running means as hours, but adds up the periods of the `count` values behind each."""
+    values = max(float(count), 1) if NUMBER.fullmatch(count) else 1
+    not_daily(round(times.period_s(observed) / values))
+    if NUMBER.fullmatch(covered) and float(covered) / values >= 200:
+        raise Fault("daily", f"a running mean, which covers {covered}% of its period, is not an hourly reading")
+    if NUMBER.fullmatch(complete) and float(complete) < 100 * MIN_COVERAGE:
+        raise Fault("coverage", f"the mean covers {complete}% of its period")
+
+
 @lru_cache(maxsize=256)
-def validity(text: str, coverage: str) -> bool:
+def validity(text: str, flagged: str) -> bool:
     """The source's own verdict: a word, or a code that is positive for a valid reading, as the EEA's is."""
-    if NUMBER.fullmatch(coverage) and float(coverage) < 100 * MIN_COVERAGE:
-        raise Fault("coverage", f"the mean covers {coverage}% of its period")
+    if flagged.lower() == "true":
+        return False
     if NUMBER.fullmatch(text):
         return float(text) > 0
     if text.lower() in ("filled", "unfilled"):
