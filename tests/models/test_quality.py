@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 from cities import city_air
-from replays import Replay, readings, town
+from replays import START, Replay, readings, town
 
+from airmend.engine.quality import lone_leaps
 from airmend_models.profiles import load_profile
 
 PAPER = load_profile("paper")
@@ -121,3 +122,58 @@ def test_correcting_a_reading_clears_the_flags_that_rested_on_it():
     replay = Replay(PAPER, town(*IDS)).hourly(readings(*rows_of(pm25)))
     assert flagged(replay) == {("A", 30): ["stuck"], ("A", 31): ["stuck"]}
     assert flagged(replay.send(readings(("A", 31, 13.0))).finish()) == {("A", 30): ["spike"]}
+
+
+def saturating(ceiling, hours_at_ceiling, nearby, smoke_hours=8, ramp=(40, 90, 200, 420, 800)):
+    """A reaches its ceiling in hour 40, when its neighbours' smoke begins."""
+    pm25 = calm(hours=hours_at_ceiling + 50)
+    ramp = [value for value in ramp if value < ceiling]
+    pm25[0, 40 - len(ramp) : 40], pm25[0, 40 : 40 + hours_at_ceiling] = ramp, ceiling
+    pm25[1:, 40 : 40 + smoke_hours] += nearby - 12
+    return pm25
+
+
+@pytest.mark.parametrize("ceiling", [300, 500, 985, 999.9, 1000])
+@pytest.mark.parametrize("nearby", [12, 400])
+def test_a_monitor_that_climbs_to_its_ceiling_is_measuring(ceiling, nearby):
+    assert flagged(run(saturating(ceiling, 8, nearby))) == {}
+
+
+@pytest.mark.parametrize("ceiling", [500, 985, 1000])
+def test_a_leap_to_the_ceiling_is_a_measurement_only_if_neighbours_bear_it_out(ceiling):
+    assert flagged(run(saturating(ceiling, 8, 400, ramp=()))) == {}
+    assert set(flagged(run(saturating(ceiling, 8, 12, ramp=())))) == {("A", hour) for hour in range(40, 48)}
+
+
+def test_monitors_that_saturate_one_after_another_bear_each_other_out():
+    pm25 = calm(3, 90)
+    pm25[:2, 30:70], pm25[2, 40:70] = 1000, 1000
+    assert flagged(run(pm25)) == {}
+
+
+@pytest.mark.parametrize(
+    ("nearby", "smoke_hours", "stuck_from"),
+    [(400, 8, 49), (12, 8, 40), (400, 300, 112)],
+    ids=["gone", "unseen", "stays"],
+)
+def test_a_sensor_that_stays_at_its_ceiling_is_stuck_from_where_the_smoke_no_longer_explains_it(
+    nearby, smoke_hours, stuck_from
+):
+    found = flagged(run(saturating(1000, 300, nearby, smoke_hours)))
+    assert found == {("A", hour): ["stuck"] for hour in range(stuck_from, 340)}
+
+
+@pytest.mark.parametrize("closed", [28, 30])
+def test_lone_leaps_are_told_before_their_hour_closes(closed):
+    pm25 = calm(hours=31)
+    pm25[0, 30], pm25[1:3, 29], pm25[1:3, 30], pm25[3, 30] = 900, 100, 14, np.nan
+    engine = (
+        Replay(PAPER, town(*IDS))
+        .send(readings(*rows_of(pm25)), through=START + closed)
+        .wait(2e9, START + closed)
+        .engine
+    )
+    assert engine.closed == START + closed
+    slots, hours = engine.stations.find(np.array([*"ABDE"], object)), START + np.array([30, 29, 30, 30])
+    assert lone_leaps(engine.window, engine.network(), slots, hours).tolist() == [True, False, False, False]
+    assert len(lone_leaps(engine.window, engine.network(), slots[:0], hours[:0])) == 0

@@ -1,0 +1,22 @@
+"""Doubts about readings. Nothing here alters one.
+
+Flags follow from the readings of closed hours alone, so they end the same however late a reading came.
+docs/quality.md explains the rules.
+"""
+
+from airmend.engine.quality.checks import NO_DOUBTS, Checks, Doubts, doubted, plausible
+from airmend.engine.quality.levels import NEIGHBOURS, OFFSET
+from airmend.engine.quality.spikes import SPIKE_RATIO, SUPPORT_RATIO, lone_leaps
+
+__all__ = [
+    "NEIGHBOURS",
+    "NO_DOUBTS",
+    "OFFSET",
+    "SPIKE_RATIO",
+    "SUPPORT_RATIO",
+    "Checks",
+    "Doubts",
+    "doubted",
+    "lone_leaps",
+    "plausible",
+]

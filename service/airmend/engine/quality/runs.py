@@ -1,0 +1,181 @@
+"""Judges each run of equal readings: one reading may be a spike, and several may be stuck or saturated."""
+
+import numpy as np
+
+from airmend.engine.batches import FOREVER, Flag
+from airmend.engine.quality.levels import (
+    EARLIER,
+    LATER,
+    NEIGHBOURS,
+    NONE,
+    OBSERVED,
+    OFFSET,
+    level_at,
+    next_reported,
+    reading_at,
+)
+from airmend.engine.quality.spikes import (
+    SPAN_HOURS,
+    SPIKE_RATIO,
+    SUPPORT_RATIO,
+    VERY_HIGH,
+    highest_nearby,
+    is_lone_leap,
+    is_spike,
+)
+from airmend.engine.window import WINDOW_HOURS
+from airmend_models.arrays import Array
+from airmend_models.compiled import kernel, part
+from airmend_models.pollutants import PM25
+
+# A run gathers evidence each hour: by how much its likest neighbour has moved away, as a log ratio.
+STUCK_EVIDENCE = 1.5
+MOST_EVIDENCE = STUCK_EVIDENCE / 2
+LEAST_EVIDENCE = STUCK_EVIDENCE / 24
+LONELY_EVIDENCE = STUCK_EVIDENCE / 12
+WITNESSES = 3
+LIVELY_HOURS = 24
+QUIET_RUN = 24  # the shortest stuck run at a station whose readings often repeat anyway
+
+LOWEST_CEILING = 0.3 * PM25.saturated + OFFSET  # under VERY_HIGH, only a steep climb shows that a range ends
+SMOKE_RATIO = 4.0  # smoke that saturates a monitor is borne out by a neighbour no more than this many times lower
+# How many readings at a ceiling are believed: once the neighbours' smoke has gone, if they never saw any, and at most.
+AFTER_SMOKE_RUN, LONE_SMOKE_RUN, SMOKE_RUN = 12, 24, 72
+
+STUCK, SPIKE = Flag.STUCK.value, Flag.SPIKE.value
+
+
+@kernel
+def review_runs(cells: Array, closed: int, neighbours: Array, changed_from: Array, changes: Array) -> int:
+    """Lists the observations whose `stuck` or `spike` should change, as rows of slot, hour and flags. Counts them."""
+    count, oldest = 0, closed - WINDOW_HOURS + 1
+    for slot in range(len(cells)):
+        news = changed_from[slot]
+        for place in range(min(NEIGHBOURS, neighbours.shape[1])):
+            if neighbours[slot, place] >= 0:
+                news = min(news, changed_from[neighbours[slot, place]])
+        newest, previous = reading_at(cells, closed, slot, closed), reading_at(cells, closed, slot, closed - 1)
+        if news > closed and np.isnan(newest) and np.isnan(previous):
+            continue
+        # Each run is judged whole, from the last one that began before the news.
+        news = max(min(news, closed), oldest)
+        first = next_reported(cells, closed, slot, news, EARLIER)
+        if first == NONE:
+            first = next_reported(cells, closed, slot, news - 1, LATER)
+        else:
+            first = _run_end(cells, closed, slot, first, EARLIER)
+        while first != NONE:
+            last = _run_end(cells, closed, slot, first, LATER)
+            flag, flagged_from = _judge(cells, closed, neighbours, slot, first, last)
+            for hour in range(first, last + 1):
+                cell = cells[slot, hour % WINDOW_HOURS]
+                flags = cell["flags"] & ~(STUCK | SPIKE) | flag * (hour >= flagged_from)
+                if cell["status"] == OBSERVED and cell["flags"] != flags:
+                    changes[count, 0], changes[count, 1], changes[count, 2] = slot, hour, flags
+                    count += 1
+            first = next_reported(cells, closed, slot, last, LATER)
+    return count
+
+
+@part
+def _run_end(cells: Array, closed: int, slot: int, hour: int, direction: int) -> int:
+    value = reading_at(cells, closed, slot, hour)
+    while True:
+        further = next_reported(cells, closed, slot, hour, direction)
+        if reading_at(cells, closed, slot, further) != value:
+            return hour
+        hour = further
+
+
+@part
+def _judge(cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int) -> tuple[int, int]:
+    """The flag of a run, or 0, and the hour from which it applies."""
+    # Once what led up to a run has left the window, the flags that rested on it stand.
+    aged = first - LIVELY_HOURS <= closed - WINDOW_HOURS
+    if aged:
+        for hour in range(first, last + 1):
+            cell = cells[slot, hour % WINDOW_HOURS]
+            if cell["status"] == OBSERVED and cell["flags"] & (STUCK | SPIKE):
+                return cell["flags"] & (STUCK | SPIKE), hour
+    if first == last:
+        return SPIKE * is_spike(cells, closed, neighbours, slot, first), first
+    if _is_saturated(cells, closed, neighbours, slot, first, last, aged):
+        return STUCK, _outlasts_smoke(cells, closed, neighbours, slot, first, last)
+    lively = _was_lively(cells, closed, slot, first)
+    unlikely = lively or level_at(cells, closed, slot, first) >= VERY_HIGH
+    if unlikely and is_lone_leap(cells, closed, neighbours, slot, first, last, SUPPORT_RATIO):
+        return STUCK, first
+    return STUCK * _is_left_behind(cells, closed, neighbours, slot, first, last, lively), first
+
+
+@part
+def _is_saturated(cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int, aged: bool) -> bool:
+    """Whether smoke took the station to the end of its range: by a climb, or by a leap that neighbours bear out."""
+    level, lowest, previous = level_at(cells, closed, slot, first), np.nan, np.nan
+    if level < LOWEST_CEILING:
+        return False
+    for hour in range(first - LIVELY_HOURS, first):
+        earlier = level_at(cells, closed, slot, hour)
+        if earlier > level:
+            return False
+        if hour >= first - SPAN_HOURS and not np.isnan(earlier):
+            lowest, previous = np.fmin(lowest, earlier), earlier
+    if previous > SPIKE_RATIO * lowest and previous * SPIKE_RATIO**2 >= level:
+        return True
+    return level >= VERY_HIGH and (aged or not is_lone_leap(cells, closed, neighbours, slot, first, last, SMOKE_RATIO))
+
+
+@part
+def _outlasts_smoke(cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int) -> int:
+    """The hour from which a run at the ceiling is no longer believed, or FOREVER."""
+    level = level_at(cells, closed, slot, first)
+    readings, alone, alone_from, patience = 0, 0, first, LONE_SMOKE_RUN
+    for hour in range(first, last + 1):
+        if np.isnan(reading_at(cells, closed, slot, hour)):
+            continue
+        readings, alone = readings + 1, alone + 1
+        if highest_nearby(cells, closed, neighbours, slot, hour) * SMOKE_RATIO >= level:
+            alone, alone_from, patience = 0, hour + 1, AFTER_SMOKE_RUN
+        if alone > patience or readings > SMOKE_RUN:
+            return min(alone_from, hour)
+    return FOREVER
+
+
+@part
+def _was_lively(cells: Array, closed: int, slot: int, hour: int) -> bool:
+    """Whether the station's readings mostly changed from one to the next in the day before this hour."""
+    changes, repeats, previous = -1, 0, np.nan
+    for earlier in range(hour - LIVELY_HOURS, hour):
+        value = reading_at(cells, closed, slot, earlier)
+        if not np.isnan(value):
+            changes, repeats, previous = changes + (value != previous), repeats + (value == previous), value
+    return changes >= max(repeats, 3)
+
+
+@part
+def _is_left_behind(
+    cells: Array, closed: int, neighbours: Array, slot: int, first: int, last: int, lively: bool
+) -> bool:
+    """Whether the air has changed too much, or for too long, for this run to be true."""
+    level = level_at(cells, closed, slot, first)
+    since = next_reported(cells, closed, slot, first, EARLIER) if lively else first
+    own_change = level / level_at(cells, closed, slot, since)
+    readings, evidence = 0, 0.0
+    for hour in range(first, last + 1):
+        if np.isnan(reading_at(cells, closed, slot, hour)):
+            continue
+        witnesses, least, highest = 0, MOST_EVIDENCE, 0.0
+        for place in range(min(NEIGHBOURS, neighbours.shape[1])):
+            other = int(neighbours[slot, place])
+            theirs = level_at(cells, closed, other, hour) if other >= 0 else np.nan
+            highest = theirs if theirs > highest else highest
+            change = theirs / level_at(cells, closed, other, since)
+            if witnesses < WITNESSES and not np.isnan(change):
+                witnesses, least = witnesses + 1, min(least, abs(np.log(change / own_change)))
+        readings += 1
+        evidence += max(least, LEAST_EVIDENCE * lively) if witnesses else LONELY_EVIDENCE * lively
+        if readings > 1 and level >= VERY_HIGH and 0 < highest * SUPPORT_RATIO < level:
+            return True
+        if evidence >= STUCK_EVIDENCE and (lively or readings >= QUIET_RUN):
+            return True
+    return False
