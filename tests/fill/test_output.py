@@ -1,4 +1,5 @@
 import csv
+import resource
 import signal
 import subprocess
 import sys
@@ -117,18 +118,35 @@ def test_a_failure_halfway_leaves_the_old_output(network, tmp_path, monkeypatch,
     output.write_text("earlier")
     result = run_fill(network, "-o", output, "--revisions")
     assert result.exit_code == 1 and "No space left" in result.output
+    assert output.name not in result.output  # it was not this file's write that failed
     assert (list(tmp_path.iterdir()), output.read_text()) == ([output], "earlier")
 
 
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("suffix", READERS)
+def test_a_failed_write_names_the_file_that_failed(network, revisions, tmp_path, suffix):
+    """The records outgrow the limit on a file's size, and the daily means beside them do not."""
+    output, limits = tmp_path / f"out{suffix}", resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (8000, limits[1]))
+    try:
+        result = run_fill(network, "-o", output, "--daily-means", tmp_path / "days.csv")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert result.exit_code == 1 and result.output.startswith(f"Error: cannot write {output}: ")
+    assert "File too large" in result.output and ".airmend-" not in result.output
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])
 def test_a_killed_fill_leaves_no_output(tmp_path, how):
     network_frame(2, 24 * 400).write_parquet(tmp_path / "in.parquet")
-    command = [sys.executable, "-c", "from airmend.cli import main; main()", "fill", "in.parquet", "-o", "out.csv"]
-    with subprocess.Popen([*command, "--profile", "paper"], cwd=tmp_path) as process:
+    program = "from signal import *; signal(SIGHUP, SIG_DFL); from airmend.cli import main; main()"  # even under nohup
+    command = [sys.executable, "-c", program, "fill", "in.parquet", "-o", "out.csv", "--profile", "paper"]
+    with subprocess.Popen(command, cwd=tmp_path) as process:
         while process.poll() is None and not any(tmp_path.glob(".airmend-*")):
             time.sleep(0.01)
         time.sleep(0.05)
         process.send_signal(how)
-    assert process.returncode in (128 + how, -how)
     assert not (tmp_path / "out.csv").exists()
-    assert how == signal.SIGKILL or not any(tmp_path.glob(".airmend-*"))
+    if how != signal.SIGKILL:
+        assert process.returncode == 128 + how
+        assert not any(tmp_path.glob(".airmend-*"))

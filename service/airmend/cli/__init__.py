@@ -5,6 +5,8 @@ from importlib import import_module
 
 import click
 
+from airmend.cli.endings import one_line_errors
+
 COMMANDS = ("demo", "run", "send", "fill", "backtest", "feed")
 
 
@@ -13,7 +15,8 @@ class Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return getattr(import_module(f"airmend.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
+        with one_line_errors():  # memory may run out while the libraries load
+            return getattr(import_module(f"airmend.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

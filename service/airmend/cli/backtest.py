@@ -40,7 +40,7 @@ def backtest(
     from airmend.backtest import page, scores, terminal, trial
     from airmend.engine.engine import Engine, EngineSettings
     from airmend.inputs.files import list_files
-    from airmend.outputs.files import check_target, draft_of
+    from airmend.outputs.files import check_target, write_text
 
     for target, suffix in ((html_path, ".html"), (json_path, ".json")):
         if target:
@@ -55,9 +55,7 @@ def backtest(
     click.echo(f"{dataset.summary}\n", err=True)
     terminal.show(report)
     if json_path:
-        with draft_of(json_path) as draft:
-            draft.write_text(json.dumps(report, indent=2) + "\n", "utf-8")
+        write_text(json_path, json.dumps(report, indent=2) + "\n")
     if html_path:
-        with draft_of(html_path) as draft:
-            draft.write_text(page.render(result, report), "utf-8")
+        write_text(html_path, page.render(result, report))
     click.echo(f"Wrote {html_path}" if html_path else "For plots, add --html report.html", err=True)

@@ -1,10 +1,8 @@
 """airmend fill"""
 
-import signal
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -14,26 +12,6 @@ from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_set
 from airmend.errors import AirmendError
 from airmend.inputs.options import ReadOptions
 from airmend.profiles import open_profile
-
-
-@contextmanager
-def _orderly_sigterm() -> Iterator[Callable[[], None]]:
-    """SIGTERM unwinds, so that drafts are removed. A library's callback may swallow that, so the caller checks too."""
-    received: list[int] = []
-
-    def exit_if_stopped() -> None:
-        if received:
-            sys.exit(128 + signal.SIGTERM)
-
-    def stop(number: int, _frame: object) -> None:
-        received.append(number)
-        exit_if_stopped()
-
-    before = signal.signal(signal.SIGTERM, stop)
-    try:
-        yield exit_if_stopped
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @click.command(cls=Command)
@@ -69,7 +47,6 @@ def fill(
         raise AirmendError("--daily-means and --output must be different files")
     statuses: Counter[str] = Counter()
     with ExitStack() as stack:
-        exit_if_stopped = stack.enter_context(_orderly_sigterm())
         dataset = load(files, stations, reading)
         engine = Engine(open_profile(profile, model), EngineSettings(checks=checks))
         bar, write = stack.enter_context(progress_bar()), stack.enter_context(table_writer(output))
@@ -78,7 +55,6 @@ def fill(
         def published() -> Iterator[Records]:
             for records in replay(dataset, engine):
                 bar.update(task, completed=max(0, (engine.closed or 0) * HOUR_S - dataset.first_time))
-                exit_if_stopped()
                 yield records
 
         pieces = published()

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from airmend.errors import AirmendError
+from airmend.cli.endings import one_line_errors, orderly_signals
 
 Decorator = Callable[[Any], Any]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -68,7 +68,7 @@ def _read_config(context: click.Context, _option: click.Parameter, path: Path | 
 
 
 class Command(click.Command):
-    """A command that takes --config, and reports what the user can put right in one line."""
+    """A command that takes --config, cleans up when it is stopped, and reports an error in one line."""
 
     def __init__(self, *args: Any, **details: Any) -> None:
         super().__init__(*args, **details)
@@ -83,10 +83,8 @@ class Command(click.Command):
         config(self)
 
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with orderly_signals(), one_line_errors():
             return super().invoke(ctx)
-        except AirmendError as error:
-            raise click.ClickException(str(error)) from error
 
 
 model_settings = together(

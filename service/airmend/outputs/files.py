@@ -43,35 +43,52 @@ def _append(frame: pl.DataFrame, path: Path) -> None:
 
 
 @contextmanager
-def draft_of(path: Path) -> Iterator[Path]:
+def _writing(path: Path) -> Iterator[None]:
+    """Blames a failure on this file, so it must hold no other work."""
+    try:
+        yield
+    except (OSError, pl.exceptions.ComputeError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]  # without the draft's name
+        raise AirmendError(f"cannot write {path}: {cause}") from error
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
     """Where to write a file, in a folder of its own. It takes the place of `path` when the block succeeds."""
     target = path.resolve()  # a link keeps pointing at it
-    try:
-        with TemporaryDirectory(prefix=".airmend-", dir=target.parent) as folder:
-            draft = Path(folder, f"draft{path.suffix}")
-            yield draft
+    with _writing(path):
+        folder = TemporaryDirectory(prefix=".airmend-", dir=target.parent)
+    with folder:
+        draft = Path(folder.name, f"draft{path.suffix}")
+        yield draft
+        with _writing(path):
             with draft.open("rb+") as file:
                 os.fsync(file)
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
-    except (OSError, pl.exceptions.ComputeError) as error:
-        raise AirmendError(f"cannot write {path}: {error}") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with _draft_of(path) as draft, _writing(path):
+        draft.write_text(text, "utf-8")
 
 
 @contextmanager
 def table_writer(path: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Gives a function to call with each frame, at least once."""
-    with draft_of(path) as draft:
+    with _draft_of(path) as draft:
         parts: list[Path] = []  # Parquet can't be appended to
 
         def write(frame: pl.DataFrame) -> None:
-            if path.suffix.lower() == ".parquet":
-                parts.append(draft.with_name(str(len(parts))))
-                frame.write_ipc(parts[-1], compression="lz4")
-            else:
-                _append(frame, draft)
+            with _writing(path):
+                if path.suffix.lower() == ".parquet":
+                    parts.append(draft.with_name(str(len(parts))))
+                    frame.write_ipc(parts[-1], compression="lz4")
+                else:
+                    _append(frame, draft)
 
         yield write
         if parts:
-            pl.scan_ipc(parts, glob=False).sink_parquet(draft, compression_level=1)
+            with _writing(path):
+                pl.scan_ipc(parts, glob=False).sink_parquet(draft, compression_level=1)
