@@ -1,12 +1,64 @@
+import os
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-settings.register_profile(
-    "quick", derandomize=True, max_examples=15, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+SEEDS, QUICK_SEEDS = 75, 5  # for each property test
+# Every other test is marked `quick`. These need Java, a browser, Prometheus, torch or the real data, or take seconds.
+SLOW_FIXTURES = {"broker", "browser", "shared"}
+SLOW_PATHS = (
+    "tests/demo/test_demo.py",
+    "tests/deploy/",
+    "tests/kafka/",
+    "tests/models/test_lstm.py",
+    "tests/test_install.py",
+    "tests/training/",
+    "tests/web/test_page.py",
 )
-settings.load_profile("quick")
+
+
+def is_quick_run(config):
+    return config.getoption("markexpr") == "quick"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: part of the run of under a minute, which needs only the `dev` extra")
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        max_examples=QUICK_SEEDS if is_quick_run(config) else SEEDS,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
+    settings.load_profile("seeded")
+
+
+def is_slow(path, config):
+    return Path(os.path.relpath(path, config.rootpath)).as_posix().startswith(SLOW_PATHS)
+
+
+def pytest_ignore_collect(collection_path, config):
+    """A quick run does not even import the slow tests, since some import torch."""
+    return (is_quick_run(config) and is_slow(collection_path, config)) or None
+
+
+def pytest_itemcollected(item):
+    if not is_slow(item.path, item.config) and SLOW_FIXTURES.isdisjoint(item.fixturenames):
+        item.add_marker("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """In CI, a test that would skip for want of a program or of the real data fails instead."""
+    report = yield
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome, report.longrepr = "failed", f"no test may skip in CI. {report.longrepr[2]}"
+    return report
+
+
+pytest_make_collect_report = pytest_runtest_makereport  # for a whole file that skips
 
 
 @pytest.fixture(scope="session")
