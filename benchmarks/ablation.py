@@ -11,6 +11,7 @@ from recipes import pretrain
 
 from airmend_models.dcceof import dcceof
 from airmend_models.features import describe
+from airmend_models.scoring import mae
 from airmend_models.ses_idw import ses_idw
 from airmend_training.examples import examples
 from airmend_training.fit import predict
@@ -31,7 +32,7 @@ def features_without(*parts):
         by_ses_idw = nothing if "SES-IDW" in parts else ses_idw(network, gaps)
         by_dcceof = nothing if "DCCEOF" in parts or not daily else dcceof(network, gaps)
         if "learned neighbours" in parts:
-            network = network._replace(neighbours=np.full_like(network.neighbours, -1))
+            network = network.isolated()
         made = describe(network, gaps, by_ses_idw, by_dcceof)
         made.borders[:] *= "LSTM" not in parts
         return made
@@ -46,17 +47,17 @@ def errors(model):
         network, rng = load(args.networks / name)[0], np.random.default_rng(0)
         misses = [[], []]
         for _ in range(4):
-            hidden = outages(network.pm25.shape, rng) & np.isfinite(network.pm25)
-            hidden[:, : past.pm25.shape[1]] = False
+            hidden = outages(network.values.shape, rng) & np.isfinite(network.values)
+            hidden[:, : past.values.shape[1]] = False
             # Only gaps that every variant can fill: the station has reported in the last four days.
-            recent = np.isfinite(network.pm25) & ~hidden
+            recent = np.isfinite(network.values) & ~hidden
             recent = recent.cumsum(axis=1) > np.roll(recent.cumsum(axis=1), 96, axis=1)
             station, hour = np.argwhere(hidden & recent).T.copy()
             for daily in (False, True):
                 cases = examples(network, hidden, station, hour, daily=daily)
                 with torch.no_grad():
-                    misses[daily].append((predict(model, cases)[:, 1] - cases.truth).abs())
-        found.append([torch.cat(stage).mean() for stage in misses])
+                    misses[daily].append((predict(model, cases)[:, 1] - cases.truth).numpy())
+        found.append([mae(np.concatenate(stage)) for stage in misses])
     return np.exp(np.log(found).mean(axis=0))
 
 

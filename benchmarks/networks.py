@@ -7,7 +7,7 @@ import pandas as pd
 
 from airmend.engine.stations import standard_offset_hours
 from airmend_models.arrays import Network
-from airmend_models.kriging import CANDIDATES
+from airmend_models.local_statistics import CANDIDATES
 from airmend_models.spatial import nearest
 
 NETWORKS = Path(__file__).parents[2] / "shared" / "data" / "networks"
@@ -33,8 +33,8 @@ def load(folder: Path, column: str = "pm25", max_neighbours: int = CANDIDATES) -
     latitude, longitude = places.latitude.to_numpy(copy=True), places.longitude.to_numpy(copy=True)
     first = table.index[0].ceil("h")
     midnight = np.array([(-standard_offset_hours(zone, first.year) - first.hour) % 24 for zone in places.timezone])
-    pm25 = np.array(table.astype(np.float32).T, order="C")
-    return Network(pm25, *nearest(latitude, longitude, max_neighbours), latitude, longitude, midnight), table.index
+    values = np.array(table.astype(np.float32).T, order="C")
+    return Network(values, *nearest(latitude, longitude, max_neighbours), latitude, longitude, midnight), table.index
 
 
 def training_networks(networks: Path) -> dict[str, Network]:
@@ -43,7 +43,7 @@ def training_networks(networks: Path) -> dict[str, Network]:
     for name in TRAINING_NETWORKS:
         network, times = load(networks / name)
         hours = (times < SMOKE_SPLIT[name]).sum() if name in SMOKE_SPLIT else len(times) - min(len(times) // 4, 2880)
-        cut[name] = network._replace(pm25=network.pm25[:, :hours].copy())
+        cut[name] = network._replace(values=network.values[:, :hours].copy())
     return cut
 
 
@@ -52,5 +52,5 @@ def aqi36_training_months(networks: Path) -> Network:
     network, times = load(networks / "aqi-36")
     labels = times + pd.Timedelta(hours=9)
     test = labels.month.isin(AQI36_TEST_MONTHS)
-    network.pm25[:, test] = np.nan
-    return network._replace(pm25=np.ascontiguousarray(network.pm25[:, ~test | (labels.day == 1)]))
+    network.values[:, test] = np.nan
+    return network._replace(values=np.ascontiguousarray(network.values[:, ~test | (labels.day == 1)]))

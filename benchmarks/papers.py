@@ -10,13 +10,13 @@ import numpy as np
 from networks import load, training_networks
 from scipy.interpolate import CubicSpline
 
-from airmend.backtest.outages import outages_of
-from airmend.backtest.scores import errors
 from airmend_models.arrays import Gaps, at_own_hour
 from airmend_models.dcceof import DAYS_AROUND, dcceof
 from airmend_models.lstm import Lstm
+from airmend_models.outages import outages_of
 from airmend_models.paper import Paper
 from airmend_models.runtime import SHIPPED
+from airmend_models.scoring import errors, mae
 from airmend_models.ses_idw import ses_idw
 
 LOSS_RATES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
@@ -33,43 +33,39 @@ def table(title, header, rows):
         print("|", " | ".join(row), "|")
 
 
-def without(network, hidden):
-    return network._replace(pm25=np.where(hidden, np.float32("nan"), network.pm25))
-
-
 def positions(mask):
     return map(np.ascontiguousarray, np.nonzero(mask))
 
 
 def random_loss(network, rate, rng):
     """Tan et al., section 3.1: two-sided SES-IDW, then the LSTM, on a block of hours."""
-    network = network._replace(pm25=network.pm25[:, -BLOCK_HOURS:].copy())
-    hidden = np.isfinite(network.pm25) & (rng.random(network.pm25.shape) < rate)
-    given, (station, hour) = without(network, hidden), positions(hidden)
+    network = network._replace(values=network.values[:, -BLOCK_HOURS:].copy())
+    hidden = np.isfinite(network.values) & (rng.random(network.values.shape) < rate)
+    given, (station, hour) = network.without(hidden), positions(hidden)
     gaps = Gaps(station, hour, hour + 72)
     estimates = ses_idw(given, gaps)
     left = np.isnan(estimates)
     estimates[left] = LSTM(given, gaps.select(left))
     filled = np.isfinite(estimates)
-    return errors(estimates[filled], network.pm25[hidden][filled])
+    return errors(estimates[filled], network.values[hidden][filled])
 
 
 def five_hidden_hours(network, polluted, rng):
     """Bai et al., figure 8: complete days from the cleanest or the most polluted tenth, one day at a time."""
-    pm25 = network.pm25
-    starts = [(row, at) for row, first in enumerate(network.midnight) for at in range(first, pm25.shape[1] - 23, 24)]
-    means = np.array([pm25[row, at : at + 24].mean() for row, at in starts])
+    values = network.values
+    starts = [(row, at) for row, first in enumerate(network.midnight) for at in range(first, values.shape[1] - 23, 24)]
+    means = np.array([values[row, at : at + 24].mean() for row, at in starts])
     chosen = np.flatnonzero(means > np.nanquantile(means, 0.9) if polluted else means < np.nanquantile(means, 0.1))
     found = []
     for row, start in (starts[at] for at in rng.permutation(chosen)[:SAMPLED_DAYS]):
         hours = start + np.sort(rng.choice(24, HIDDEN_HOURS, replace=False))
-        truth, pm25[row, hours] = pm25[row, hours], np.nan
+        truth, values[row, hours] = values[row, hours], np.nan
         gaps = Gaps(np.full_like(hours, row), hours, np.full_like(hours, start + 24 * (DAYS_AROUND + 1) - 1))
-        around = np.arange(max(start - 24, 0), min(start + 48, pm25.shape[1]))
-        known = around[np.isfinite(pm25[row, around])]
-        spline = CubicSpline(known, pm25[row, known])(hours.clip(known[0], known[-1]))
+        around = np.arange(max(start - 24, 0), min(start + 48, values.shape[1]))
+        known = around[np.isfinite(values[row, around])]
+        spline = CubicSpline(known, values[row, known])(hours.clip(known[0], known[-1]))
         found.append([truth, dcceof(network, gaps), spline])
-        pm25[row, hours] = truth
+        values[row, hours] = truth
     truth, *estimates = np.concatenate(found, axis=1)
     applies = np.isfinite(estimates[0])
     return [np.corrcoef(truth[applies], estimate[applies])[0, 1] for estimate in estimates]
@@ -77,21 +73,21 @@ def five_hidden_hours(network, polluted, rng):
 
 def blackouts(network, rng):
     """Mean absolute errors of last value, the LSTM forward, linear interpolation and the LSTM from both ends."""
-    hidden = np.zeros(network.pm25.shape, bool)
+    hidden = np.zeros(network.values.shape, bool)
     for start in range(72, hidden.shape[1] - 72, 120):
         hidden[:, start : start + rng.choice(BLACKOUT_HOURS)] = True
-    given = without(network, hidden)
-    outages = outages_of(np.isfinite(given.pm25))
+    given = network.without(hidden)
+    outages = outages_of(np.isfinite(given.values))
     inside = outages.select(outages.length <= 96).mask(hidden.shape)
-    station, hour = positions(hidden & inside & np.isfinite(network.pm25))
+    station, hour = positions(hidden & inside & np.isfinite(network.values))
     last, linear = np.full((2, len(hour)), np.nan)
     for row in np.unique(station):
-        known, own = np.flatnonzero(np.isfinite(given.pm25[row])), station == row
-        last[own] = given.pm25[row, known[known.searchsorted(hour[own]) - 1]]
-        linear[own] = np.interp(hour[own], known, given.pm25[row, known])
+        known, own = np.flatnonzero(np.isfinite(given.values[row])), station == row
+        last[own] = given.values[row, known[known.searchsorted(hour[own]) - 1]]
+        linear[own] = np.interp(hour[own], known, given.values[row, known])
     both_ends = LSTM(given, Gaps(station, hour, hour - (hour - 72) % 120 + 119))
     estimates = last, LSTM(given, at_own_hour(station, hour)), linear, both_ends
-    return [np.abs(estimate - network.pm25[station, hour]).mean() for estimate in estimates]
+    return [mae(estimate - network.values[station, hour]) for estimate in estimates]
 
 
 def main():
@@ -104,7 +100,7 @@ def main():
     scores = {name: [random_loss(network, rate, rng) for rate in LOSS_RATES] for name, network in networks.items()}
     header = ["Network", *(f"{rate:.0%}" for rate in LOSS_RATES)]
     for title, cell in (("RMSE / R²", "{rmse:.1f} / {r2:.2f}"), ("NMB / FE", "{nmb:+.3f} / {fe:.2f}")):
-        rows = [[name, *(cell.format(**each) for each in by_rate)] for name, by_rate in scores.items()]
+        rows = [[name, *(cell.format(**each._asdict()) for each in by_rate)] for name, by_rate in scores.items()]
         table(f"Random loss: {title}", header, rows)
 
     rows = [
@@ -113,14 +109,14 @@ def main():
     ]
     table("Five hidden hours: correlation", ["Network", "Clean: DCCEOF", "Spline", "Polluted: DCCEOF", "Spline"], rows)
 
-    trained_hours = {name: network.pm25.shape[1] for name, network in training_networks(folder).items()}
+    trained_hours = {name: network.values.shape[1] for name, network in training_networks(folder).items()}
     rows = []
     for name in ("aqi-36", *trained_hours):
-        unseen = networks[name].pm25[:, trained_hours.get(name, 0) :]
+        unseen = networks[name].values[:, trained_hours.get(name, 0) :]
         network = networks[name]._replace(
-            pm25=unseen.copy(), midnight=(networks[name].midnight - trained_hours.get(name, 0)) % 24
+            values=unseen.copy(), midnight=(networks[name].midnight - trained_hours.get(name, 0)) % 24
         )
-        rows.append([name, *(f"{mae:.2f}" for mae in blackouts(network, rng))])
+        rows.append([name, *(f"{error:.2f}" for error in blackouts(network, rng))])
     table(
         "Blackouts, in hours not trained on: MAE",
         ["Network", "Last value", "LSTM forward", "Linear", "LSTM from both ends"],

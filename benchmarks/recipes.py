@@ -1,16 +1,12 @@
 """How the benchmarks train the learned model."""
 
-from pathlib import Path
-
 import torch
 from networks import TRAINING_NETWORKS
 
 from airmend_models.arrays import Network
-from airmend_models.features import INPUTS_VERSION
 from airmend_training.examples import Source
-from airmend_training.export import export
 from airmend_training.fit import fit
-from airmend_training.mixer import Mixer, example_inputs
+from airmend_training.mixer import Mixer
 
 
 def sources(networks: dict[str, Network]) -> list[Source]:
@@ -20,7 +16,3 @@ def sources(networks: dict[str, Network]) -> list[Source]:
 def pretrain(networks: dict[str, Network], steps: int, seed: int) -> Mixer:
     torch.manual_seed(seed)
     return fit(Mixer(), sources(networks), steps, seed)
-
-
-def save(model: Mixer, folder: Path) -> None:
-    export(model, example_inputs(), folder, "learned", INPUTS_VERSION)

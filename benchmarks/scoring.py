@@ -6,6 +6,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from airmend_models.scoring import coverage, covered, mae
+
 PEAK_QUANTILE = 0.95
 
 
@@ -32,16 +34,16 @@ def figures(networks: Path, name: str, seed: int = 0, model: Path | None = None)
         value, lower, upper = (score.revision(records, case.truth, keep, part) for part in ("pm25", "lower", "upper"))
         estimates[stage] = np.where(np.isnan(value), estimates["live last-value"], value)
         found[f"{stage} filled"] = np.isfinite(value)[scored].mean()
-        found[f"{stage} coverage"] = ((lower <= truth) & (truth <= upper))[scored].mean()
+        found[f"{stage} coverage"] = coverage(np.nan_to_num(covered(lower, upper, truth)[scored]))
         found[f"{stage} width"] = np.nanmean((upper - lower)[scored])
     subsets = {
         "": scored,
         " short": scored & (gap_lengths(case.given.to_numpy()) <= 2),
         " peak": scored & (truth >= np.quantile(truth[scored], PEAK_QUANTILE)),
     }
-    errors = {method: np.abs(value - truth) for method, value in estimates.items()}
+    errors = {method: value - truth for method, value in estimates.items()}
     return found | {
-        method + part: error[rows].mean() for part, rows in subsets.items() for method, error in errors.items()
+        method + part: mae(error[rows]) for part, rows in subsets.items() for method, error in errors.items()
     }
 
 

@@ -6,11 +6,11 @@ from airmend_models.arrays import Gaps, Network
 from airmend_models.spatial import nearest
 
 
-def network_of(pm25, latitude, longitude, limit=16):
+def network_of(values, latitude, longitude, limit=16):
     latitude, longitude = np.asarray(latitude, float), np.asarray(longitude, float)
     midnight = np.full(len(latitude), 5)
-    pm25 = np.ascontiguousarray(pm25, np.float32)
-    return Network(pm25, *nearest(latitude, longitude, limit), latitude, longitude, midnight)
+    values = np.ascontiguousarray(values, np.float32)
+    return Network(values, *nearest(latitude, longitude, limit), latitude, longitude, midnight)
 
 
 def city_air(stations, hours, rng):
@@ -23,16 +23,16 @@ def city_air(stations, hours, rng):
 def city(stations=8, days=12, seed=0):
     """A network with single lost hours, one station's outage and a 10 h blackout."""
     rng = np.random.default_rng(seed)
-    pm25 = city_air(stations, days * 24, rng)
-    pm25[rng.random(pm25.shape) < 0.08] = np.nan
-    pm25[0, -90:-60] = pm25[:, -40:-30] = np.nan
-    return network_of(pm25, 50 + rng.uniform(0, 0.5, stations), 20 + rng.uniform(0, 0.5, stations))
+    values = city_air(stations, days * 24, rng)
+    values[rng.random(values.shape) < 0.08] = np.nan
+    values[0, -90:-60] = values[:, -40:-30] = np.nan
+    return network_of(values, 50 + rng.uniform(0, 0.5, stations), 20 + rng.uniform(0, 0.5, stations))
 
 
 def gaps_of(network, days_later=None):
     """Every missing hour, as seen live or from a day close that many days after its own."""
-    station, hour = map(np.ascontiguousarray, np.nonzero(np.isnan(network.pm25)))
+    station, hour = map(np.ascontiguousarray, np.nonzero(np.isnan(network.values)))
     if days_later is None:
         return Gaps(station, hour, hour)
     close = hour - (hour - network.midnight[station]) % 24 + 26 + 24 * days_later
-    return Gaps(station, hour, np.minimum(close, network.pm25.shape[1] - 1))
+    return Gaps(station, hour, np.minimum(close, network.values.shape[1] - 1))

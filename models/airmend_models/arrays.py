@@ -6,9 +6,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from airmend_models.pollutants import PM25, Pollutant
+
 Array = NDArray[Any]
 
-# No estimator reads further back from a gap's horizon, so a rolling window gives the same fill as a whole file.
+# No estimator reads further back from a gap's `as_of`, so a rolling window gives the same fill as a whole file.
 LOOKBACK_HOURS = 21 * 24
 
 
@@ -22,32 +24,56 @@ class Method(IntFlag):
 class Network(NamedTuple):
     """The readings that may feed a fill, and where they were taken."""
 
-    pm25: Array  # float32 (stations, hours) in µg/m³, C order, NaN where missing
+    values: Array  # float32 (stations, hours) in the pollutant's unit, C order, NaN where missing
     neighbours: Array  # int32 (stations, k), nearest first, padded with -1
     km: Array  # float32 (stations, k), the distance to each neighbour
     latitude: Array  # float64 (stations,), NaN where unknown
     longitude: Array  # float64 (stations,)
     midnight: Array  # int64 (stations,) in 0..23: a column that holds the first hour of a local standard day
+    pollutant: Pollutant = PM25
+
+    @property
+    def pm25(self) -> Array:
+        return self.values
+
+    def without(self, hidden: Array) -> "Network":
+        """A copy that lacks the readings where `hidden` is True."""
+        return self._replace(values=np.where(hidden, np.float32("nan"), self.values))
+
+    def isolated(self) -> "Network":
+        """The same readings, with no station a neighbour of another."""
+        return self._replace(neighbours=np.full((len(self.values), 1), -1, np.int32))
 
 
 class Gaps(NamedTuple):
-    """Missing station-hours, as int64 positions in `Network.pm25`. Sorted by station, then hour, they fill fastest."""
+    """The questions to an estimator: what was the value at this station and hour, going by what was known `as_of`?
+
+    All three are int64 positions in `Network.values`. Sorted by station, then hour, gaps fill fastest.
+    """
 
     station: Array
     hour: Array
-    horizon: Array  # the last column that the estimate may read; a live fill's is its own hour
+    as_of: Array  # the last hour that the estimate may read: a live fill's own hour, or an earlier one for a forecast
+
+    @property
+    def horizon(self) -> Array:
+        return self.as_of
 
     def select(self, which: Array | slice) -> "Gaps":
-        return Gaps(self.station[which], self.hour[which], self.horizon[which])
+        return Gaps(self.station[which], self.hour[which], self.as_of[which])
 
 
 class Estimates(NamedTuple):
-    """One estimate per gap, in µg/m³. NaN where there is no value or no interval."""
+    """One estimate per gap, in the pollutant's unit. NaN where there is no value or no interval."""
 
-    pm25: Array
+    value: Array
     lower: Array
     upper: Array
     method: Array  # uint8, bits of Method
+
+    @property
+    def pm25(self) -> Array:
+        return self.value
 
 
 class Profile(Protocol):

@@ -1,152 +1,130 @@
-"""The base estimate of one hour: the neighbours kriged, plus the residuals at the gap's ends as they fade."""
+"""The base estimate of one hour, in z: the neighbours kriged, plus the residuals at the gap's ends as they fade."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from airmend_models import kriging as kr
-from airmend_models import surroundings as su
-from airmend_models.arrays import Array, Network
-from airmend_models.compiled import part
-from airmend_models.kriging import NEIGHBOURS, Bounds, to_z
-from airmend_models.surroundings import Surroundings, error_at
+from airmend_models.compiled import Record, part, record_type
+from airmend_models.kriging import krige
+from airmend_models.local_statistics import NEIGHBOURS, error_at
+from airmend_models.span import FIRST_AFTER, LAST_BEFORE, Gap, closeness, has_an_end, interpolate, z_at
+from airmend_models.visible import earliest_reading, latest_reading
 
 # A neighbour with no reading this close to the hour has nothing to say.
 STALE_HOURS = 72
+# A neighbour's freshness is the `closeness` of its nearest reading, which halves at this distance.
+FRESH_HOURS = 2.0
+# Neighbours are kriged if they have more than this share of the best freshness. If any reports, only those that do.
+FRESH_ENOUGH = 0.8
 # With no neighbour reporting, a residual is the best guide there is, and fades only slowly.
 BLACKOUT_MEMORY = 0.95
 LEAST_SPREAD = 0.03
-BACK, FORTH = np.int64(-1), np.int64(1)
+
+# The neighbours in the gap's hour, by their places in the local statistics.
+OBSERVATIONS = record_type(
+    since=(np.int64, NEIGHBOURS),  # its last reading up to that hour, or NO_HOUR
+    until=(np.int64, NEIGHBOURS),  # its first from that hour on
+    level=(np.float32, NEIGHBOURS),  # its z on a line between those two, plus its bias; NaN if it is stale
+    freshness=(np.float32, NEIGHBOURS),
+    weight=(np.float32, NEIGHBOURS),  # in the kriging
+    # Room for `krige`.
+    chosen=(np.int64, NEIGHBOURS),
+    solved=(np.float32, NEIGHBOURS),
+    factor=(np.float32, (NEIGHBOURS, NEIGHBOURS)),
+)
 
 
-class Sightings(NamedTuple):
-    """The neighbours in one hour."""
+class Kriged(NamedTuple):
+    """What the neighbours make of the station."""
 
-    level: Array  # z plus the bias, drawn between the readings at `since` and `until`; NaN if stale
-    weight: Array
-    since: Array  # the hour itself if it reported, or -1
-    until: Array
-    chosen: Array  # the rest is room for kriging
-    solved: Array
-    factor: Array
-
-    @staticmethod
-    def empty() -> "Sightings":
-        numbers, places = np.empty((3 + NEIGHBOURS, NEIGHBOURS), np.float32), np.empty((3, NEIGHBOURS), np.int64)
-        return Sightings(numbers[0], numbers[1], places[0], places[1], places[2], numbers[2], numbers[3:])
+    z: float  # NaN if there is nothing to go by
+    variance: float
+    disagreement: float  # the weighted distance of their levels from `z`
+    residual_before: float  # the error of the same mix at the gap's start
+    residual_after: float  # and at its end
 
 
 class Base(NamedTuple):
     z: float  # NaN if there is nothing to go by
     spread: float  # a rough size of its error
-    kriged: float
-    variance: float
-    disagreement: float
-    used: int
+    kriged: Kriged
+    used: int  # the neighbours that were kriged
     freshness: float  # 1 if a neighbour reported, less the longer the blackout
-    share_before: float  # of the residual before the gap
+    share_before: float  # of `Kriged.residual_before`
     share_after: float
-    residual_before: float
-    residual_after: float
 
 
 @part
-def nearest_reading(pm25: Array, hour: int, last: int, step: int) -> int:
-    """The first hour with a reading from `hour` to `last`, or -1."""
-    while (last - hour) * step >= 0:
-        if pm25[hour] == pm25[hour]:
-            return hour
-        hour += step
-    return -1
+def estimate_base(gap: Gap, local: Record, observed: Record) -> Base:
+    """Also fills in `observed`."""
+    freshness = _observe_neighbours(gap, local, observed)
+    used = _choose_freshest(local.count, freshness, observed)
+    kriged = _krige_neighbours(used, local, observed) if used else _own_mean(gap, local)
+    share_before, share_after = _bridge(gap, local.memory if freshness == 1 else BLACKOUT_MEMORY)
+    z = kriged.z + share_before * kriged.residual_before + share_after * kriged.residual_after
+
+    # The spread is the root mean square of five measures of how hard this hour is to estimate.
+    squares = local.change_square + local.recent_change_square + local.recent_residual_square
+    spread = np.sqrt((squares + kriged.variance + kriged.disagreement * kriged.disagreement) / 5) + LEAST_SPREAD
+    return Base(z, spread, kriged, used, freshness, share_before, share_after)
 
 
 @part
-def closeness(hour: int, other: int, half_hours: float) -> float:
-    return 0.0 if other < 0 else half_hours / (half_hours + abs(hour - other))
+def _observe_neighbours(gap: Gap, local: Record, observed: Record) -> float:
+    """Finds each neighbour's readings nearest to the hour, and returns the best freshness."""
+    hour, best = gap.hour, 0.0
+    for place in range(local.count):
+        relation = local.relations[place]
+        since = latest_reading(gap.readings, relation.station, hour - STALE_HOURS, hour)
+        until = earliest_reading(gap.readings, relation.station, hour, hour + STALE_HOURS)
+        observed.since[place], observed.until[place] = since, until
+        observed.level[place] = interpolate(gap, relation.station, since, until) + relation.bias
+        observed.freshness[place] = max(closeness(hour, since, FRESH_HOURS), closeness(hour, until, FRESH_HOURS))
+        observed.weight[place] = 0
+        best = max(best, observed.freshness[place])
+    return best
 
 
 @part
-def share_of_later(hour: int, earlier: int, later: int) -> float:
-    """The later end's weight in a straight line between two hours, of which one may be -1."""
-    if later < 0 or later == earlier:
-        return 0.0
-    return 1.0 if earlier < 0 else (hour - earlier) / (later - earlier)
-
-
-@part
-def between(pm25: Array, hour: int, earlier: int, later: int) -> float:
-    if earlier < 0 or later < 0 or earlier == later:
-        return to_z(pm25[max(earlier, later)]) if max(earlier, later) >= 0 else np.nan
-    share = share_of_later(hour, earlier, later)
-    return (1 - share) * to_z(pm25[earlier]) + share * to_z(pm25[later])
-
-
-@part
-def _sight(
-    network: Network, gap: Bounds, hour: int, count: int, learned: Surroundings, seen: Sightings
-) -> tuple[int, float]:
-    """Chooses the neighbours that report, or in a blackout the freshest. Returns their number and freshness."""
-    freshness = 0.0
-    for place in range(count):
-        other = network.pm25[network.neighbours[gap.station, learned.ranks[place]]]
-        since = nearest_reading(other, hour, max(gap.floor, hour - STALE_HOURS), BACK)
-        until = nearest_reading(other, hour, min(gap.horizon, hour + STALE_HOURS), FORTH)
-        seen.level[place] = between(other, hour, since, until) + learned.relations[place, kr.BIAS]
-        seen.since[place], seen.until[place] = since, until
-        seen.weight[place] = max(closeness(hour, since, 2.0), closeness(hour, until, 2.0))
-        freshness = max(freshness, seen.weight[place])
+def _choose_freshest(count: int, best_freshness: float, observed: Record) -> int:
     used = 0
     for place in range(count):
-        if seen.weight[place] > 0.8 * freshness:
-            seen.chosen[used] = place
+        if observed.freshness[place] > FRESH_ENOUGH * best_freshness:
+            observed.chosen[used] = place
             used += 1
-        seen.weight[place] = 0
-    return used, freshness
+    return used
 
 
 @part
-def estimate_base(network: Network, gap: Bounds, hour: int, count: int, learned: Surroundings, seen: Sightings) -> Base:
-    own, (series, habits, _, errors, covariance, _) = network.pm25[gap.station], learned
-    used, freshness = _sight(network, gap, hour, count, learned, seen)
-    kriged = residual_before = residual_after = disagreement = 0.0
-    if used:
-        variance = kr.krige(covariance, seen.chosen, used, seen.factor, seen.solved)
-        for at in range(used):
-            place, weight = seen.chosen[at], seen.solved[at]
-            seen.weight[place] = weight
-            kriged += weight * seen.level[place]
-            residual_before += weight * error_at(errors, series, place, su.LAST_BEFORE)
-            residual_after += weight * error_at(errors, series, place, su.FIRST_AFTER)
-        for at in range(used):
-            disagreement += abs(seen.solved[at] * (seen.level[seen.chosen[at]] - kriged))
-    else:
-        variance = habits[su.SQUARE]
-        kriged = habits[su.MEAN] if max(gap.before, gap.after) >= 0 else np.nan
-        residual_before = to_z(own[gap.before]) - kriged if gap.before >= 0 else 0.0
-        residual_after = to_z(own[gap.after]) - kriged if gap.after >= 0 else 0.0
+def _krige_neighbours(used: int, local: Record, observed: Record) -> Kriged:
+    variance = krige(local.covariance, observed.chosen, used, observed.factor, observed.solved)
+    z = residual_before = residual_after = disagreement = 0.0
+    for at in range(used):
+        place, weight = observed.chosen[at], observed.solved[at]
+        observed.weight[place] = weight
+        z += weight * observed.level[place]
+        residual_before += weight * error_at(local, place, LAST_BEFORE)
+        residual_after += weight * error_at(local, place, FIRST_AFTER)
+    for at in range(used):
+        disagreement += abs(observed.solved[at] * (observed.level[observed.chosen[at]] - z))
+    return Kriged(z, variance, disagreement, residual_before, residual_after)
 
-    # The bridge of a first-order autoregression between its two known ends.
-    log_memory = np.log(habits[su.MEMORY] if freshness == 1 else BLACKOUT_MEMORY)
-    from_before = np.exp(log_memory * (hour - gap.before)) if gap.before >= 0 else 0.0
-    from_after = np.exp(log_memory * (gap.after - hour)) if gap.after >= 0 else 0.0
-    share_before = (
-        from_before * (1 - from_after * from_after) / (1 - from_before * from_before * from_after * from_after)
-    )
-    share_after = from_after * (1 - from_before * share_before)
-    z = kriged + share_before * residual_before + share_after * residual_after
 
-    squares = habits[su.CHANGE_SQUARE] + habits[su.RECENT_CHANGE_SQUARE] + habits[su.RECENT_SQUARE]
-    spread = np.sqrt((squares + variance + disagreement * disagreement) / 5) + LEAST_SPREAD
-    return Base(
-        z,
-        spread,
-        kriged,
-        variance,
-        disagreement,
-        used,
-        freshness,
-        share_before,
-        share_after,
-        residual_before,
-        residual_after,
-    )
+@part
+def _own_mean(gap: Gap, local: Record) -> Kriged:
+    """With no neighbour to go by, the station's mean takes their place."""
+    z = local.mean if has_an_end(gap) else np.nan
+    residual_before = z_at(gap, gap.station, gap.before) - z if gap.before >= 0 else 0.0
+    residual_after = z_at(gap, gap.station, gap.after) - z if gap.after >= 0 else 0.0
+    return Kriged(z, np.float64(local.residual_square), 0.0, residual_before, residual_after)
+
+
+@part
+def _bridge(gap: Gap, memory: float) -> tuple[float, float]:
+    """The weights of the gap's two ends in a first-order autoregression that keeps `memory` of itself each hour."""
+    log_memory = np.log(memory)
+    from_before = np.exp(log_memory * (gap.hour - gap.before)) if gap.before >= 0 else 0.0
+    from_after = np.exp(log_memory * (gap.after - gap.hour)) if gap.after >= 0 else 0.0
+    across = from_before * from_after
+    share_before = from_before * (1 - from_after * from_after) / (1 - across * across)
+    return share_before, from_after * (1 - from_before * share_before)

@@ -7,13 +7,18 @@ import ast
 import hashlib
 import inspect
 import sys
+import tokenize
 from collections.abc import Callable
 from functools import cache
 from importlib.util import resolve_name
-from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numba import njit
+
+# One element of a structured array, whose fields compiled code reads as attributes. numba counts the references to
+# every array that is passed around, which costs more than the sums on a short one, but none to a record or its fields.
+Record = Any
 
 # Sums may be reordered, so that they run on vectors. NaN keeps its meaning, and a division by zero does not raise.
 _ARITHMETIC: dict[str, Any] = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
@@ -34,6 +39,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     except RuntimeError:
         # Neither the install nor the home is writable. In a shared folder such as /tmp, anyone could plant code.
         return njit(function, nogil=True, **_ARITHMETIC)
+
+
+def record_type(**fields: Any) -> np.dtype:
+    """The dtype of a `Record`. A field is a dtype, or a pair of a dtype and a shape."""
+    return np.dtype(list(fields.items()), align=True)
 
 
 @cache
@@ -60,4 +70,5 @@ def _imports(module: str) -> list[str]:
 
 
 def _source(module: str) -> str:
-    return Path(inspect.getfile(sys.modules[module])).read_text("utf-8")
+    with tokenize.open(inspect.getfile(sys.modules[module])) as file:
+        return file.read()

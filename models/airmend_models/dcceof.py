@@ -1,13 +1,15 @@
 """DCCEOF: a day's gaps from the diurnal cycle that the most similar days share.
 
-Bai et al. (2020), section 3. A field is (series, 24), and row 0 is the target day.
+Bai et al. (2020), "Filling the gaps of in situ hourly PM2.5 concentration data with the aid of empirical orthogonal
+function analysis constrained by diurnal cycles", section 3. A field is (series, 24), and row 0 is the target day.
 docs/methods.md says how the choices that the paper leaves open were settled.
 """
 
 import numpy as np
 
-from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network
+from airmend_models.arrays import Array, Gaps, Network
 from airmend_models.compiled import kernel, part
+from airmend_models.visible import Visible, copy_hours, visible_as_of
 
 DAY = 24
 DAYS_AROUND = 7
@@ -26,23 +28,27 @@ FIRST_GUESSES = 0.1 + np.cos(np.outer(np.arange(MAX_MODES), np.linspace(0, np.pi
 
 
 def dcceof(network: Network, gaps: Gaps) -> Array:
-    """One float64 per gap in µg/m³; NaN if its day has too few readings or too few days to compare with."""
+    """The diurnal-cycle-constrained empirical orthogonal function (DCCEOF) estimate of each gap.
+
+    Returns one float64 per gap in the pollutant's unit, or NaN if the gap's local standard day has fewer than
+    MIN_READINGS, or too few days to compare with. DAYS_AROUND, VALUES_PER_HOUR and HOLD_OUT_EVERY are the paper's.
+    """
     rows = 1 + network.neighbours.shape[1] + 2 * DAYS_AROUND
     estimates = np.empty(len(gaps.station))
     fields, modes = np.empty((5, rows, DAY)), np.empty((MAX_MODES + 2, DAY))
     room = fields, modes, np.empty(rows), np.empty(rows * DAY, np.int64)
-    _dcceof(network.pm25, network.neighbours, network.midnight, *gaps, *room, estimates)
+    _dcceof(network.values, network.neighbours, network.midnight, *gaps, *room, estimates)
     return estimates
 
 
 @kernel
 def _dcceof(
-    pm25: Array,
+    values: Array,
     neighbours: Array,
     midnight: Array,
     stations: Array,
     hours: Array,
-    horizons: Array,
+    as_ofs: Array,
     fields: Array,
     modes: Array,
     scores: Array,
@@ -53,11 +59,11 @@ def _dcceof(
     curve = modes[MAX_MODES]
     solved = (-1, 0, 0)
     for gap in range(len(stations)):
-        station, horizon = stations[gap], horizons[gap]
+        station, as_of = stations[gap], as_ofs[gap]
         start = hours[gap] - (hours[gap] - midnight[station]) % DAY
-        if solved != (station, start, horizon):
-            solved = (station, start, horizon)
-            rows = _neighbourhood(pm25, neighbours[station], station, start, horizon, candidates)
+        if solved != (station, start, as_of):
+            solved = (station, start, as_of)
+            rows = _neighbourhood(visible_as_of(values, as_of), neighbours[station], station, start, candidates)
             rows = _most_similar(candidates, rows, scores, field, curve)
             if rows:
                 _diurnal_cycle(field, rows, filled, best, residual, modes, unknown, curve)
@@ -69,9 +75,8 @@ def _dcceof(
 
 
 @part
-def _neighbourhood(pm25: Array, neighbours: Array, station: int, start: int, horizon: int, field: Array) -> int:
+def _neighbourhood(readings: Visible, neighbours: Array, station: int, start: int, field: Array) -> int:
     """Step 1 (equation 1): the day, the station's days around it, and its neighbours' same day. Returns the rows."""
-    first, last = max(horizon - LOOKBACK_HOURS, 0), min(horizon, pm25.shape[1] - 1)
     own = 1 + 2 * DAYS_AROUND
     rows = 0
     for candidate in range(own + len(neighbours)):
@@ -82,15 +87,13 @@ def _neighbourhood(pm25: Array, neighbours: Array, station: int, start: int, hor
             source = neighbours[candidate - own]
             if source < 0:
                 break
-        readings = 0
+        copy_hours(readings, source, begin, field[rows])
+        present = 0
         for hour in range(DAY):
-            field[rows, hour] = np.nan
-        for hour in range(max(first - begin, 0), min(last + 1 - begin, DAY)):
-            field[rows, hour] = pm25[source, begin + hour]
-            readings += not np.isnan(field[rows, hour])
-        if candidate == 0 and readings < MIN_READINGS:
+            present += not np.isnan(field[rows, hour])
+        if candidate == 0 and present < MIN_READINGS:
             break
-        rows += readings > 0
+        rows += present > 0
     return rows
 
 

@@ -1,210 +1,276 @@
-"""The learned model's inputs, the same in training and in service.
+"""Works out the learned model's inputs, in the same way for training and in service.
 
-They are differences from the base estimate in units of its spread, and none names a station, so they mean the same
-on any network. Changing one means a new INPUTS_VERSION.
+learned_inputs.py says what each means and how it is scaled. The functions here write unscaled quantities by name.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from airmend_models import kriging as kr
-from airmend_models import surroundings as su
-from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Method, Network
-from airmend_models.base import (
-    BACK,
-    FORTH,
-    Base,
-    Sightings,
-    between,
-    closeness,
-    estimate_base,
-    nearest_reading,
-    share_of_later,
-)
-from airmend_models.compiled import kernel, part
+from airmend_models.arrays import Array, Gaps, Method, Network
+from airmend_models.base import FRESH_HOURS, OBSERVATIONS, Base, estimate_base
+from airmend_models.compiled import Record, kernel, part
 from airmend_models.dcceof import dcceof
-from airmend_models.kriging import NEIGHBOURS, Bounds, to_z
+from airmend_models.inputs import scale
+from airmend_models.learned_inputs import BORDER, BORDER_HOURS, NEIGHBOUR, PORTS, STATION
+from airmend_models.local_statistics import LOCAL_STATISTICS, NEIGHBOURS, choose_neighbours, error_at, learn
 from airmend_models.ses_idw import ses_idw
-from airmend_models.surroundings import FIRST_AFTER, LAST_BEFORE, Surroundings, error_at
-
-INPUTS_VERSION = 1
-
-# The first inputs of each kind are candidate corrections, which the model mixes; the rest say how far to trust them.
-STATION_CORRECTIONS, STATION_INPUTS = 20, 44
-NEIGHBOUR_CORRECTIONS, NEIGHBOUR_INPUTS = 16, 32
-HEARD_INPUT, WEIGHT_INPUT = 16, 17
-# The LSTM reads towards the gap from each side: z, whether it is known, and the residual, four hours a step.
-STEPS, STEP_HOURS = 4, 4
-STEP_INPUTS = 3 * STEP_HOURS
+from airmend_models.span import (
+    FIRST_AFTER,
+    LAST_BEFORE,
+    ZERO,
+    Gap,
+    closeness,
+    find_gap,
+    has_an_end,
+    interpolate,
+    share_of_later,
+    z_at,
+)
+from airmend_models.transform import to_z
+from airmend_models.visible import visible_as_of
 
 SES_IDW, DCCEOF, KRIGING, LSTM = (method.value for method in Method)
+STATION_SCALES, NEIGHBOUR_SCALES, BORDER_SCALES = (port.scales for port in PORTS)
 
 
 class Features(NamedTuple):
-    station: Array  # (gaps, STATION_INPUTS)
-    neighbours: Array  # (gaps, NEIGHBOURS, NEIGHBOUR_INPUTS)
-    borders: Array  # (gaps, 2, STEPS, STEP_INPUTS)
-    base: Array  # (gaps,) in z; NaN where there is nothing to go by
-    spread: Array  # (gaps,) in z
-    method: Array  # (gaps,) the estimators that had something to say
+    """Each array has a row per gap. The first three are the model's ports."""
+
+    station: Array
+    neighbours: Array
+    borders: Array
+    base: Array  # in z; NaN where there is nothing to go by
+    spread: Array  # in z
+    method: Array  # the estimators that had something to say, as bits of Method
 
 
 def features(network: Network, gaps: Gaps, *, daily: bool) -> Features:
+    """DCCEOF needs most of a day, so only a `daily` fill asks it."""
     by_dcceof = dcceof(network, gaps) if daily else np.full(len(gaps.station), np.nan)
     return describe(network, gaps, ses_idw(network, gaps), by_dcceof)
 
 
 def describe(network: Network, gaps: Gaps, by_ses_idw: Array, by_dcceof: Array) -> Features:
+    """The features, given those two estimates of each gap in the pollutant's unit, or NaN."""
     count = len(gaps.station)
-    made = Features(
-        np.zeros((count, STATION_INPUTS), np.float32),
-        np.zeros((count, NEIGHBOURS, NEIGHBOUR_INPUTS), np.float32),
-        np.zeros((count, 2, STEPS, STEP_INPUTS), np.float32),
-        np.empty(count, np.float32),
-        np.empty(count, np.float32),
-        np.zeros(count, np.uint8),
-    )
-    others = np.array([by_ses_idw, by_dcceof], np.float32)
+    base, spread = np.empty((2, count), np.float32)
+    method = np.zeros(count, np.uint8)
+    made = Features(STATION.zeros(count), NEIGHBOUR.zeros(count), BORDER.zeros(count), base, spread, method)
+    quantities = tuple(np.zeros((1, len(port.inputs))) for port in PORTS)  # room for one unscaled row of each port
     # numba types plain tuples several times faster than named ones.
-    _describe(*map(tuple, (network, gaps, Surroundings.empty(), Sightings.empty(), made)), others)
+    _describe(
+        (network.values, network.neighbours, network.km, network.latitude, network.longitude, network.midnight),
+        np.float32(network.pollutant.sqrt_shift),
+        (*gaps, by_ses_idw.astype(np.float32), by_dcceof.astype(np.float32)),
+        (np.zeros(1, LOCAL_STATISTICS), np.zeros(1, OBSERVATIONS)),
+        quantities,
+        tuple(port.by_name(row) for port, row in zip(PORTS, quantities, strict=True)),
+        tuple(made),
+        NEIGHBOUR.by_name(made.neighbours),
+    )
     return made
 
 
 @kernel
-def _describe(network_: tuple, gaps_: tuple, learned_: tuple, seen_: tuple, made_: tuple, others: Array) -> None:
-    network, gaps, made = Network(*network_), Gaps(*gaps_), Features(*made_)
-    learned, seen = Surroundings(*learned_), Sightings(*seen_)
-    studied = (-1, -1, -1, -1)
-    for at in range(len(gaps.station)):
-        station, hour, horizon = gaps.station[at], gaps.hour[at], gaps.horizon[at]
-        own, floor = network.pm25[station], max(0, horizon - LOOKBACK_HOURS)
-        before, after = nearest_reading(own, hour - 1, floor, BACK), nearest_reading(own, hour + 1, horizon, FORTH)
-        gap = Bounds(station, before, after, floor, horizon)
-        count, others_now = su.choose_neighbours(network.pm25, network.neighbours[station], hour, learned.ranks)
-        if others_now or studied != (station, before, after, horizon):
-            studied = station, before, after, horizon
-            su.study(network, gap, count, learned)
-        base = estimate_base(network, gap, hour, count, learned, seen)
+def _describe(
+    network: tuple,
+    shift: float,
+    gaps: tuple,
+    room: tuple,
+    quantities: tuple,
+    named_quantities: tuple,
+    results: tuple,
+    named_neighbours: Array,
+) -> None:
+    values, candidates, km, latitude, longitude, midnight = network
+    stations, hours, as_ofs, by_ses_idw, by_dcceof = gaps
+    local, observed = room[0][0], room[1][0]
+    station_row, neighbour_row, border_row = quantities[0][0], quantities[1][0], quantities[2][0]
+    station, neighbour, border = named_quantities[0][0], named_quantities[1][0], named_quantities[2][0]
+    made = Features(*results)
+    learned_for = (-1, -1, -1, -1)
+    for at in range(len(stations)):
+        gap = find_gap(visible_as_of(values, as_ofs[at]), shift, stations[at], hours[at])
+        # The hours of one outage share their statistics, for as long as they share their neighbours.
+        new_neighbours = choose_neighbours(gap, candidates[gap.station], km[gap.station], local)
+        if new_neighbours or learned_for != (gap.station, gap.before, gap.after, as_ofs[at]):
+            learned_for = (gap.station, gap.before, gap.after, as_ofs[at])
+            learn(gap, latitude, longitude, local)
+        base = estimate_base(gap, local, observed)
         made.base[at], made.spread[at] = base.z, base.spread
-        if base.z != base.z:
+        if np.isnan(base.z):
             continue
-        row, method = made.station[at], KRIGING * (base.used > 0) + LSTM * (max(before, after) >= 0)
-        for place in range(count):
-            if seen.level[place] == seen.level[place]:
-                _describe_neighbour(network, gap, hour, place, learned, seen, base, made.neighbours[at, place])
-        for other in range(2):
-            if others[other, at] == others[other, at]:
-                row[other], row[STATION_CORRECTIONS + other] = to_z(others[other, at]) - base.z, 1
-                method += DCCEOF if other else SES_IDW
-        _offer_corrections(own, gap, hour, learned, base, made.neighbours[at], row)
-        _describe_situation(gap, hour, hour - network.midnight[station], learned.habits, base, row)
-        _describe_borders(learned.series, base.spread, made.borders[at])
-        made.method[at] = method
+
+        for place in range(local.count):
+            if not np.isnan(observed.level[place]):
+                _neighbour_corrections(gap, place, local, observed, base, neighbour)
+                _neighbour_context(gap, place, local, observed, neighbour)
+                scale(neighbour_row, NEIGHBOUR_SCALES, base.spread, made.neighbours[at, place])
+
+        _other_estimates(to_z(by_ses_idw[at], shift), to_z(by_dcceof[at], shift), base, station)
+        _station_corrections(gap, local, base, station)
+        _daily_corrections(gap, local, station)
+        _kriged_corrections(named_neighbours[at], station)
+        _station_context(gap, local, base, station)
+        _time_of_day(gap.hour - midnight[gap.station], station)
+        scale(station_row, STATION_SCALES, base.spread, made.station[at])
+
+        for side, (edge, outwards) in enumerate(((LAST_BEFORE, -1), (FIRST_AFTER, 1))):
+            for away in range(BORDER_HOURS):
+                if not np.isnan(local.z[edge + outwards * away]):
+                    _border_hour(local, edge, edge + outwards * away, border)
+                    scale(border_row, BORDER_SCALES, base.spread, made.borders[at, side, BORDER_HOURS - 1 - away])
+
+        made.method[at] = (
+            SES_IDW * station.has_ses_idw
+            + DCCEOF * station.has_dcceof
+            + KRIGING * (base.used > 0)
+            + LSTM * has_an_end(gap)
+        )
 
 
 @part
-def _change(pm25: Array, gap: Bounds, hour: int, other: int) -> float:
-    """From z at `hour` to z at `other`; 0 if either is unknown."""
-    if hour < 0 or not gap.floor <= other <= gap.horizon:
-        return 0.0
-    change = to_z(pm25[other]) - to_z(pm25[hour])
-    return change if change == change else 0.0
+def _or_zero(quantity: float) -> float:
+    return 0.0 if np.isnan(quantity) else quantity
 
 
 @part
-def _describe_neighbour(
-    network: Network, gap: Bounds, hour: int, place: int, learned: Surroundings, seen: Sightings, base: Base, row: Array
-) -> None:
-    series, habits, relations, errors, covariance, ranks = learned
-    other, relation = network.pm25[network.neighbours[gap.station, ranks[place]]], relations[place]
-    level, since, until = seen.level[place], seen.since[place], seen.until[place]
-    # Its own estimate, and its errors at the ends of the gap.
-    row[0], row[1] = level - base.z, relation[kr.RECENT_ERROR]
-    row[2], row[3] = error_at(errors, series, place, LAST_BEFORE), error_at(errors, series, place, FIRST_AFTER)
-    row[4], row[5] = error_at(errors, series, place, LAST_BEFORE - 1), error_at(errors, series, place, FIRST_AFTER + 1)
-    row[6] = row[0] + base.share_before * row[2] + base.share_after * row[3]
-    # Where it came from and where it went: a neighbour upwind is early, and one downwind is late.
-    row[7], row[8] = _change(other, gap, since, since - 1), _change(other, gap, until, until + 1)
-    row[9], row[10] = _change(other, gap, since, since - 2), _change(other, gap, until, until + 2)
-    row[11] = _change(other, gap, since, until)
-    row[12], row[13] = _change(other, gap, gap.before, gap.before - 1), _change(other, gap, gap.after, gap.after + 1)
-    row[14], row[15] = relation[kr.GAIN] * (level - habits[su.MEAN]), relation[kr.BIAS]
-    per_spread = 1 / base.spread
-    for at in range(NEIGHBOUR_CORRECTIONS):
-        row[at] *= per_spread
-    # How good a witness it is.
-    row[HEARD_INPUT], row[WEIGHT_INPUT] = 1, seen.weight[place]
-    row[18], row[19] = closeness(hour, since, 2.0), closeness(hour, until, 2.0)
-    row[20] = np.sqrt(covariance[place, place]) * per_spread
-    row[21] = np.sqrt(relation[kr.RECENT_SQUARE]) * per_spread
-    row[22] = relation[kr.OVERLAP] / (relation[kr.OVERLAP] + 24)
-    row[23] = (errors[place, LAST_BEFORE] != 0) + (errors[place, FIRST_AFTER] != 0)
-    row[24] = 3 * relation[kr.LAG] / (habits[su.CHANGE_SQUARE] + habits[su.SQUARE])
-    row[25] = 2 * relation[kr.RECENT_LAG] / (habits[su.RECENT_CHANGE_SQUARE] + habits[su.RECENT_SQUARE])
-    row[26], row[27], row[28] = 3 * relation[kr.GAIN], 3 * relation[kr.FOLLOWS] - 1.5, 3 * relation[kr.EXPLAINS] - 1.5
-    root_km = np.sqrt(network.km[gap.station, ranks[place]]) + 0.1
-    row[29], row[30], row[31] = root_km / 4, relation[kr.EAST] / root_km / 4, relation[kr.NORTH] / root_km / 4
+def _change(gap: Gap, station: int, hour: int, other: int) -> float:
+    """From a station's z at `hour` to its z at `other`; 0 if either is unknown."""
+    return _or_zero(z_at(gap, station, other) - z_at(gap, station, hour))
 
 
 @part
-def _offer_corrections(
-    own: Array, gap: Bounds, hour: int, learned: Surroundings, base: Base, neighbours: Array, row: Array
-) -> None:
-    """The station's corrections after the first two, which are to SES-IDW and to DCCEOF."""
-    before, after, share = gap.before, gap.after, share_of_later(hour, gap.before, gap.after)
-    row[2], row[3], row[4] = base.kriged - base.z, base.residual_before, base.residual_after
-    row[5] = learned.habits[su.RECENT_RESIDUAL]
-    row[6], row[7] = _change(own, gap, before, before - 1), _change(own, gap, after, after + 1)
-    if before >= 0:  # the usual daily cycles, less what the ends of the gap already show of them
-        cycle, usual = learned.series[su.DAILY_Z], learned.series[su.DAILY_RESIDUAL]
-        phase, end_phase = (hour - before - 1) % 24, (after - before - 1) % 24
-        row[8] = to_z(own[before]) - base.z
-        row[9] = (usual[(phase + 23) % 24] + 2 * usual[phase] + usual[(phase + 1) % 24]) / 4
-        row[10] = usual[phase] - (1 - share) * usual[23] - share * usual[end_phase]
-        row[11] = cycle[phase] - share * cycle[end_phase]
-    if after >= 0:
-        row[12] = to_z(own[after]) - base.z
-    if max(before, after) >= 0:
-        row[13], row[14] = between(own, hour, before, after) - base.z, learned.habits[su.MEAN] - base.z
-    if hour - 24 >= gap.floor and own[hour - 24] == own[hour - 24]:
-        row[15] = to_z(own[hour - 24]) - base.z
-    for at in range(16):
-        row[at] /= base.spread
-    for place in range(NEIGHBOURS):  # the residuals an hour further out, and the region's trend
-        weight = neighbours[place, WEIGHT_INPUT]
-        row[16] += weight * neighbours[place, 4]
-        row[17] += weight * neighbours[place, 5]
-        row[18] += weight * neighbours[place, 7]
-        row[19] += weight * neighbours[place, 8]
+def _neighbour_corrections(gap: Gap, place: int, local: Record, observed: Record, base: Base, row: Record) -> None:
+    relation, level = local.relations[place], observed.level[place]
+    other, since, until = relation.station, observed.since[place], observed.until[place]
+    row.to_level = np.float32(level - base.z)
+    row.recent_error = relation.recent_error
+    row.start_error = error_at(local, place, LAST_BEFORE)
+    row.end_error = error_at(local, place, FIRST_AFTER)
+    row.error_before_start = error_at(local, place, LAST_BEFORE - 1)
+    row.error_after_end = error_at(local, place, FIRST_AFTER + 1)
+    row.to_bridged_level = row.to_level + base.share_before * row.start_error + base.share_after * row.end_error
+    row.step_back = _change(gap, other, since, since - 1)
+    row.step_ahead = _change(gap, other, until, until + 1)
+    row.two_steps_back = _change(gap, other, since, since - 2)
+    row.two_steps_ahead = _change(gap, other, until, until + 2)
+    row.change_while_silent = _change(gap, other, since, until)
+    row.step_from_start = _change(gap, other, gap.before, gap.before - 1)
+    row.step_from_end = _change(gap, other, gap.after, gap.after + 1)
+    row.error_at_level = relation.gain * (level - local.mean)
+    row.bias = relation.bias
 
 
 @part
-def _describe_situation(gap: Bounds, hour: int, since_midnight: int, habits: Array, base: Base, row: Array) -> None:
-    row[22], row[23] = 2 * closeness(hour, gap.before, 2.0), 2 * closeness(hour, gap.after, 2.0)
-    row[24], row[25] = closeness(hour, gap.before, 24.0), closeness(hour, gap.after, 24.0)
-    row[26], row[27], row[28] = share_of_later(hour, gap.before, gap.after), base.share_before, base.share_after
-    row[29], row[30] = 2 * habits[su.MEMORY] - 1, base.freshness
-    row[31] = np.sqrt(base.used) / 2 if base.freshness == 1 else 0
-    row[32] = habits[su.HOURS] / (habits[su.HOURS] + 48)
-    row[33], row[34] = np.sqrt(base.variance) / base.spread, base.disagreement / base.spread
-    row[35] = np.sqrt(habits[su.CHANGE_SQUARE]) / base.spread
-    row[36] = np.sqrt(habits[su.RECENT_CHANGE_SQUARE]) / base.spread
-    row[37] = np.sqrt(habits[su.RECENT_SQUARE]) / base.spread
-    row[38], row[39] = (base.z - 5) / 3, np.log(base.spread) + 1
-    angle = since_midnight % 24 * (np.pi / 12)
-    row[40], row[41] = np.sin(angle), np.cos(angle)
-    row[42], row[43] = 2 * row[40] * row[41], 2 * row[41] * row[41] - 1
+def _neighbour_context(gap: Gap, place: int, local: Record, observed: Record, row: Record) -> None:
+    relation = local.relations[place]
+    row.heard = 1
+    row.kriging_weight = observed.weight[place]
+    row.last_within_hours = closeness(gap.hour, observed.since[place], FRESH_HOURS)
+    row.next_within_hours = closeness(gap.hour, observed.until[place], FRESH_HOURS)
+    row.error_size = np.sqrt(local.covariance[place, place])
+    row.recent_error_size = np.sqrt(relation.recent_square)
+    row.overlap = relation.overlap / (relation.overlap + 24)
+    row.ends_known = (local.errors[place, LAST_BEFORE] != 0) + (local.errors[place, FIRST_AFTER] != 0)
+    row.lag = np.float64(relation.lag) / (local.change_square + local.residual_square)
+    row.recent_lag = np.float64(relation.recent_lag) / (local.recent_change_square + local.recent_residual_square)
+    row.gain = relation.gain
+    row.follows = relation.follows
+    row.explains = relation.explains
+    row.root_distance = np.sqrt(relation.km) + 0.1
+    row.east = relation.east_km / row.root_distance
+    row.north = relation.north_km / row.root_distance
 
 
 @part
-def _describe_borders(series: Array, spread: float, borders: Array) -> None:
-    for side in range(2):
-        edge, outwards = (LAST_BEFORE, BACK) if side == 0 else (FIRST_AFTER, FORTH)
-        for away in range(STEPS * STEP_HOURS):
-            at, place = edge + outwards * away, STEPS * STEP_HOURS - 1 - away
-            if series[su.Z, at] == series[su.Z, at]:
-                step, first = place // STEP_HOURS, place % STEP_HOURS * 3
-                borders[side, step, first] = (series[su.Z, at] - series[su.Z, edge]) / spread
-                borders[side, step, first + 1] = 1
-                borders[side, step, first + 2] = series[su.RESIDUAL, at] / spread
+def _other_estimates(by_ses_idw: float, by_dcceof: float, base: Base, row: Record) -> None:
+    row.to_ses_idw = _or_zero(by_ses_idw - base.z)
+    row.to_dcceof = _or_zero(by_dcceof - base.z)
+    row.has_ses_idw = not np.isnan(by_ses_idw)
+    row.has_dcceof = not np.isnan(by_dcceof)
+
+
+@part
+def _station_corrections(gap: Gap, local: Record, base: Base, row: Record) -> None:
+    station = gap.station
+    row.to_kriged = base.kriged.z - base.z
+    row.start_residual = base.kriged.residual_before
+    row.end_residual = base.kriged.residual_after
+    row.recent_residual = local.recent_residual
+    row.step_from_start = _change(gap, station, gap.before, gap.before - 1)
+    row.step_from_end = _change(gap, station, gap.after, gap.after + 1)
+    row.to_start = _or_zero(z_at(gap, station, gap.before) - base.z)
+    row.to_end = _or_zero(z_at(gap, station, gap.after) - base.z)
+    row.to_line = _or_zero(interpolate(gap, station, gap.before, gap.after) - base.z)
+    row.to_mean = local.mean - base.z if has_an_end(gap) else 0.0
+    row.to_yesterday = _or_zero(z_at(gap, station, gap.hour - 24) - base.z)
+
+
+@part
+def _daily_corrections(gap: Gap, local: Record, row: Record) -> None:
+    if gap.before < 0:
+        row.usual_residual = row.usual_residual_bend = row.usual_cycle_bend = 0
+        return
+    cycle, usual = local.daily_z, local.daily_residual
+    # The cycles begin with the hour after the start, so the start is their last hour. There the cycle of z is 0.
+    start, now, end = 23, (gap.hour - gap.before - 1) % 24, (gap.after - gap.before - 1) % 24
+    share = share_of_later(gap.hour, gap.before, gap.after)
+    row.usual_residual = (usual[(now + 23) % 24] + 2 * usual[now] + usual[(now + 1) % 24]) / 4
+    row.usual_residual_bend = usual[now] - (1 - share) * usual[start] - share * usual[end]
+    row.usual_cycle_bend = cycle[now] - share * cycle[end]
+
+
+@part
+def _kriged_corrections(neighbours: Array, row: Record) -> None:
+    before_start = after_end = step_back = step_ahead = ZERO
+    for place in range(NEIGHBOURS):
+        neighbour = neighbours[place]
+        before_start += neighbour.kriging_weight * neighbour.error_before_start
+        after_end += neighbour.kriging_weight * neighbour.error_after_end
+        step_back += neighbour.kriging_weight * neighbour.step_back
+        step_ahead += neighbour.kriging_weight * neighbour.step_ahead
+    row.residual_before_start = before_start
+    row.residual_after_end = after_end
+    row.region_step_back = step_back
+    row.region_step_ahead = step_ahead
+
+
+@part
+def _station_context(gap: Gap, local: Record, base: Base, row: Record) -> None:
+    row.start_within_hours = closeness(gap.hour, gap.before, FRESH_HOURS)
+    row.end_within_hours = closeness(gap.hour, gap.after, FRESH_HOURS)
+    row.start_within_days = closeness(gap.hour, gap.before, 24.0)
+    row.end_within_days = closeness(gap.hour, gap.after, 24.0)
+    row.way_through_gap = share_of_later(gap.hour, gap.before, gap.after)
+    row.start_share = base.share_before
+    row.end_share = base.share_after
+    row.memory = local.memory
+    row.freshness = base.freshness
+    row.reporting = np.sqrt(base.used) if base.freshness == 1 else 0
+    row.history = local.hours / (local.hours + 48)
+    row.kriging_error = np.sqrt(base.kriged.variance)
+    row.disagreement = base.kriged.disagreement
+    row.change_size = np.sqrt(local.change_square)
+    row.recent_change_size = np.sqrt(local.recent_change_square)
+    row.recent_residual_size = np.sqrt(local.recent_residual_square)
+    row.base = base.z
+    row.log_spread = np.log(base.spread)
+
+
+@part
+def _time_of_day(hours_since_midnight: int, row: Record) -> None:
+    angle = hours_since_midnight % 24 * (np.pi / 12)
+    sine, cosine = np.float32(np.sin(angle)), np.float32(np.cos(angle))
+    row.day_sine = sine
+    row.day_cosine = cosine
+    row.half_day_sine = 2 * sine * cosine
+    row.half_day_cosine = 2 * cosine * cosine - 1
+
+
+@part
+def _border_hour(local: Record, edge: int, at: int, row: Record) -> None:
+    row.from_edge = local.z[at] - local.z[edge]
+    row.known = 1
+    row.residual = local.residual[at]

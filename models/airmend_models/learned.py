@@ -6,9 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from airmend_models.arrays import Estimates, Gaps, Network
-from airmend_models.features import INPUTS_VERSION, features
-from airmend_models.kriging import CANDIDATES, from_z
+from airmend_models.features import features
+from airmend_models.learned_inputs import PORTS
+from airmend_models.local_statistics import CANDIDATES
 from airmend_models.runtime import BATCH_ROWS, Model
+from airmend_models.transform import from_z
 
 THREADS = 2
 
@@ -17,7 +19,7 @@ class Learned:
     max_neighbours = CANDIDATES
 
     def __init__(self, folder: Path) -> None:
-        self._model = Model(folder, "learned", INPUTS_VERSION)
+        self._model = Model(folder, "learned", PORTS)
         self.version = self._model.version
         self._threads = ThreadPoolExecutor(THREADS)
 
@@ -34,10 +36,11 @@ class Learned:
         def estimate(first: int) -> None:
             piece = slice(first, first + BATCH_ROWS)
             made = features(network, gaps.select(piece), daily=daily)
-            z[piece] = made.base[:, None] + made.spread[:, None] * self._model(*made[:3])
+            quantiles = self._model(made.station, made.neighbours, made.borders)
+            z[piece] = made.base[:, None] + made.spread[:, None] * quantiles
             method[piece] = made.method
 
         # Both the features and the model let go of the interpreter's lock.
         list((self._threads.map if count > BATCH_ROWS else map)(estimate, range(0, count, BATCH_ROWS)))
-        lower, pm25, upper = from_z(z).T
-        return Estimates(pm25, lower, upper, method)
+        lower, value, upper = from_z(z, network.pollutant).T
+        return Estimates(value, lower, upper, method)

@@ -28,11 +28,11 @@ class Paper:
 
 
 def _cascade(network: Network, gaps: Gaps, estimators: dict[Method, Estimator]) -> Estimates:
-    pm25, lower, upper = np.full((3, len(gaps.station)), np.nan)
-    methods = np.zeros(len(pm25), np.uint8)
+    values, lower, upper = np.full((3, len(gaps.station)), np.nan)
+    methods = np.zeros(len(values), np.uint8)
     for method, estimator in estimators.items():
-        left = np.flatnonzero(np.isnan(pm25))
+        left = np.flatnonzero(np.isnan(values))
         if len(left):
-            pm25[left] = estimator(network, gaps.select(left))
-            methods[left] = np.where(np.isnan(pm25[left]), 0, method.value)
-    return Estimates(pm25, lower, upper, methods)
+            values[left] = estimator(network, gaps.select(left))
+            methods[left] = np.where(np.isnan(values[left]), 0, method.value)
+    return Estimates(values, lower, upper, methods)

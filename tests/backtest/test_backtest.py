@@ -7,7 +7,7 @@ from browser import browser  # noqa: F401
 from click.testing import CliRunner
 
 import airmend
-from airmend.backtest.scores import errors, moment, report
+from airmend.backtest.scores import moment, report
 from airmend.backtest.trial import run_trial
 from airmend.cli import main
 from airmend.engine.engine import Engine
@@ -43,11 +43,6 @@ def written(tables, tmp_path_factory):
     return folder, backtest(folder, *tables)
 
 
-def test_the_measures_match_a_worked_example():
-    measures = errors(np.array([12.0, 18, 36]), np.array([10.0, 20, 30]))
-    assert measures == pytest.approx({"mae": 10 / 3, "rmse": (44 / 3) ** 0.5, "r2": 0.78, "nmb": 0.1, "fe": 10 / 63})
-
-
 def test_airmend_is_scored_on_what_fill_publishes_without_the_hidden_readings(tables, trial):
     readings, stations = tables
     given = readings.join(cells(trial, *np.nonzero(trial.hidden)), on=["station", "time"], how="anti")
@@ -64,7 +59,7 @@ def test_airmend_is_scored_on_what_fill_publishes_without_the_hidden_readings(ta
 
 
 def test_last_value_and_linear_interpolation_are_those_of_pandas(trial):
-    given = pl.DataFrame(np.where(trial.hidden, np.nan, trial.history.network.pm25).T).to_pandas()
+    given = pl.DataFrame(np.where(trial.hidden, np.nan, trial.history.network.values).T).to_pandas()
     for method, filled in (("last value", given.ffill()), ("linear interpolation", given.interpolate())):
         expected = filled.to_numpy()[trial.hour, trial.station]
         np.testing.assert_allclose(trial.estimates["settled"][method], expected, atol=1e-3)

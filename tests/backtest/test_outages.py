@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from airmend.backtest.outages import outages_of, own_outages, typical_outages
+from airmend.backtest.outages import own_outages, typical_outages
+from airmend_models.outages import outages_of
 
 
 def lengths(hidden):

@@ -11,8 +11,8 @@ from airmend_models.ses_idw import idw, ses, ses_idw
 nan = np.nan
 
 
-def literal_ses(series, t, horizon, alpha=0.85, m=3):
-    samples = [i for i in range(t - m, t + m + 1) if i != t and 0 <= i <= horizon and np.isfinite(series[i])]
+def literal_ses(series, t, as_of, alpha=0.85, m=3):
+    samples = [i for i in range(t - m, t + m + 1) if i != t and 0 <= i <= as_of and np.isfinite(series[i])]
     weights = [alpha * (1 - alpha) ** (abs(t - i) - 1) for i in samples]
     return np.dot(series[samples], weights) / sum(weights) if samples else nan
 
@@ -24,13 +24,13 @@ def haversine_km(network, p, j):
 
 
 def sites_near(network, p):
-    return [j for j in range(len(network.pm25)) if j != p and haversine_km(network, p, j) <= 100]
+    return [j for j in range(len(network.values)) if j != p and haversine_km(network, p, j) <= 100]
 
 
 def literal_idw(network, p, t, beta=2):
-    sites = [j for j in sites_near(network, p) if np.isfinite(network.pm25[j, t])]
+    sites = [j for j in sites_near(network, p) if np.isfinite(network.values[j, t])]
     powers = {j: max(haversine_km(network, p, j), 0.1) ** -beta for j in sites}
-    return sum(powers[j] / sum(powers.values()) * network.pm25[j, t] for j in sites) if sites else nan
+    return sum(powers[j] / sum(powers.values()) * network.values[j, t] for j in sites) if sites else nan
 
 
 def leading_modes(field, count):
@@ -38,11 +38,11 @@ def leading_modes(field, count):
     return u[:, :count] * s[:count] @ v[:count]
 
 
-def literal_dcceof(network, p, start, horizon):
+def literal_dcceof(network, p, start, as_of):
     """The 24 hours from `start`."""
 
     def day(site, first):
-        return np.array([network.pm25[site, t] if 0 <= t <= horizon else nan for t in range(first, first + 24)], float)
+        return np.array([network.values[site, t] if 0 <= t <= as_of else nan for t in range(first, first + 24)], float)
 
     def weighted_covariance(other):
         both = np.isfinite(target + other)
@@ -85,7 +85,7 @@ def literal_dcceof(network, p, start, horizon):
 def test_ses_and_idw_match_their_equations(days_later):
     network = city(days=6)
     gaps = gaps_of(network, days_later)
-    in_time = [literal_ses(network.pm25[p], t, horizon) for p, t, horizon in zip(*gaps, strict=True)]
+    in_time = [literal_ses(network.values[p], t, as_of) for p, t, as_of in zip(*gaps, strict=True)]
     in_space = [literal_idw(network, p, t) for p, t, _ in zip(*gaps, strict=True)]
     np.testing.assert_allclose(ses(network, gaps), in_time, rtol=1e-5)
     np.testing.assert_allclose(idw(network, gaps), in_space, rtol=1e-5)
@@ -97,7 +97,7 @@ def test_ses_and_idw_match_their_equations(days_later):
 def test_dcceof_matches_its_four_steps(seed, stations, days_later):
     network = city(stations, seed=seed)
     gaps = gaps_of(network, days_later)
-    days = [(p, t - (t - network.midnight[p]) % 24, horizon) for p, t, horizon in zip(*gaps, strict=True)]
+    days = [(p, t - (t - network.midnight[p]) % 24, as_of) for p, t, as_of in zip(*gaps, strict=True)]
     curves = {day: literal_dcceof(network, *day) for day in set(days)}
     expected = np.array([curves[day][t - day[1]] for day, t in zip(days, gaps.hour, strict=True)])
     assert np.isfinite(expected).mean() > 0.4
@@ -121,14 +121,14 @@ def test_two_monitors_on_one_roof_count_as_100_m_apart():
 
 def test_dcceof_restores_a_peak_that_interpolation_cuts_off():
     peak = 20 + 60 * np.exp(-(((np.arange(29) - 17) / 2.5) ** 2))
-    pm25 = np.linspace(1.4, 0.8, 8)[:, None] * peak
-    truth, pm25[3, 16:19] = pm25[3, 17], nan
-    network = network_of(pm25, np.linspace(0, 0.1, 8), np.zeros(8))
+    values = np.linspace(1.4, 0.8, 8)[:, None] * peak
+    truth, values[3, 16:19] = values[3, 17], nan
+    network = network_of(values, np.linspace(0, 0.1, 8), np.zeros(8))
     [estimate] = dcceof(network, Gaps(*np.array([[3], [17], [28]])))
-    assert abs(estimate - truth) < abs(pm25[3, 15] - truth) / 3
+    assert abs(estimate - truth) < abs(values[3, 15] - truth) / 3
 
 
 def test_dcceof_declines_a_day_with_two_readings():
     network = city()
-    network.pm25[1, 199:221] = nan
+    network.values[1, 199:221] = nan
     assert np.isnan(dcceof(network, Gaps(*np.array([[1], [210], [223]])))).all()

@@ -1,14 +1,16 @@
 """One set of checks, run on every estimator and on both profiles."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 from cities import city, gaps_of, network_of
 
-from airmend_models.arrays import LOOKBACK_HOURS, Method, at_own_hour
+from airmend_models.arrays import LOOKBACK_HOURS, Gaps, Method, at_own_hour
 from airmend_models.dcceof import dcceof
 from airmend_models.lstm import Lstm
+from airmend_models.pollutants import PM25
 from airmend_models.profiles import load_profile
 from airmend_models.runtime import SHIPPED
 from airmend_models.ses_idw import idw, ses, ses_idw
@@ -45,9 +47,9 @@ every_estimator = pytest.mark.parametrize(("estimate", "days_later"), ESTIMATORS
 
 @every_estimator
 def test_a_station_with_no_neighbours_is_filled_as_if_alone(estimate, days_later):
-    pm25 = city().pm25
-    apart = network_of(pm25[:3], [50, 55, np.nan], [20, 20, np.nan])
-    single = network_of(pm25[:1], [50], [20])
+    values = city().values
+    apart = network_of(values[:3], [50, 55, np.nan], [20, 20, np.nan])
+    single = network_of(values[:1], [50], [20])
     gaps = gaps_of(single, days_later)
     estimates = estimate(apart, gaps)
     np.testing.assert_array_equal(estimates, estimate(single, gaps))
@@ -64,29 +66,61 @@ def test_nothing_comes_of_no_readings(estimate, days_later):
 def test_with_no_history_an_estimate_stays_near_the_few_readings(estimate, days_later):
     network = network_of([[20, np.nan], [np.nan, 22], [21, 21]], [50, 50.1, 50.2], [20, 20, 20])
     values = estimate(network, gaps_of(network, days_later))[:, 0]
-    assert not (np.abs(values - 21) > 4).any()
+    if estimate is ESTIMATORS["dcceof"][0]:  # it needs six readings in the day
+        assert np.isnan(values).all()
+    elif estimate in (ESTIMATORS["ses live"][0], ESTIMATORS["lstm live"][0]):  # nothing comes before the first hour
+        np.testing.assert_allclose(values, [21, np.nan], atol=4)
+    else:
+        np.testing.assert_allclose(values, [21, 21], atol=4)
 
 
 @every_estimator
 @pytest.mark.parametrize("level", [0, 25, 800])
 def test_constant_input_gives_that_constant(estimate, days_later, level):
     network = city()
-    network = network._replace(pm25=network.pm25 * 0 + level)
+    network = network._replace(values=network.values * 0 + level)
     values = estimate(network, gaps_of(network, days_later))[:, 0]
     assert np.isfinite(values).any()
     assert np.nanmax(np.abs(values - level)) <= 1 + 0.05 * level
 
 
 @every_estimator
-def test_nothing_is_read_past_the_horizon_or_before_the_lookback(estimate, days_later):
-    network = city(days=30)
-    network.pm25[7, 100:] = np.nan
-    gaps = gaps_of(network, days_later)
-    for horizon in np.unique(gaps.horizon)[[1, -40 if days_later is None else -3, -30 if days_later is None else -2]]:
-        asked = gaps.select(gaps.horizon == horizon)
-        changed = network.pm25.copy()
-        changed[:, horizon + 1 :] = changed[:, : max(horizon - LOOKBACK_HOURS, 0)] = 500
-        np.testing.assert_array_equal(estimate(network._replace(pm25=changed), asked), estimate(network, asked))
+@pytest.mark.parametrize("hours_later", [-30, -2, -1, 0, 1, 2, 30, LOOKBACK_HOURS - 1, LOOKBACK_HOURS + 2])
+def test_nothing_is_read_after_as_of_or_before_the_lookback(estimate, days_later, hours_later):
+    network = city(stations=24, days=50)
+    network.values[7, 100:] = np.nan
+    network.values[1:13, 570:580] = np.nan  # so many that farther neighbours stand in
+    network = network_of(network.values, network.latitude, network.longitude, limit=32)
+    for hour in (5, 575, 600, 1165):
+        as_of = hour + hours_later
+        given = network.without((np.arange(24)[:, None] % 7 == 0) & (np.arange(1200) == hour))
+        gaps = Gaps(np.arange(0, 24, 7), np.full(4, hour), np.full(4, as_of))
+        unseen = (np.arange(1200) > as_of) | (np.arange(1200) < as_of - LOOKBACK_HOURS)
+        expected = estimate(given, gaps)
+        for other in (500, np.nan):
+            changed = given._replace(values=np.where(unseen, np.float32(other), given.values))
+            np.testing.assert_array_equal(estimate(changed, gaps), expected)
+
+
+@pytest.mark.parametrize("name", ["ses live", "lstm live", "paper live", "learned live"])
+def test_an_hour_after_as_of_gets_a_forecast(name):
+    network = city()
+    gaps = Gaps(np.arange(8), np.full(8, 122), np.full(8, 120))
+    forecast = ESTIMATORS[name][0](network, gaps)[:, 0]
+    assert np.abs(forecast / np.nanmean(network.values[:, 119:124], axis=1) - 1).max() < 0.5
+
+
+@pytest.mark.parametrize("name", ["lstm live", "learned live"])
+def test_the_transform_is_the_pollutants(name):
+    """Raising every reading by as much as the shifts are lowered leaves the transformed readings as they were."""
+    network, estimate = city(), ESTIMATORS[name][0]
+    network = network._replace(values=network.values.round()).isolated()
+    other = replace(PM25, sqrt_shift=PM25.sqrt_shift - 4, log_shift=PM25.log_shift - 4)
+    raised, gaps = network._replace(values=network.values + 4), gaps_of(network, 1)
+    expected = estimate(network, gaps) + 4
+    assert np.isfinite(expected).all()
+    np.testing.assert_allclose(estimate(raised._replace(pollutant=other), gaps), expected, atol=1e-3)
+    assert np.abs(estimate(raised, gaps) - expected).max() > 0.01
 
 
 @every_estimator
@@ -101,7 +135,7 @@ def test_an_estimate_does_not_depend_on_the_batch(estimate, days_later):
 @every_estimator
 def test_an_estimate_does_not_depend_on_the_order_of_stations(estimate, days_later):
     network = city()
-    mirrored = network_of(network.pm25[::-1], network.latitude[::-1], network.longitude[::-1])
+    mirrored = network_of(network.values[::-1], network.latitude[::-1], network.longitude[::-1])
     gaps = gaps_of(network, days_later)
     np.testing.assert_array_equal(estimate(mirrored, gaps._replace(station=7 - gaps.station)), estimate(network, gaps))
 
@@ -116,11 +150,11 @@ def test_the_paper_profile_names_the_first_method_that_applies():
     live = gaps_of(network)
     methods = profile("paper").live(network, live).method
     np.testing.assert_array_equal(methods, np.where(np.isnan(ses_idw(network, live)), Method.LSTM, Method.SES_IDW))
-    network.pm25[:, 100:150] = np.nan
+    network.values[:, 100:150] = np.nan
     daily = gaps_of(network, 0)
     values = np.array([dcceof(network, daily), ses_idw(network, daily), lstm(network, daily)])
     first = np.isfinite(values).argmax(0)
     assert set(first) == {0, 1, 2}
     estimates = profile("paper").daily(network, daily)
-    np.testing.assert_array_equal(estimates.pm25, np.choose(first, values))
+    np.testing.assert_array_equal(estimates.value, np.choose(first, values))
     np.testing.assert_array_equal(estimates.method, np.choose(first, [Method.DCCEOF, Method.SES_IDW, Method.LSTM]))

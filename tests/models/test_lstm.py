@@ -12,13 +12,13 @@ from airmend_training.export import export
 def test_torch_and_onnx_agree(tmp_path):
     network = city()
     module = paper_lstm.train([network], steps=10)
-    export(module, paper_lstm.example_inputs(), tmp_path, "lstm", lstm.INPUTS_VERSION)
-    station, hour = np.nonzero(np.isfinite(network.pm25[:, :40]))
+    export(module, tmp_path)
+    station, hour = np.nonzero(np.isfinite(network.values[:, :40]))
     inputs = lstm.context(network, at_own_hour(station, hour), lstm.BACKWARD).inputs
     with torch.no_grad():
         expected = module(torch.from_numpy(inputs)).numpy()
     assert expected.std() > 1e-3
-    np.testing.assert_allclose(Model(tmp_path, "lstm", lstm.INPUTS_VERSION)(inputs), expected, atol=1e-5)
+    np.testing.assert_allclose(Model(tmp_path, "lstm", lstm.PORTS)(inputs), expected, atol=1e-5)
 
 
 def test_the_shipped_model_beats_last_value_and_linear_interpolation_in_a_72_hour_blackout():
@@ -42,9 +42,9 @@ def test_the_shipped_model_beats_last_value_and_linear_interpolation_in_a_72_hou
 
 
 def test_a_silent_station_goes_on_from_its_neighbours_repairs():
-    pm25 = np.full((2, 120), np.nan)
-    pm25[0, :10], pm25[1, :100] = 10, 200
-    [estimate] = lstm.Lstm(SHIPPED)(network_of(pm25, [50, 50.1], [20, 20]), at_own_hour([0], [105]))
+    values = np.full((2, 120), np.nan)
+    values[0, :10], values[1, :100] = 10, 200
+    [estimate] = lstm.Lstm(SHIPPED)(network_of(values, [50, 50.1], [20, 20]), at_own_hour([0], [105]))
     assert 190 < estimate < 210
 
 

@@ -7,6 +7,7 @@ import airmend
 from airmend.backtest.history import read_history
 from airmend.engine.quality import doubted
 from airmend.inputs.files import read_files
+from airmend_models.scoring import coverage, covered, mae
 
 
 def test_the_paper_profile_on_aqi_36_is_ses_idw_where_that_applies_and_uses_all_three_methods(shared):
@@ -28,5 +29,20 @@ def test_real_smoke_and_real_low_cost_sensors_pass_the_checks(shared, name):
     folder = shared / "data/networks" / name
     network = read_history(read_files([folder / "readings.parquet"], folder / "stations.csv"), 24 * 365).network
     flagged = doubted(network)
-    assert flagged.sum() < 0.005 * np.isfinite(network.pm25).sum()
-    assert flagged[network.pm25 > 55].mean() < 0.01
+    assert flagged.sum() < 0.005 * np.isfinite(network.values).sum()
+    assert flagged[network.values > 55].mean() < 0.01
+
+
+def test_the_default_model_keeps_its_accuracy_on_aqi_36(shared):
+    """The figures of docs/accuracy.md. The model was not trained on this network."""
+    score = runpy.run_path(str(shared / "score.py"))
+    case = score["load"](shared / "data/networks/aqi-36")
+    readings = case.given.rename_axis("time").stack().dropna().rename("pm25").reset_index()
+    records = airmend.fill(readings, case.stations, revisions=True)
+    truth = case.truth.to_numpy()[case.scored]
+    for revision, error in (("first", 12.04), ("last", 9.78)):
+        value, lower, upper = (
+            score["revision"](records, case.truth, revision, field)[case.scored] for field in ("pm25", "lower", "upper")
+        )
+        assert mae(value - truth) == pytest.approx(error, rel=0.005)
+        assert coverage(covered(lower, upper, truth)) == pytest.approx(0.9, abs=0.03)

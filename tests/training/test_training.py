@@ -9,14 +9,15 @@ from click.testing import CliRunner
 from replays import patchy
 
 from airmend.cli import main as airmend
-from airmend_models.arrays import Network
-from airmend_models.features import INPUTS_VERSION
+from airmend_models.arrays import Network, at_own_hour
+from airmend_models.learned import Learned
+from airmend_models.learned_inputs import PORTS
 from airmend_models.runtime import SHIPPED, Model
 from airmend_models.spatial import nearest
 from airmend_training.cli import main as train
-from airmend_training.examples import Source, draw
-from airmend_training.export import restore
-from airmend_training.fit import fit, pinball
+from airmend_training.examples import Source, draw, examples
+from airmend_training.export import export, restore
+from airmend_training.fit import fit, pinball, predict
 from airmend_training.mixer import Mixer
 
 
@@ -25,8 +26,8 @@ def network():
     rng = np.random.default_rng(0)
     latitude, longitude = rng.random((2, 12)) / 4
     region = 30 + 20 * np.sin(np.arange(900) / 9)
-    pm25 = (region * rng.uniform(0.7, 1.3, (12, 1)) + rng.normal(0, 3, (12, 900))).astype(np.float32)
-    return Network(pm25, *nearest(latitude, longitude, 16), latitude, longitude, np.zeros(12, int))
+    values = (region * rng.uniform(0.7, 1.3, (12, 1)) + rng.normal(0, 3, (12, 900))).astype(np.float32)
+    return Network(values, *nearest(latitude, longitude, 16), latitude, longitude, np.zeros(12, int))
 
 
 def history(folder, hours):
@@ -42,12 +43,26 @@ def history(folder, hours):
 
 
 def test_torch_and_onnx_agree(network):
-    module = Mixer()
-    restore(module, SHIPPED, "learned")
+    module = restore(Mixer, SHIPPED)
     inputs = draw([Source(network)], 1000, np.random.default_rng(0))[:3]
-    exported = Model(SHIPPED, "learned", INPUTS_VERSION)(*(part.numpy() for part in inputs))
+    exported = Model(SHIPPED, "learned", PORTS)(*(part.numpy() for part in inputs))
     assert np.abs(exported).mean() > 0.1
     np.testing.assert_allclose(exported, module(*inputs).detach().numpy(), atol=1e-3)
+
+
+def test_a_model_that_takes_other_inputs_gives_in_service_what_it_gave_in_training(network, tmp_path):
+    names = {port.name: port.names[1:-2] if port.name != "borders" else ["residual", "known"] for port in PORTS}
+    torch.manual_seed(0)
+    export(fit(Mixer(names), [Source(network)], steps=30), tmp_path)
+    assert json.loads((tmp_path / "learned.json").read_text())["inputs"] == names
+
+    hidden = np.random.default_rng(0).random(network.values.shape) < 0.02
+    station, hour = np.argwhere(hidden).T.copy()
+    cases = examples(network, hidden, station, hour, daily=False)
+    trained, untrained = (predict(model, cases).detach()[:, 1] for model in (restore(Mixer, tmp_path), Mixer()))
+    assert (trained - untrained).abs().mean() > 0.1
+    served = Learned(tmp_path).live(network.without(hidden), at_own_hour(station, hour))
+    np.testing.assert_allclose(served.value, trained, atol=1e-3)
 
 
 def test_training_lowers_the_loss_on_fresh_examples(network):
@@ -88,7 +103,14 @@ def truncate(folder):
 
 def from_the_future(folder):
     manifest = json.loads((folder / "learned.json").read_text())
-    (folder / "learned.json").write_text(json.dumps(manifest | {"inputs_version": 99}))
+    (folder / "learned.json").write_text(json.dumps({"sha256": manifest["sha256"], "inputs_version": 99}))
+
+
+def listing(old, new):
+    def edit(folder):
+        (folder / "learned.json").write_text((folder / "learned.json").read_text().replace(old, new))
+
+    return edit
 
 
 def swap(folder):
@@ -101,6 +123,8 @@ def swap(folder):
     [
         (truncate, "checksum"),
         (from_the_future, "inputs of version 99"),
+        (listing('"memory"', '"humidity"'), "does not make (station.humidity)"),
+        (listing('"memory",', ""), "number of inputs"),
         (swap, "another kind of model"),
         (lambda folder: (folder / "learned.onnx").unlink(), "cannot read"),
         (lambda folder: (folder / "learned.json").write_text("["), "not a model's manifest"),

@@ -4,13 +4,14 @@ import numpy as np
 from scipy.signal import lfilter
 
 from airmend_models.arrays import Array, Network
-from airmend_models.kriging import CANDIDATES
+from airmend_models.local_statistics import CANDIDATES
+from airmend_models.pollutants import PM25
 from airmend_models.spatial import nearest
 
 
 def _thin(network: Network, rng: np.random.Generator) -> Array:
     """Which stations stay: mostly all, sometimes very few."""
-    reporting = np.flatnonzero(np.isfinite(network.pm25).any(axis=1))
+    reporting = np.flatnonzero(np.isfinite(network.values).any(axis=1))
     share = rng.choice([1, rng.uniform(0.1, 1)], p=[0.7, 0.3])
     return rng.permutation(reporting)[: max(1, round(share * len(reporting)))]
 
@@ -39,29 +40,31 @@ def _plumes(latitude: Array, longitude: Array, hours: int, rng: np.random.Genera
     return smoke
 
 
-def _drift(pm25: Array, longitude: Array, rng: np.random.Generator) -> Array:
+def _drift(values: Array, longitude: Array, rng: np.random.Generator) -> Array:
     """A wind that brings each change to one side of the network hours before the other."""
     downwind = np.nan_to_num(longitude)
     delay = ((downwind - downwind.min()) / (np.ptp(downwind) + 0.1) * rng.uniform(1, 6)).round().astype(int)
-    return np.take_along_axis(pm25, np.maximum(np.arange(pm25.shape[1]) - delay[:, None], 0), axis=1)
+    return np.take_along_axis(values, np.maximum(np.arange(values.shape[1]) - delay[:, None], 0), axis=1)
 
 
 def augment(network: Network, rng: np.random.Generator) -> Network:
     kept = _thin(network, rng)
     latitude, longitude = _rearrange(network.latitude[kept], network.longitude[kept], rng)
-    pm25 = network.pm25[kept] * np.exp(rng.uniform(-0.8, 0.8))
-    stations = len(kept), 1
+    values = network.values[kept] * np.exp(rng.uniform(-0.8, 0.8))
+    stations, shift = (len(kept), 1), network.pollutant.sqrt_shift
+    unit = shift / PM25.sqrt_shift  # the concentrations below were chosen for PM25
     if rng.random() < 0.25:
-        pm25 = _drift(pm25, longitude, rng)
+        values = _drift(values, longitude, rng)
     if rng.random() < 0.4:  # sharper or softer episodes
-        pm25 = pm25 * (np.abs(pm25) / 30 + 0.2) ** rng.uniform(-0.2, 0.2)
+        values = values * (np.abs(values) / (30 * unit) + 0.2) ** rng.uniform(-0.2, 0.2)
     if rng.random() < 0.08:
-        pm25 = pm25 + _plumes(latitude, longitude, pm25.shape[1], rng)
+        values = values + unit * _plumes(latitude, longitude, values.shape[1], rng)
     if rng.random() < 0.3:  # other instruments
-        pm25 = pm25 * np.exp(rng.normal(0, 0.15, stations)) + rng.normal(0, 1, stations)
+        values = values * np.exp(rng.normal(0, 0.15, stations)) + rng.normal(0, unit, stations)
     if rng.random() < 0.2:
-        noise = rng.exponential(0.2, stations) * np.sqrt(np.abs(pm25) + 5)
-        pm25 = (pm25 + noise * rng.normal(size=pm25.shape)).round()
+        noise = rng.exponential(0.2, stations) * np.sqrt((np.abs(values) + shift) * unit)
+        values = ((values + noise * rng.normal(size=values.shape)) / unit).round() * unit
     midnight = (network.midnight[kept] + rng.integers(-1, 2)) % 24
     neighbours, km = nearest(latitude, longitude, CANDIDATES)
-    return Network(np.ascontiguousarray(pm25, np.float32), neighbours, km, latitude, longitude, midnight)
+    values = np.ascontiguousarray(values, np.float32)
+    return Network(values, neighbours, km, latitude, longitude, midnight, network.pollutant)

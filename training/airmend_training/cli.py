@@ -51,7 +51,7 @@ def main(
     dataset = load(files, stations, reading)
     network = read_history(dataset, min(TRAINING_HOURS, MOST_STATION_HOURS // dataset.summary.stations)).network
     click.echo(dataset.summary, err=True)
-    network.pm25[doubted(network)] = np.nan
+    network.values[doubted(network)] = np.nan
     with progress_bar() as bar:
         task = bar.add_task("Training", total=1)
         verdict = tune(network, folder, steps, seed, from_scratch=from_scratch, advance=partial(bar.advance, task))

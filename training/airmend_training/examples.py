@@ -10,7 +10,7 @@ from torch import Tensor
 from airmend.engine.days import next_reading, settled_horizon
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network, at_own_hour
 from airmend_models.features import features
-from airmend_models.kriging import from_z
+from airmend_models.transform import from_z
 from airmend_training.augment import augment
 from airmend_training.masking import borrowed_outages, outages
 
@@ -33,7 +33,8 @@ class Examples(NamedTuple):
     borders: Tensor
     base: Tensor
     spread: Tensor
-    truth: Tensor
+    truth: Tensor  # in the pollutant's unit
+    shift: Tensor  # the pollutant's, between that unit and z
     weight: Tensor  # makes clean and dirty networks count alike
 
     def select(self, which: Tensor | slice) -> "Examples":
@@ -41,28 +42,29 @@ class Examples(NamedTuple):
 
 
 def as_settled(network: Network, station: Array, hour: Array) -> Gaps:
-    """Gaps with the horizon of their last day close."""
-    hours = network.pm25.shape[1]
-    gap_end = next_reading(np.isfinite(network.pm25), np.arange(hours))[station, hour]
+    """Gaps as of their last day close."""
+    hours = network.values.shape[1]
+    gap_end = next_reading(np.isfinite(network.values), np.arange(hours))[station, hour]
     return Gaps(station, hour, np.minimum(settled_horizon(hour, network.midnight[station], gap_end), hours - 1))
 
 
 def examples(network: Network, hidden: Array, station: Array, hour: Array, *, daily: bool) -> Examples:
     """Examples for some of the `hidden` station-hours."""
-    given = network._replace(pm25=np.where(hidden, np.float32("nan"), network.pm25))
+    given = network.without(hidden)
     made = features(given, as_settled(given, station, hour) if daily else at_own_hour(station, hour), daily=daily)
-    truth, known = network.pm25[station, hour], np.isfinite(made.base)
-    usual_error = np.abs(from_z(made.base) - truth)[known].sum() / max(known.sum(), 1)
-    columns = *made[:5], truth, np.full_like(truth, 1 / (usual_error + 0.1))
+    truth, known = network.values[station, hour], np.isfinite(made.base)
+    usual_error = np.abs(from_z(made.base, network.pollutant) - truth)[known].sum() / max(known.sum(), 1)
+    shift, weight = np.full_like(truth, network.pollutant.sqrt_shift), np.full_like(truth, 1 / (usual_error + 0.1))
+    columns = made.station, made.neighbours, made.borders, made.base, made.spread, truth, shift, weight
     return Examples(*(torch.from_numpy(column if known.all() else column[known]) for column in columns))
 
 
 def _period(network: Network, rng: np.random.Generator) -> tuple[Network, Array, int]:
-    """A random stretch of one region, its stations' rows, and the hour from which examples are taken."""
-    stations, hours = network.pm25.shape
+    """A random period of one region, its stations' rows, and the hour from which examples are taken."""
+    stations, hours = network.values.shape
     while True:
         centre, hour = int(rng.integers(stations)), int(rng.integers(hours))
-        if np.isfinite(network.pm25[centre, hour]):
+        if np.isfinite(network.values[centre, hour]):
             break
     start = max(0, hour - int(rng.integers(PERIOD_HOURS)))
     first, end = max(0, start - LOOKBACK_HOURS), start + PERIOD_HOURS
@@ -77,18 +79,18 @@ def _period(network: Network, rng: np.random.Generator) -> tuple[Network, Array,
     neighbours = renumbered[network.neighbours[rows]]
     neighbours[np.logical_or.accumulate(neighbours < 0, axis=1)] = -1
     places = network.km[rows], network.latitude[rows], network.longitude[rows], (network.midnight[rows] - first) % 24
-    return Network(network.pm25[rows, first:end], neighbours, *places), rows, start - first
+    return Network(network.values[rows, first:end], neighbours, *places, network.pollutant), rows, start - first
 
 
 def _sample(source: Source, rng: np.random.Generator) -> list[Examples]:
     network, rows, start = _period(source.network, rng)
     if source.vary:
         network = augment(network, rng)
-    hidden = outages(network.pm25.shape, rng)
+    hidden = outages(network.values.shape, rng)
     if rng.random() < (0.2 if source.vary else 0.5):
-        borrowed = borrowed_outages(source.network.pm25[rows], hidden.shape[1], rng)[: len(hidden)]
+        borrowed = borrowed_outages(source.network.values[rows], hidden.shape[1], rng)[: len(hidden)]
         hidden = borrowed | (hidden & (rng.random((len(hidden), 1)) < 0.3))
-    station, hour = np.nonzero((hidden & np.isfinite(network.pm25))[:, start:])
+    station, hour = np.nonzero((hidden & np.isfinite(network.values))[:, start:])
     picks = (rng.random(len(hour)) * len(hour) < EXAMPLES_PER_PERIOD / 2 for _ in range(2))
     return [
         examples(network, hidden, station[pick], hour[pick] + start, daily=daily)

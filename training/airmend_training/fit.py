@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from airmend_models.kriging import SHIFT
 from airmend_training.examples import Examples, Source, draw
 from airmend_training.mixer import Mixer
 
@@ -22,10 +21,11 @@ WEIGHT_DECAY = 0.05
 
 
 def predict(model: Mixer, examples: Examples) -> Tensor:
-    """The three quantiles in µg/m³."""
-    z = examples.base[:, None] + examples.spread[:, None] * model(*examples[:3])
-    pm25: Tensor = z * z.abs() - float(SHIFT)  # unlike a plain square, this keeps a gradient below zero
-    return pm25
+    """The three quantiles in the pollutant's unit."""
+    inputs = model.selection.take([examples.station, examples.neighbours, examples.borders])
+    z = examples.base[:, None] + examples.spread[:, None] * model(*inputs)
+    values: Tensor = z * z.abs() - examples.shift[:, None]  # unlike a plain square, this keeps a gradient below zero
+    return values
 
 
 def pinball(model: Mixer, examples: Examples) -> Tensor:

@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from airmend_models import features as f
-from airmend_models.kriging import NEIGHBOURS
+from airmend_models.inputs import Input, Names
+from airmend_models.learned_inputs import NEIGHBOUR, PORTS, STEP_HOURS, STEPS
+from airmend_models.local_statistics import NEIGHBOURS
+from airmend_training.export import Exportable
 
 # No input counts for more than this many spreads, so smoke beyond the training data looks like the worst within it.
 BOUND = 5.0
@@ -20,19 +22,32 @@ def _with_context(layer: nn.Linear, rows: Tensor, context: Tensor) -> Tensor:
     return torch.addmm(shared, rows, layer.weight.T).relu()
 
 
-class Mixer(nn.Module):
-    def __init__(self, neighbour_units: int = 32, lstm_units: int = 24, units: int = 128) -> None:
-        super().__init__()
-        self.hint = nn.Linear(f.STATION_INPUTS, neighbour_units)
-        self.read_neighbour = nn.Linear(f.NEIGHBOUR_INPUTS, neighbour_units)
+def _count_corrections(inputs: list[Input]) -> int:
+    count = sum(each.is_correction for each in inputs)
+    if not all(each.is_correction for each in inputs[:count]):
+        raise ValueError("a port's corrections must come before its other inputs")
+    return count
+
+
+class Mixer(Exportable):
+    name, ports = "learned", PORTS
+
+    def __init__(
+        self, names: Names | None = None, neighbour_units: int = 32, lstm_units: int = 24, units: int = 128
+    ) -> None:
+        super().__init__(names)
+        station, neighbour, border = (self.selection.inputs[port.name] for port in PORTS)
+        self._heard, self._kriging_weight = map(self.selection.names[NEIGHBOUR.name].index, ("heard", "kriging_weight"))
+        self.hint = nn.Linear(len(station), neighbour_units)
+        self.read_neighbour = nn.Linear(len(neighbour), neighbour_units)
         self.refine_neighbour = nn.Linear(neighbour_units, neighbour_units)
-        self.lstm = nn.LSTM(f.STEP_INPUTS, lstm_units, batch_first=True)
-        self.gather = nn.Linear(f.STATION_INPUTS + 2 * neighbour_units + 2 * lstm_units, units)
+        self.lstm = nn.LSTM(STEP_HOURS * len(border), lstm_units, batch_first=True)
+        self.gather = nn.Linear(len(station) + 2 * neighbour_units + 2 * lstm_units, units)
         self.think = nn.Linear(units, units)
         self.reply = nn.Linear(units, neighbour_units)
         self.judge_neighbour = nn.Linear(neighbour_units, neighbour_units)
-        self.neighbour_trust = nn.Linear(neighbour_units, f.NEIGHBOUR_CORRECTIONS)
-        self.trust = nn.Linear(units, f.STATION_CORRECTIONS)
+        self.neighbour_trust = nn.Linear(neighbour_units, _count_corrections(neighbour))
+        self.trust = nn.Linear(units, _count_corrections(station))
         self.offset = nn.Linear(units, 1)
         self.widths = nn.Linear(units, 2)
         self.attention = nn.Linear(neighbour_units, 1)
@@ -43,14 +58,14 @@ class Mixer(nn.Module):
     def forward(self, station: Tensor, neighbours: Tensor, borders: Tensor) -> Tensor:
         """The 5%, 50% and 95% quantiles as (gaps, 3), in spreads from the base."""
         # onnxruntime is slow to broadcast along a short axis, so each neighbour is a row of one flat table.
-        rows = neighbours.reshape(-1, f.NEIGHBOUR_INPUTS)
-        heard, kriging_weight = (neighbours[:, :, at] for at in (f.HEARD_INPUT, f.WEIGHT_INPUT))
+        rows = neighbours.reshape(-1, self.read_neighbour.in_features)
+        heard, kriging_weight = (neighbours[:, :, at] for at in (self._heard, self._kriging_weight))
         own = bounded(station)
         each = _with_context(self.read_neighbour, bounded(rows), self.hint(own))
         each = self.refine_neighbour(each).relu()
         pooling = torch.stack([heard / (heard.sum(1, keepdim=True) + 1), kriging_weight], 1)
         pooled = pooling @ each.reshape(-1, NEIGHBOURS, self.refine_neighbour.out_features)
-        _, (memory, _) = self.lstm(bounded(borders).reshape(-1, f.STEPS, f.STEP_INPUTS))
+        _, (memory, _) = self.lstm(bounded(borders).reshape(-1, STEPS, self.lstm.input_size))
         sides = memory.reshape(-1, 2 * self.lstm.hidden_size)
         state = self.gather(torch.cat([own, pooled.flatten(1), sides], 1)).relu()
         state = state + self.think(state).relu()
@@ -58,13 +73,9 @@ class Mixer(nn.Module):
         # Each neighbour is judged again in the light of all the others.
         each = _with_context(self.judge_neighbour, each, self.reply(state))
         attention = (self.attention(each).reshape(-1, NEIGHBOURS) + 3 * kriging_weight + 30 * heard).softmax(1)
-        offers = (self.neighbour_trust(each) * rows[:, : f.NEIGHBOUR_CORRECTIONS]).sum(1).reshape(-1, NEIGHBOURS)
-        from_station = self.trust(state) * station[:, : f.STATION_CORRECTIONS]
+        corrections = rows[:, : self.neighbour_trust.out_features]
+        offers = (self.neighbour_trust(each) * corrections).sum(1).reshape(-1, NEIGHBOURS)
+        from_station = self.trust(state) * station[:, : self.trust.out_features]
         median = (attention * offers).sum(1, keepdim=True) + from_station.sum(1, keepdim=True) + self.offset(state)
         widths = (self.widths(state) * 0.5).clamp(-3, 3).exp()
         return torch.cat([median - widths[:, :1], median, median + widths[:, 1:]], 1)
-
-
-def example_inputs() -> tuple[Tensor, ...]:
-    shapes = (f.STATION_INPUTS,), (NEIGHBOURS, f.NEIGHBOUR_INPUTS), (2, f.STEPS, f.STEP_INPUTS)
-    return tuple(torch.zeros(4, *shape) for shape in shapes)

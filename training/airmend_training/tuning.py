@@ -9,16 +9,18 @@ import numpy as np
 import torch
 
 from airmend.errors import AirmendError
-from airmend_models import features, lstm
+from airmend_models import lstm
 from airmend_models.arrays import LOOKBACK_HOURS, Network, at_own_hour
-from airmend_models.kriging import CANDIDATES
 from airmend_models.learned import Learned
+from airmend_models.local_statistics import CANDIDATES
 from airmend_models.runtime import SHIPPED
-from airmend_training import mixer, paper_lstm
+from airmend_models.scoring import mae
+from airmend_training import paper_lstm
 from airmend_training.examples import Source, as_settled
 from airmend_training.export import export, restore
 from airmend_training.fit import fit
 from airmend_training.masking import outages
+from airmend_training.mixer import Mixer
 
 HELD_BACK_SHARE = 0.2
 FEWEST_HOURS = 14 * 24
@@ -34,6 +36,7 @@ CLEAR_GAIN = 0.005
 class Verdict(NamedTuple):
     folder: Path
     held_back_days: int
+    unit: str
     errors: dict[str, tuple[float, float]]  # the shipped model's and the new one's
 
     @property
@@ -42,7 +45,7 @@ class Verdict(NamedTuple):
         return (live + settled) / 2 < 1 - CLEAR_GAIN
 
     def __str__(self) -> str:
-        lines = [f"Mean absolute error in µg/m³ on the last {self.held_back_days} days, which were held back:"]
+        lines = [f"Mean absolute error in {self.unit} on the last {self.held_back_days} days, which were held back:"]
         lines += [f"{'':24}{'shipped':>9}{'yours':>9}"]
         lines += [f"{name:24}{old:9.2f}{new:9.2f}{new / old - 1:+9.1%}" for name, (old, new) in self.errors.items()]
         if self.better:
@@ -66,45 +69,43 @@ def tune(
     network = network._replace(
         neighbours=network.neighbours[:, :CANDIDATES].copy(), km=network.km[:, :CANDIDATES].copy()
     )
-    reported = np.flatnonzero(np.isfinite(network.pm25).any(axis=0))
+    reported = np.flatnonzero(np.isfinite(network.values).any(axis=0))
     if len(reported) < FEWEST_HOURS:
         raise AirmendError(f"training needs {FEWEST_HOURS} hours with readings, and the input has {len(reported)}")
     split = reported[round(len(reported) * (1 - HELD_BACK_SHARE))]
-    past = network._replace(pm25=network.pm25[:, :split].copy())
+    past = network._replace(values=network.values[:, :split].copy())
 
     torch.manual_seed(seed)
-    model, small = mixer.Mixer(), paper_lstm.PaperLstm()
     sources = [Source(past, vary=False), Source(past, vary=True)]
     if from_scratch:
-        fit(model, sources, steps, seed, on_step=lambda: advance(1 / steps))
+        model, small = fit(Mixer(), sources, steps, seed, on_step=lambda: advance(1 / steps)), None
     else:
-        restore(model, SHIPPED, "learned")
-        restore(small, SHIPPED, "lstm")
-        steps = min(steps, 1 + int(STEPS_PER_READING * np.isfinite(past.pm25).sum()))
-        fit(model, sources, steps, seed, TUNING_RATE, on_step=lambda: advance(1 / steps))
-    small = paper_lstm.train([past], seed, 20 + steps // 10, None if from_scratch else small)
-    export(model, mixer.example_inputs(), folder, "learned", features.INPUTS_VERSION)
-    export(small, paper_lstm.example_inputs(), folder, "lstm", lstm.INPUTS_VERSION)
-    return Verdict(folder, round((reported[-1] + 1 - split) / 24), _compare(network, split, folder, seed))
+        steps = min(steps, 1 + int(STEPS_PER_READING * np.isfinite(past.values).sum()))
+        model = fit(restore(Mixer, SHIPPED), sources, steps, seed, TUNING_RATE, on_step=lambda: advance(1 / steps))
+        small = restore(paper_lstm.PaperLstm, SHIPPED)
+    export(model, folder)
+    export(paper_lstm.train([past], seed, 20 + steps // 10, small), folder)
+    held_back_days = round((reported[-1] + 1 - split) / 24)
+    return Verdict(folder, held_back_days, network.pollutant.unit, _compare(network, split, folder, seed))
 
 
 def _compare(network: Network, split: int, folder: Path, seed: int) -> dict[str, tuple[float, float]]:
     """Both models fill the same hidden readings after `split`, through the code that the service runs."""
     rng, first = np.random.default_rng(seed), max(0, split - LOOKBACK_HOURS) // 24 * 24
-    truth = network.pm25[:, first:]
+    truth = network.values[:, first:]
     models = [(Learned(each), lstm.Lstm(each)) for each in (SHIPPED, folder)]
     misses = []
     for _ in range(JUDGING_MASKS):
         hidden = outages(truth.shape, rng) & np.isfinite(truth) & (np.arange(truth.shape[1]) >= split - first)
-        given = network._replace(pm25=np.where(hidden, np.float32("nan"), truth))
-        alone = given._replace(neighbours=np.full_like(given.neighbours, -1))
+        given = network._replace(values=truth).without(hidden)
         cells = np.argwhere(hidden)
         station, hour = cells[rng.random(len(cells)) * len(cells) < JUDGED_READINGS / JUDGING_MASKS].T.copy()
         live, settled = at_own_hour(station, hour), as_settled(given, station, hour)
         fills = [
-            [learned.live(given, live).pm25, learned.daily(given, settled).pm25, small(alone, live)]
+            [learned.live(given, live).value, learned.daily(given, settled).value, small(given.isolated(), live)]
             for learned, small in models
         ]
-        misses.append(np.abs(np.array(fills) - truth[station, hour]))
-    old, new = np.nanmean(np.concatenate(misses, axis=2), axis=2).tolist()
+        misses.append(np.array(fills) - truth[station, hour])
+    # Whether a gap can be filled at all does not depend on the weights, so both models leave out the same ones.
+    old, new = ([mae(error[np.isfinite(error)]) for error in model] for model in np.concatenate(misses, axis=2))
     return dict(zip(("live", "settled", "the paper profile's LSTM"), zip(old, new, strict=True), strict=True))

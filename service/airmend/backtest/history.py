@@ -28,7 +28,7 @@ class History:
     def cells(self, ids: Array, time: Array) -> tuple[Array, Array, Array]:
         """The row and column of each station and time, and whether the grid has them."""
         row, column = self.stations.find(ids), hour_of(time) - self.first_hour
-        return row, column, (row >= 0) & (column >= 0) & (column < self.network.pm25.shape[1])
+        return row, column, (row >= 0) & (column >= 0) & (column < self.network.values.shape[1])
 
 
 def read_history(dataset: Dataset, hours: int) -> History:
@@ -53,14 +53,14 @@ def read_history(dataset: Dataset, hours: int) -> History:
         values = np.where(batch.valid & ~stations.muted[row], batch.pm25, np.nan).astype(np.float32)
         pieces.append((row.astype(np.int32), hour_of(batch.time).astype(np.int32), values))
     first = min((int(hour[0]) for _, hour, _ in pieces if len(hour)), default=last)
-    pm25 = np.full((len(stations), last - first + 1), np.nan, np.float32)
+    grid = np.full((len(stations), last - first + 1), np.nan, np.float32)
     for row, hour, values in pieces:
-        pm25[row, hour - first] = values
+        grid[row, hour - first] = values
     for slot in range(len(stations)):
         stations.set_midnight(slot, first)
     limit = min(Paper.max_neighbours, MOST_NEIGHBOUR_PAIRS // max(len(stations), 1))
     position = stations.latitude, stations.longitude
-    network = Network(pm25, *nearest(*position, limit), *position, (stations.midnight - first) % 24)
+    network = Network(grid, *nearest(*position, limit), *position, (stations.midnight - first) % 24)
     return History(stations, first, network)
 
 

@@ -1,41 +1,15 @@
 """Masks in the shapes of outages. Every array is (stations, hours), and a mask is True where a reading is hidden."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from airmend_models.arrays import Array
+from airmend_models.outages import BLACKOUTS, LOST_HOURS, STATION_OUTAGES, OutageKind, load_for, outages_of
 
 # A longer silence is a station out of service more than an outage, and would crowd out all others.
 LONGEST_HOURS = 7 * 24
 # With fewer outages than this, a network's own say too little about those to come.
 FEWEST_OUTAGES = 20
 MOST_COPIES = 10
-
-
-class Outages(NamedTuple):
-    """Runs of hours, one per position."""
-
-    station: Array
-    start: Array
-    length: Array
-
-    def select(self, which: Array) -> "Outages":
-        return Outages(self.station[which], self.start[which], self.length[which])
-
-    def mask(self, shape: tuple[int, ...]) -> Array:
-        """The hours that they cover. One that runs past the last hour goes on from the first."""
-        into = np.arange(self.length.sum()) - (self.length.cumsum() - self.length).repeat(self.length)
-        covered = np.zeros(shape, bool)
-        covered[self.station.repeat(self.length), (self.start.repeat(self.length) + into) % shape[1]] = True
-        return covered
-
-
-def outages_of(present: Array) -> Outages:
-    """The gaps that have a reading on both sides, by station and then hour."""
-    station, hour = np.nonzero(present[:, 1:] != present[:, :-1])
-    begins = np.flatnonzero(present[station[:-1], hour[:-1]] & (station[:-1] == station[1:]))
-    return Outages(station[begins], hour[begins] + 1, hour[begins + 1] - hour[begins])
 
 
 def own_outages(present: Array, share: float, rng: np.random.Generator) -> Array | None:
@@ -65,11 +39,10 @@ def typical_outages(present: Array, share: float, rng: np.random.Generator) -> A
     """Single lost hours, stations out for 2 to 96 h and blackouts of 1 to 8 h, hiding about `share` of the readings."""
     stations, hours = present.shape
 
-    def lapses(rows: int, weight: float, shortest: int, longest: int) -> Array:
-        lengths = np.geomspace(shortest, min(longest, max(hours // 4, shortest)), 64).round().astype(int)
-        count = rng.poisson(-np.log1p(-share) * weight * rows * hours / lengths.mean())
-        drawn = Outages(rng.integers(rows, size=count), rng.integers(hours, size=count), rng.choice(lengths, count))
-        return drawn.mask((rows, hours))
+    def mask(kind: OutageKind, part_of_share: float, rows: int) -> Array:
+        longest = min(kind.longest_hours, max(hours // 4, kind.shortest_hours))  # a short history gets short outages
+        kind = kind._replace(longest_hours=longest)
+        return kind.draw(kind.rate_for(part_of_share * load_for(share)), (rows, hours), rng).mask((rows, hours))
 
-    hidden: Array = lapses(stations, 0.3, 1, 1) | lapses(stations, 0.6, 2, 96) | lapses(1, 0.1, 1, 8)
+    hidden: Array = mask(LOST_HOURS, 0.3, stations) | mask(STATION_OUTAGES, 0.6, stations) | mask(BLACKOUTS, 0.1, 1)
     return hidden & present

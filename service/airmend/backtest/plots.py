@@ -113,7 +113,7 @@ def examples(trial: Trial) -> list[Example]:
 
 def _example(trial: Trial, rows: Array) -> Example:
     station, start, length = trial.station[rows[0]], trial.gap_start[rows[0]], trial.gap_hours[rows[0]]
-    readings, around = trial.history.network.pm25[station], max(length // 4, 6)
+    readings, around = trial.history.network.values[station], max(length // 4, 6)
     hours = np.arange(max(start - around, 0), min(start + length + around, len(readings)))
     truth, hidden, x = readings[hours], trial.hidden[station, hours], hours - hours[0]
     edges = np.isin(hours, (start - 1, start + length))

@@ -9,6 +9,7 @@ from airmend.backtest.trial import AIRMEND, LAST_VALUE, LINEAR, Trial
 from airmend.engine.batches import HOUR_S
 from airmend.records import TIME_FORMAT
 from airmend_models.arrays import Array
+from airmend_models.scoring import coverage, covered, errors, mae
 
 FORMAT_VERSION = 1
 # What a script would do at each stage. It also stands in where a baseline has no value.
@@ -18,22 +19,6 @@ GAP_HOURS = {"1 h": 1, "2 h": 2, "3-6 h": 6, "7-24 h": 24, "25-72 h": 72, "over 
 CONCENTRATIONS = {"up to 9": 9, "9-35": 35.4, "35-55": 55.4, "55-125": 125.4, "over 125": np.inf}
 
 Scores = dict[str, Any]
-
-
-def errors(estimate: Array, truth: Array) -> dict[str, float]:
-    """MAE, and equations 6 to 9 of Tan et al. (2022). NaN where a measure is not defined."""
-    error = estimate - truth
-
-    def ratio(part: float, whole: float) -> float:
-        return part / whole if whole > 1e-9 else np.nan
-
-    return {
-        "mae": np.abs(error).mean(),
-        "rmse": np.sqrt((error**2).mean()),
-        "r2": 1 - ratio((error**2).mean(), truth.var()),
-        "nmb": ratio(error.sum(), truth.sum()),
-        "fe": ratio(np.abs(error).sum(), (estimate + truth).sum() / 2),
-    }
 
 
 def complete(trial: Trial, stage: str, method: str) -> Array:
@@ -62,13 +47,14 @@ def _method_scores(trial: Trial, stage: str, method: str, exceedance: float) -> 
     over, said_over = truth > exceedance, estimate > exceedance
 
     def among(rows: Array) -> Scores:
-        measures = errors(estimate[rows], truth[rows]) | {
+        measures = errors(estimate[rows], truth[rows])._asdict() | {
             "filled": np.isfinite(trial.estimates[stage][method][rows]).mean(),
             "coverage": np.nan,
             "width": np.nan,
         }
         if method == AIRMEND and np.isfinite(lower[rows]).any():
-            measures["coverage"] = ((lower <= truth) & (truth <= upper))[rows].mean()
+            # An hour that got no fill counts as a miss.
+            measures["coverage"] = coverage(np.nan_to_num(covered(lower, upper, truth)[rows]))
             measures["width"] = np.nanmean((upper - lower)[rows])
         counts = {"readings": rows, "exceedances": over, "missed": over & ~said_over, "false": ~over & said_over}
         return {name: _plain(value) for name, value in measures.items()} | {
@@ -84,31 +70,30 @@ def _method_scores(trial: Trial, stage: str, method: str, exceedance: float) -> 
 
 def _station_scores(trial: Trial) -> list[Scores]:
     """The mean absolute errors of airmend and the incumbents at each scored station."""
-    rows, place, counts = np.unique(trial.station, return_inverse=True, return_counts=True)
-    maes = {
-        stage: {
-            method: (np.bincount(place, np.abs(complete(trial, stage, method) - trial.truth)) / counts).round(4)
-            for method in (AIRMEND, incumbent)
-        }
-        for stage, incumbent in INCUMBENTS.items()
-    }
-    return [
-        {"station": name, "readings": int(counts[at])}
-        | {stage: {method: float(mae[at]) for method, mae in maes[stage].items()} for stage in maes}
-        for at, name in enumerate(trial.history.stations.ids[rows])
+    rows, counts = np.unique(trial.station, return_counts=True)
+    scores: list[Scores] = [
+        {"station": name, "readings": int(count)}
+        for name, count in zip(trial.history.stations.ids[rows], counts, strict=True)
     ]
+    for stage, incumbent in INCUMBENTS.items():
+        for method in (AIRMEND, incumbent):
+            # A trial's readings are in the order of their stations.
+            by_station = np.split(complete(trial, stage, method) - trial.truth, counts.cumsum()[:-1])
+            for score, error in zip(scores, by_station, strict=True):
+                score.setdefault(stage, {})[method] = _plain(mae(error))
+    return scores
 
 
 def report(trial: Trial, exceedance: float, settings: dict[str, Any]) -> Scores:
-    pm25 = trial.history.network.pm25
+    values = trial.history.network.values
     return {
         "format": FORMAT_VERSION,
         "settings": settings | {"exceedance": exceedance},
         "network": {
-            "stations": len(pm25),
+            "stations": len(values),
             "first_hour": moment(trial, 0).strftime(TIME_FORMAT),
-            "last_hour": moment(trial, pm25.shape[1] - 1).strftime(TIME_FORMAT),
-            "readings": int(np.isfinite(pm25).sum()),
+            "last_hour": moment(trial, values.shape[1] - 1).strftime(TIME_FORMAT),
+            "readings": int(np.isfinite(values).sum()),
             "hidden": int(trial.hidden.sum()),
             "scored": len(trial.station),
             "outage_shapes": "own" if trial.own_shapes else "typical",

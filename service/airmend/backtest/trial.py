@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 
 from airmend.backtest.history import History, WithHidden, read_history
-from airmend.backtest.outages import LONGEST_HOURS, outages_of, own_outages, typical_outages
+from airmend.backtest.outages import LONGEST_HOURS, own_outages, typical_outages
 from airmend.engine.batches import Status
 from airmend.engine.days import settled_horizon
 from airmend.engine.engine import Engine
@@ -18,6 +18,7 @@ from airmend.outputs.replay import replay
 from airmend_models.arrays import Array, Gaps, Network, at_own_hour
 from airmend_models.dcceof import dcceof
 from airmend_models.lstm import Lstm
+from airmend_models.outages import outages_of
 from airmend_models.runtime import SHIPPED
 from airmend_models.ses_idw import idw, ses_idw
 
@@ -43,7 +44,7 @@ class Trial:
 
     @property
     def truth(self) -> Array:
-        return self.history.network.pm25[self.station, self.hour].astype(float).round(4)
+        return self.history.network.values[self.station, self.hour].astype(float).round(4)
 
 
 def run_trial(
@@ -52,13 +53,13 @@ def run_trial(
     """`advance` is told the share of the engine's work that is done."""
     history, rng = read_history(dataset, 24 * days), np.random.default_rng(seed)
     network = history.network
-    present = np.isfinite(network.pm25)
+    present = np.isfinite(network.values)
     if not present.any():
         raise AirmendError(f"the input's last {days} days have no valid reading from a station that is not muted")
     hidden, own_shapes = _hide(present, share, rng)
     if engine.settings.checks:
         hidden &= ~doubted(network)
-    given = network._replace(pm25=np.where(hidden, np.float32("nan"), network.pm25))
+    given = network.without(hidden)
 
     # Only hours between two readings are scored, so that every baseline has something to go on.
     outages = outages_of(present & ~hidden)
@@ -111,10 +112,10 @@ def _replay(source: WithHidden, engine: Engine, keys: Array, advance: Callable[[
 def _baselines(given: Network, station: Array, hour: Array, start: Array, length: Array) -> list[dict[str, Array]]:
     """Live and then settled, each knowing as much as airmend does at that stage."""
     end = start + length
-    before, after = given.pm25[station, np.array([start - 1, end])].astype(float).round(4)
+    before, after = given.values[station, np.array([start - 1, end])].astype(float).round(4)
     now = at_own_hour(station, hour)
     later = Gaps(station, hour, settled_horizon(hour, given.midnight[station], end))
-    lstm, alone = Lstm(SHIPPED), given._replace(neighbours=np.full((len(given.pm25), 1), -1, np.int32))
+    lstm, alone = Lstm(SHIPPED), given.isolated()
     in_space = idw(given, now)
     return [
         {LAST_VALUE: before, "IDW": in_space, "SES-IDW": ses_idw(given, now), "LSTM": lstm(alone, now)},

@@ -7,6 +7,7 @@ import numpy as np
 
 from airmend.engine.batches import HOUR_S, Readings, Station
 from airmend_models.arrays import Array
+from airmend_models.outages import BLACKOUTS, LOST_HOURS, STATION_OUTAGES, OutageKind, load_for
 
 FIRST_HOUR = 482_136  # 2025-01-01T00:00Z
 KM_PER_DEGREE = 111.2
@@ -56,21 +57,21 @@ class Field:
         return np.einsum("sw,w->s", self._at_station, waves.view(float).astype(np.float32))
 
 
-class Lapses:
-    """Lapses that cover `load` of the time, overlaps counted, with lengths even on a log scale."""
+class OngoingOutages:
+    """Outages of one kind that cover `load` of the time, drawn an hour at a time."""
 
-    def __init__(self, rng: np.random.Generator, size: int, load: float, shortest_h: int, longest_h: int) -> None:
-        self._rng, self._lengths = rng, np.geomspace(shortest_h, longest_h, 64).round().astype(int)
-        self._rate = load / self._lengths.mean()
-        self._left = np.zeros(size, int)
-        for _ in range(longest_h):  # so that the first day has its share
+    def __init__(self, rng: np.random.Generator, size: int, kind: OutageKind, load: float) -> None:
+        self._rng, self._kind, self._rate = rng, kind, kind.rate_for(load)
+        self._hours_left = np.zeros(size, int)
+        for _ in range(kind.longest_hours):  # so that the first day has its share
             self.step()
 
     def step(self) -> Array:
-        self._left -= 1
-        struck = self._rng.integers(len(self._left), size=self._rng.poisson(self._rate * len(self._left)))
-        np.maximum.at(self._left, struck, self._rng.choice(self._lengths, len(struck)))
-        return self._left > 0
+        """Who is out in the next hour."""
+        self._hours_left -= 1
+        new = self._kind.draw(self._rate, (len(self._hours_left), 1), self._rng)
+        np.maximum.at(self._hours_left, new.station, new.length)
+        return self._hours_left > 0
 
 
 class SimulatedNetwork:
@@ -109,10 +110,10 @@ class SimulatedNetwork:
         self._weather, self._haze = Field(rng, place_km, 900, 60), Field(rng, place_km, 120, 10)
         self._smoke = Field(rng, place_km, 500, 120)
         self._city_air, self._street_air = Drift(rng, cities, 8), Drift(rng, stations, 5)
-        load = -np.log1p(-missing)
-        self._dropouts = Lapses(rng, stations, 0.26 * load, 1, 1)
-        self._outages = Lapses(rng, stations, 0.65 * load, 2, 96)
-        self._blackouts = Lapses(rng, 1, 0.09 * load, 1, 8)
+        load = load_for(missing)
+        self._dropouts = OngoingOutages(rng, stations, LOST_HOURS, 0.26 * load)
+        self._outages = OngoingOutages(rng, stations, STATION_OUTAGES, 0.65 * load)
+        self._blackouts = OngoingOutages(rng, 1, BLACKOUTS, 0.09 * load)
 
     def stations(self) -> list[Station]:
         return list(map(Station, self.ids, self.latitude.tolist(), self.longitude.tolist()))
