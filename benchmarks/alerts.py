@@ -66,8 +66,8 @@ def verdicts(profile, given, hours, stations):
     """For each station and hour: whether its live NowCast was over the limit, and whether an alert was open."""
     over, alerting, open_ids = np.zeros(given.shape, bool), np.zeros(given.shape, bool), {}
     for column, (pipeline, derived) in enumerate(stream(profile, given, hours, stations)):
-        engine, slots = pipeline.engine, np.flatnonzero(pipeline.engine.stations.key >= 0)
-        over[engine.stations.ids[slots].astype(int), column] = gather(engine, "nowcast", slots)[1].average > LIMIT
+        view, slots = pipeline.view, pipeline.view.owned()
+        over[view.ids[slots].astype(int), column] = gather(view, "nowcast", slots)[1].average > LIMIT
         open_ids |= dict(derived.alerts.filter(kind="air_quality").select("station", "state").iter_rows())
         alerting[[int(station) for station, state in open_ids.items() if state == "firing"], column] = True
     return over, alerting

@@ -71,7 +71,7 @@ def measure(stations, browser):
         "alerts and daily means, live, µs a reading": live["follow"],
         "the same in a backlog": backlog["follow"],
     }
-    station, spent = pipeline.engine.stations.ids[0], Counter()
+    station, spent = pipeline.view.ids[0], Counter()
     pages = {
         "scrape after a step": "metrics",
         "scrape otherwise": "metrics",

@@ -7,6 +7,7 @@ import numpy as np
 from jsonschema import Draft202012Validator
 from replays import START, readings, town
 
+from airmend.alerts.messages import KINDS, alerts_frame
 from airmend.alerts.settings import AlertSettings
 from airmend.engine.batches import HOUR_S, Records
 from airmend.engine.engine import Engine, EngineSettings
@@ -41,11 +42,12 @@ def messages(frame, schema):
 
 
 class Watch:
-    def __init__(self, stations="abcd", profile=None, engine=None, **settings):
+    def __init__(self, stations="abcd", profile=None, engine=None, late_h=0, **settings):
         self.stations = town(*stations) if isinstance(stations[0], str) else stations
         self.profile, self.engine_settings = profile or NeighbourMean(), EngineSettings(**(engine or {}))
         self.settings, self.journal, self.alerts, self.days = AlertSettings(**settings), [], [], []
         self.hour = -1  # the last one sent, counted from START
+        self.late_h = late_h  # how much later than a punctual feed's each hour comes
         self.restart()
         self.engine.describe(self.stations)
 
@@ -59,7 +61,7 @@ class Watch:
 
     @property
     def now(self):
-        return (START + self.hour + 1.1) * HOUR_S
+        return (START + self.hour + self.late_h + 1.1) * HOUR_S
 
     def send(self, *rows, close=True):
         """The alerts that follow from some readings. Time stands just after the last hour sent."""
@@ -77,6 +79,9 @@ class Watch:
         self.journal.append(self.engine.changes())
         self.alerts += messages(derived.alerts, ALERT)
         self.days += messages(derived.days, DAILY_MEAN)
+
+    def open_alerts(self):
+        return messages(alerts_frame([each for kind in KINDS for each in self.pipeline.open_alerts(kind, 99)]), ALERT)
 
     def hours(self, count, level=None, *, close=True, wobble=0.2, **own):
         """The alerts of the next hours. Stations read `level` unless given their own; None is no reading.

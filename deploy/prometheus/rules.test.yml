@@ -108,3 +108,22 @@ tests:
       - {eval_time: 9m, expr: &air 'count(ALERTS{alertname="AirmendPoorAirQuality", alertstate="firing"})'}
       - {eval_time: 20m, expr: *outage, exp_samples: *fires}
       - {eval_time: 20m, expr: *air, exp_samples: *fires}
+
+  - name: a monitor leaps and dies, and another goes wrong
+    interval: 1m
+    input_series:
+      - {series: 'airmend_open_alerts{job="airmend", shard="0", kind="unconfirmed"}', values: 0x10 1x20}
+      - {series: 'airmend_open_alerts{job="airmend", shard="0", kind="miscalibrated"}', values: 0x10 1x20}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &leap 'count(ALERTS{alertname="AirmendUnconfirmedLeap", alertstate="firing"})'}
+      - {eval_time: 9m, expr: &gain 'count(ALERTS{alertname="AirmendSensorMiscalibrated", alertstate="firing"})'}
+      - {eval_time: 20m, expr: *leap, exp_samples: *fires}
+      - {eval_time: 20m, expr: *gain, exp_samples: *fires}
+
+  - name: a short replay, and then a feed that is days late
+    interval: 5m
+    input_series:
+      - {series: 'airmend_alerting{job="airmend", shard="0"}', values: 0x12 1x12 0x36}
+    promql_expr_test:
+      - {eval_time: 1h, expr: &paused 'count(ALERTS{alertname="AirmendAlertsPaused", alertstate="firing"})'}
+      - {eval_time: 5h, expr: *paused, exp_samples: *fires}

@@ -6,6 +6,7 @@
 #   3        shards given up in 30 m is a loop; one is a broker restart
 #   500      trials make a score steady enough to judge; 90% intervals should cover 80 to 97%
 #   12 h     is two renewals of the scores
+#   2 h      is longer than a late feed takes to show that it is no replay
 groups:
   - name: airmend-service
     rules:
@@ -117,6 +118,14 @@ groups:
 
   - name: airmend-air
     rules:
+      - alert: AirmendAlertsPaused
+        expr: min by (job) (airmend_alerting) == 0
+        for: 2h
+        labels: {severity: warning}
+        annotations:
+          description: The newest hours are too old to raise alerts, so smoke would not be reported.
+          runbook: This is expected during a replay. Otherwise the feed is over 24 h late, or later than --alert-max-age.
+
       - alert: AirmendNetworkOutage
         expr: max by (job) (airmend_open_alerts{kind="outage"}) > 0
         for: 5m
@@ -132,3 +141,19 @@ groups:
         annotations:
           description: Stations are in an air quality band that alerts.
           runbook: The status page and the alerts topic name them, and say which values are measured and which estimated.
+
+      - alert: AirmendUnconfirmedLeap
+        expr: max by (job) (airmend_open_alerts{kind="unconfirmed"}) > 0
+        for: 1m
+        labels: {severity: warning, team: air-quality}
+        annotations:
+          description: A station leapt to a harmful level and then fell silent. It may be a fault, or a fire beside it.
+          runbook: The status page and the alerts topic name the station and give its last reading. Check the site.
+
+      - alert: AirmendSensorMiscalibrated
+        expr: max by (job) (airmend_open_alerts{kind="miscalibrated"}) > 0
+        for: 5m
+        labels: {severity: warning, team: air-quality}
+        annotations:
+          description: A sensor's gain or offset has changed. Its readings feed no fill and raise no air quality alert.
+          runbook: The status page names it. Check its calibration and its source's unit, and mute it until it is mended.

@@ -22,7 +22,7 @@ from airmend.engine.batches import HOUR_S, Accepted, Flag, Records, Samples, Sta
 from airmend.inputs.faults import REASONS
 from airmend.pipeline import Derived, Pipeline
 from airmend.records import METHODS
-from airmend.survey import Survey
+from airmend.survey import StatusSnapshot
 
 Pipelines = Callable[[], Sequence[Pipeline]]
 
@@ -30,10 +30,11 @@ VERSION = version("airmend")
 LATENESS_S = np.array([60, 300, 900, 1800, *(hours * HOUR_S for hours in (1, 2, 3, 6, 12, 24, 72, 168))])
 STEP_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 STEPS = ("readings", "hour", "day", "commit", "snapshot")
-SURVEYED = {
+STATUS_GAUGES = {
     "last_closed_hour_timestamp_seconds": "The start of the last closed hour.",
     "stations": "Stations by state.",
     "stations_in_band": "Stations by air quality band, measured or estimated.",
+    "alerting": "1 if new hours can raise alerts, 0 in a replay or a backlog.",
     "open_alerts": "Alerts that are firing.",
     "score_trials": "Hidden readings behind the scores.",
     "score_error_ugm3": "Mean absolute error on readings that the worker hid from itself.",
@@ -83,6 +84,8 @@ class Metrics:
             self.step_seconds.labels(step)
         for reason in (*REASONS, "refused", "lost", "crash"):
             self._rejects.labels(reason)
+        for flag in Flag:
+            self._flags.labels(str(flag.name).lower())
         self._accepted, self._repeated, self._refused = map(self._readings.labels, ("accepted", "repeat", "refused"))
         registry.register(self)
 
@@ -121,15 +124,15 @@ class Metrics:
             buckets=list(zip([*map(str, LATENESS_S * 1.0), "+Inf"], self._lateness.cumsum().tolist(), strict=True)),
             sum_value=self._lateness_sum_s,
         )
-        families = {name: GaugeMetricFamily(f"airmend_{name}", meaning) for name, meaning in SURVEYED.items()}
-        for survey in self.surveys():
-            for name, labels, value in _samples(survey, self._per_station):
+        families = {name: GaugeMetricFamily(f"airmend_{name}", meaning) for name, meaning in STATUS_GAUGES.items()}
+        for status in self.statuses():
+            for name, labels, value in _samples(status, self._per_station):
                 if not math.isnan(value):
-                    families[name].add_sample(f"airmend_{name}", {"shard": str(survey.shard), **labels}, value)
+                    families[name].add_sample(f"airmend_{name}", {"shard": str(status.shard), **labels}, value)
         yield from (family for family in families.values() if family.samples)
 
-    def surveys(self) -> list[Survey]:
-        return [survey for pipeline in self.pipelines() if (survey := pipeline.survey())]
+    def statuses(self) -> list[StatusSnapshot]:
+        return [status for pipeline in self.pipelines() if (status := pipeline.status())]
 
     def current_role(self) -> str:
         samples = (sample for family in self.role.collect() for sample in family.samples)
@@ -140,20 +143,21 @@ class Metrics:
         return generate_latest(self.registry)
 
 
-def _samples(survey: Survey, per_station: bool) -> Iterator[tuple[str, dict[str, str], float]]:
-    if survey.closed is not None:
-        yield "last_closed_hour_timestamp_seconds", {}, survey.closed * HOUR_S
-    yield from (("stations", {"state": state}, count) for state, count in survey.states.items())
-    yield from (("stations_in_band", {"band": band}, count) for band, count in survey.bands.items())
-    yield from (("open_alerts", {"kind": kind}, count) for kind, count in survey.open_alerts.items())
-    for stage, score in survey.scores.items():
+def _samples(status: StatusSnapshot, per_station: bool) -> Iterator[tuple[str, dict[str, str], float]]:
+    if status.closed is not None:
+        yield "last_closed_hour_timestamp_seconds", {}, status.closed * HOUR_S
+    yield "alerting", {}, status.alerting
+    yield from (("stations", {"state": state}, count) for state, count in status.states.items())
+    yield from (("stations_in_band", {"band": band}, count) for band, count in status.bands.items())
+    yield from (("open_alerts", {"kind": kind}, count) for kind, count in status.open_alerts.items())
+    for stage, score in status.scores.items():
         ours, plain = {"stage": stage, "estimator": "airmend"}, {"stage": stage, "estimator": "last_value"}
         yield "score_trials", {"stage": stage}, score.trials
         yield "score_coverage_ratio", {"stage": stage}, score.coverage
         yield from (("score_error_ugm3", ours, score.mae), ("score_error_ugm3", plain, score.last_value_mae))
         yield from (("score_bias_ugm3", ours, score.bias), ("score_bias_ugm3", plain, score.last_value_bias))
     if per_station:
-        valued = survey.stations.select("station", "pm25", "average", "estimated").drop_nulls("pm25")
+        valued = status.stations.select("station", "pm25", "average", "estimated").drop_nulls("pm25")
         for station, pm25, average, estimated in valued.fill_null(math.nan).iter_rows():
             yield "station_pm25_ugm3", {"station": station}, pm25
             yield "station_average_ugm3", {"station": station}, average

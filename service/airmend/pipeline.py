@@ -6,15 +6,18 @@ from typing import NamedTuple
 import polars as pl
 
 from airmend.alerts.air import AirAlerts
+from airmend.alerts.delays import Delays
 from airmend.alerts.messages import NETWORK_KINDS, NO_ALERTS, Alert, alerts_frame
 from airmend.alerts.network import NetworkAlerts
+from airmend.alerts.recency import Recency
 from airmend.alerts.settings import AlertSettings
 from airmend.daily_means import DailyMeans
 from airmend.engine.batches import Records
 from airmend.engine.engine import Engine
-from airmend.survey import Survey, take_survey
+from airmend.survey import StatusSnapshot, take_status
+from airmend.views import EngineView
 
-# How long a scrape waits for a step to end before it makes do with the last survey.
+# How long a scrape waits for a step to end before it makes do with the last status snapshot.
 PATIENCE_S = 1.0
 
 
@@ -26,44 +29,50 @@ class Derived(NamedTuple):
 
 
 class Pipeline:
-    """All its state is in the engine's columns and notes, so it is saved and restored with the records that moved it.
+    """All its state is in the engine's store, so it is saved and restored with the records that moved it.
     Without alert settings it gives daily means alone."""
 
     def __init__(self, engine: Engine, alert_settings: AlertSettings | None = None) -> None:
         self.engine = engine
+        self.view = view = EngineView(engine)
         self.lock = threading.Lock()  # held by whoever changes the engine, and by the threads that look at it
-        self._days = DailyMeans(engine)
-        self._alerting = alert_settings is not None
-        self.air = AirAlerts(engine, alert_settings or AlertSettings())
-        self.network = NetworkAlerts(engine, alert_settings or AlertSettings())
-        self._survey: Survey | None = None
-        self._surveyed = False
+        self._days = DailyMeans(view, engine.store, engine.next_revisions)
+        self._has_alerts, settings = alert_settings is not None, alert_settings or AlertSettings()
+        self.scale = settings.chosen_scale()
+        delays = Delays(view, engine.store)
+        self._recency = Recency(view, engine.store, delays, settings.max_age_h)
+        self._air = AirAlerts(view, engine.store, self.scale, self._recency)
+        self._network = NetworkAlerts(view, engine.store, settings, delays, self._recency)
+        self._status: StatusSnapshot | None = None
+        self._status_is_current = False
 
     def follow(self, records: Records, now: float) -> Derived:
         """Takes all that the engine has published since the last call, which must be under a week of its hours ago."""
-        self._surveyed = False
+        self._status_is_current = False
         days = self._days.follow(records, now)
-        if not self._alerting:
+        if not self._has_alerts:
             return Derived(NO_ALERTS, days)
-        air, network = self.air.follow(records, now), self.network.follow(now)
-        return Derived(alerts_frame(air + network if self.engine.shard == 0 else air), days)
+        self._recency.note(now)
+        air, network = self._air.follow(records), self._network.follow()
+        return Derived(alerts_frame(air + network if self.view.shard == 0 else air), days)
 
-    def survey(self) -> Survey | None:
+    def status(self) -> StatusSnapshot | None:
         """For other threads: it takes the lock itself."""
-        if not self._surveyed and self.lock.acquire(timeout=PATIENCE_S):
+        if not self._status_is_current and self.lock.acquire(timeout=PATIENCE_S):
             try:
-                if not self._surveyed:
-                    self._survey = take_survey(self.engine, self.air.scale, self.network, self.count_open_alerts())
-                    self._surveyed = True
+                if not self._status_is_current:
+                    open_alerts, alerting = self.count_open_alerts(), self._recency.alerting
+                    self._status = take_status(self.view, self.scale, self._network, open_alerts, alerting)
+                    self._status_is_current = True
             finally:
                 self.lock.release()
-        return self._survey
+        return self._status
 
     def count_open_alerts(self) -> dict[str, int]:
-        counts = {kind: len(self.network.firing(kind)) * (self.engine.shard == 0) for kind in NETWORK_KINDS}
-        return counts | {"outage": min(counts["outage"], 1), "air_quality": len(self.air.firing())}
+        counts = {kind: len(self._network.firing(kind)) * (self.view.shard == 0) for kind in NETWORK_KINDS}
+        return counts | {"outage": min(counts["outage"], 1), "air_quality": len(self._air.firing())}
 
     def open_alerts(self, kind: str, most: int) -> list[Alert]:
         if kind == "air_quality":
-            return self.air.worst(most)
-        return self.network.latest(kind, most) if self.engine.shard == 0 else []
+            return self._air.worst(most)
+        return self._network.latest(kind, most) if self.view.shard == 0 else []

@@ -1,4 +1,4 @@
-"""One shard's stations as they stand, for the metrics and the status page."""
+"""A status snapshot: one shard's stations as they stand, for the metrics and the status page."""
 
 from typing import NamedTuple
 
@@ -9,18 +9,18 @@ from airmend.alerts.evidence import gather
 from airmend.alerts.indices import band_of
 from airmend.alerts.network import NetworkAlerts
 from airmend.alerts.settings import Scale
-from airmend.engine.batches import Stage, Status
-from airmend.engine.engine import Engine
+from airmend.engine.batches import NEVER, Stage, Status
 from airmend.engine.rehearsal import Score
-from airmend.views import cells_back_from, is_active
+from airmend.views import EngineView, is_doubted, is_reading
+from airmend_models.arrays import Array
 
-# A station is in the first of these that fits it.
 STATES = ("retired", "muted", "doubted", "reporting", "unfilled", "silent", "filled")
 
 
-class Survey(NamedTuple):
+class StatusSnapshot(NamedTuple):
     shard: int
     closed: int | None
+    alerting: bool  # False while the feed is a replay or a backlog
     stations: pl.DataFrame  # station, latitude, longitude, state, pm25 (the newest hour's), estimated, average, band
     states: dict[str, int]
     bands: dict[str, int]
@@ -28,32 +28,51 @@ class Survey(NamedTuple):
     scores: dict[str, Score]  # by stage
 
 
-def take_survey(engine: Engine, scale: Scale, network: NetworkAlerts, open_alerts: dict[str, int]) -> Survey:
-    stations = engine.stations
-    slots = np.flatnonzero((stations.key >= 0) & engine.owns(slice(None)))
-    active, (_, newest) = is_active(engine, slots), gather(engine, scale.average, slots)
-    cell = cells_back_from(engine, slots, newest.hour, 1)[:, 0]
-    observed = cell["status"] == Status.OBSERVED.value
-    fits = ~active, stations.muted[slots], observed & (cell["flags"] > 0), observed, np.isnan(cell["pm25"])
-    state = np.select([*fits, network.overdue(slots)], range(len(STATES) - 1), len(STATES) - 1)
-    average = np.where(active, newest.average, np.nan)
-    band = band_of(scale, average) + 1
+def take_status(
+    view: EngineView, scale: Scale, network: NetworkAlerts, open_alerts: dict[str, int], alerting: bool
+) -> StatusSnapshot:
+    slots = view.owned()
+    active, (_, newest) = view.is_active(slots), gather(view, scale.average, slots)
+    cells = view.cells_at(slots, newest.hour)
+    state = _states(view, network, slots, cells)
+    # The average leaves doubted readings out, so it would pass off as clean a station that may be in smoke.
+    unknown = is_doubted(cells) | network.ends_in_leap(slots)
+    average = np.where(active & ~unknown, newest.average, np.nan)
+    band = band_of(scale, average)
     columns = {
-        "station": pl.Series(stations.ids[slots].tolist(), dtype=pl.String),
-        "latitude": stations.latitude[slots],
-        "longitude": stations.longitude[slots],
+        "station": pl.Series(view.ids[slots].tolist(), dtype=pl.String),
+        "latitude": view.latitude[slots],
+        "longitude": view.longitude[slots],
         "state": pl.Series(STATES).gather(state),
-        "pm25": np.where(active, cell["pm25"], np.nan),
-        "estimated": cell["status"] == Status.FILLED.value,
+        "pm25": np.where(active, cells["pm25"], np.nan),
+        "estimated": cells["status"] == Status.FILLED.value,
         "average": average,
-        "band": pl.Series([None, *scale.bands], dtype=pl.String).gather(band),
+        "band": pl.Series([None, *scale.bands], dtype=pl.String).gather(band + 1),
     }
-    return Survey(
-        engine.shard,
-        engine.closed,
+    return StatusSnapshot(
+        view.shard,
+        None if view.closed == NEVER else view.closed,
+        alerting,
         pl.DataFrame(columns, nan_to_null=True),
-        dict(zip(STATES, np.bincount(state, minlength=len(STATES)).tolist(), strict=True)),
-        dict(zip(scale.bands, np.bincount(band, minlength=len(scale.bands) + 1)[1:].tolist(), strict=True)),
+        _counts(STATES, state),
+        _counts(scale.bands, band[band >= 0]),
         open_alerts,
-        {stage.name.lower(): engine.rehearsal.score(stage) for stage in Stage},
+        {stage.name.lower(): view.score(stage) for stage in Stage},
     )
+
+
+def _states(view: EngineView, network: NetworkAlerts, slots: Array, cells: Array) -> Array:
+    """Positions in STATES. A station is in the first state that fits it."""
+    fits = {
+        "retired": ~view.is_active(slots),
+        "muted": view.muted[slots],
+        "doubted": is_doubted(cells),
+        "reporting": is_reading(cells),
+        "unfilled": np.isnan(cells["pm25"]),
+        "silent": network.overdue(slots),
+    }
+    return np.select(list(fits.values()), list(map(STATES.index, fits)), STATES.index("filled"))
+
+
+def _counts(names: tuple[str, ...], positions: Array) -> dict[str, int]:
+    return dict(zip(names, np.bincount(positions, minlength=len(names)).tolist(), strict=True))

@@ -137,6 +137,22 @@ def test_muting_or_retiring_a_station_resolves_its_alert(state):
     assert watch.hours(8, 15, a=80 if state == "muted" else None) == []
 
 
+def test_a_band_that_is_held_above_the_air_has_no_index():
+    watch = settled(scale="china")
+    assert told(watch.hours(1, 62), "band", "index", station="a") == [("lightly-polluted", 102)]
+    watch.hours(1, 58)
+    assert told(watch.open_alerts(), "band", "pm25", "index", station="a") == [("lightly-polluted", 58.2, None)]
+
+
+def test_a_stations_only_reading_raises_nothing_until_its_hour_has_ended():
+    watch = settled(80, scale="eea", from_band="very-poor")
+    watch.late_h = -1  # the next hour is six minutes old
+    watch.hour += 1
+    assert told(watch.send(("new", watch.hour, 120), ("a", watch.hour, 120), close=False), "station") == ["a"]
+    watch.late_h = 0
+    assert told(watch.send(("b", watch.hour, 80), close=False), "station", basis="measured") == ["new"]
+
+
 def test_a_new_scale_resolves_the_old_alerts_and_raises_its_own():
     watch = settled()
     watch.hours(3, 100)

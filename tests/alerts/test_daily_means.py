@@ -2,7 +2,7 @@ import pytest
 from replays import readings
 from watches import Watch, told
 
-from airmend.engine.batches import Station
+from airmend.engine.batches import Records, Station
 
 FIGURES = "date", "pm25", "observed_pm25", "hours", "observed_hours", "observed_share"
 
@@ -65,3 +65,49 @@ def test_days_are_local_standard_days(longitude, zone, starts):
     watch.hour = 500
     watch.take(readings(*(("a", starts + hour, 10 * (1 + hour // 24) + hour % 2) for hour in range(60))))
     assert told(watch.days, "date", "pm25", "hours") == [("2015-08-20", 10.5, 24), ("2015-08-21", 20.5, 24)]
+
+
+def day_with_a_spike():
+    watch = Watch()
+    watch.hours(12, 10, wobble=1)
+    watch.hours(1, 10, a=250)
+    watch.hours(1, 10, a=None)
+    watch.hours(1, 10, a=-999)
+    watch.hours(12, 10, wobble=1)
+    return watch
+
+
+def test_the_reported_mean_has_every_reading_flagged_or_not_and_no_fill_or_sentinel():
+    figures = "pm25", "hours", "observed_hours", "reported_pm25", "reported_hours"
+    assert told(day_with_a_spike().days, *figures, station="a") == [(10.5, 23, 21, 21.4, 22)]
+
+
+def revise_and_close(watch, *row):
+    """In one step, so that the reading is never published without its flag."""
+    watch.hour += 1
+    others = [(station, watch.hour, 10 + watch.hour % 2) for station in "abcd"]
+    records = [watch.engine.accept(readings(row, *others), watch.now).records]
+    records += iter(lambda: watch.engine.advance(watch.now + 2000), None)
+    watch.follow(Records.join(records))
+
+
+@pytest.mark.parametrize("stored_with_reported_means", [True, False])
+def test_a_day_is_published_again_when_only_its_reported_mean_changes(stored_with_reported_means):
+    watch = day_with_a_spike()
+    if not stored_with_reported_means:
+        without_reported_means(watch)
+    revise_and_close(watch, "a", 12, 470)
+    assert told(watch.days, "pm25", "reported_pm25", station="a") == [(10.5, 21.4), (10.5, 31.4)]
+
+
+def without_reported_means(watch):
+    watch.journal = [{name: each for name, each in entry.items() if "reported" not in name} for entry in watch.journal]
+    watch.restart()
+
+
+def test_state_that_was_stored_without_reported_means_publishes_no_day_twice():
+    watch = day_with_a_spike()
+    without_reported_means(watch)
+    watch.send(("b", 13, 10.9))  # moves a's fill of that hour, but not its mean
+    watch.hours(48, 10, wobble=1)
+    assert told(watch.days, "date", station="a") == ["2015-08-20", "2015-08-21", "2015-08-22"]

@@ -51,7 +51,10 @@ def test_a_24_hour_mean_needs_16_hours():
         ("eea", 50, "moderate", GAP),
         ("eea", 140.1, "extremely-poor", GAP),
         ("india", 75, "moderate", 150),
+        ("india", 60, "satisfactory", 100),
+        ("india", 60.1, "moderate", 101),
         ("india", 263, "severe", 410),
+        ("india", 900, "severe", 500),
         ("china", 60, "good", 100),
         ("china", 60.1, "lightly-polluted", 101),
         ("china", 900, "severely-polluted", 500),
@@ -61,6 +64,17 @@ def test_bands_and_indices(scale, pm25, band, index):
     scale, pm25 = SCALES[scale], np.array([pm25], float)
     assert scale.bands[band_of(scale, pm25)[0]] == band
     np.testing.assert_array_equal(index_of(scale, pm25), [index])
+
+
+@pytest.mark.parametrize(
+    ("scale", "top_indices"),
+    [("us", [50, 100, 150, 200, 300]), ("india", [50, 100, 200, 300, 400]), ("china", [50, 100, 150, 200, 300])],
+)
+def test_every_index_lies_in_its_band_and_none_falls(scale, top_indices):
+    scale, pm25 = SCALES[scale], np.arange(20_000) / 10
+    index = index_of(scale, pm25)
+    np.testing.assert_array_equal(np.searchsorted(top_indices, index), band_of(scale, pm25))
+    assert index[0] == 0 and (np.diff(index) >= 0).all()
 
 
 def test_a_band_is_named_as_people_write_it():

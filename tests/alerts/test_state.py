@@ -7,7 +7,6 @@ import pytest
 from replays import START
 from watches import Watch
 
-from airmend.alerts.messages import KINDS, alerts_frame
 from airmend.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S
 
@@ -49,9 +48,7 @@ def test_each_alert_fires_before_it_resolves_and_resolves_once():
     firing = set()
     for alert in undisturbed().alerts:
         (firing.add if alert["state"] == "firing" else firing.remove)(alert["id"])
-    pipeline = undisturbed().pipeline
-    still_open = alerts_frame([alert for kind in KINDS for alert in pipeline.open_alerts(kind, 99)])
-    assert firing == set(still_open["id"])
+    assert firing == {alert["id"] for alert in undisturbed().open_alerts()}
 
 
 def test_a_restart_every_hour_neither_repeats_nor_loses_a_message():

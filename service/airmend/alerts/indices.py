@@ -50,6 +50,7 @@ def index_of(scale: Scale, pm25: Array) -> Array:
     if scale.name == "us":  # each piece starts 0.1 µg/m³ and one point above the last
         low, first = low + 0.1 * (piece > 1), first + (piece > 1)
     index = first + (pm25 - low) / (tops[piece] - low) * (indices[piece] - first)
-    if scale.name == "china":
-        return np.minimum(np.ceil(index - 1e-9), indices[-1])
-    return np.floor(index + 0.5)
+    index = np.ceil(index - 1e-9) if scale.name == "china" else np.floor(index + 0.5)
+    # Rounding must not take a value that is just inside a band back to the last index of the band below.
+    lowest = indices[piece - 1] + (piece > 1)
+    return np.clip(index, lowest, np.inf if scale.open_ended else indices[-1])

@@ -11,14 +11,6 @@ MARGIN = 0.9
 CLEAR_HOURS = 2
 LINGER_HOURS = 6
 
-HELD = {
-    "level": 0,  # a position in the scale's bands, or 0 for none that alerts
-    "raised_at": LONG_AGO,  # the hour that raised it
-    "raised_by": 0,  # that hour's own value, in tenths of µg/m³
-    "last_in": LONG_AGO,  # the last hour in that band
-    "last_near": LONG_AGO,  # the last hour within the margin of it
-}
-
 
 def level_of(scale: Scale, pm25: Array) -> Array:
     band = np.searchsorted(scale.bounds, np.fmax(pm25, 0))
@@ -26,7 +18,7 @@ def level_of(scale: Scale, pm25: Array) -> Array:
 
 
 def judge(scale: Scale, held: Array, hour: Array, average: Array, own: Array, counts: Array) -> None:
-    """Moves the rows of `held` where `counts`, given an hour's average and its own value. Judging twice is harmless."""
+    """Moves the levels in `held` where `counts`, given an hour's average and own value. Judging twice is harmless."""
     level, near = level_of(scale, average), level_of(scale, average / MARGIN)
     falls = (near < held["level"]) & (hour - held["last_near"] >= CLEAR_HOURS)
     falls |= (level < held["level"]) & (hour - held["last_in"] >= LINGER_HOURS)

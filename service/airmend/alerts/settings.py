@@ -13,6 +13,7 @@ class Scale(NamedTuple):
     bounds: tuple[float, ...]  # the highest µg/m³ of each band but the last
     first_alerting: int  # the first band that warns of harm
     index_at: tuple[tuple[float, int], ...] = ()  # the index at the top of each of its straight pieces
+    open_ended: bool = False  # the index goes on rising past its last piece
 
 
 SCALES = {
@@ -23,6 +24,7 @@ SCALES = {
         (9.0, 35.4, 55.4, 125.4, 225.4),
         2,
         ((9.0, 50), (35.4, 100), (55.4, 150), (125.4, 200), (225.4, 300), (325.4, 500)),
+        open_ended=True,
     ),
     "eea": Scale(
         "eea", "hour", ("good", "fair", "moderate", "poor", "very-poor", "extremely-poor"), (5, 15, 50, 90, 140), 3
@@ -33,7 +35,7 @@ SCALES = {
         ("good", "satisfactory", "moderate", "poor", "very-poor", "severe"),
         (30, 60, 90, 120, 250),
         2,
-        ((30, 50), (60, 100), (90, 200), (120, 300), (250, 400)),
+        ((30, 50), (60, 100), (90, 200), (120, 300), (250, 400), (380, 500)),
     ),
     "china": Scale(
         "china",
@@ -52,7 +54,7 @@ class AlertSettings:
     scale: str = "us"
     from_band: str | None = None  # the lowest band that raises an alert
     thresholds: tuple[float, ...] = ()  # in µg/m³ for the hour; they take the place of the scale
-    max_age_h: float = 6
+    max_age_h: float | None = None  # None follows the feed's own delay
     silent_after_h: int = 3
 
     def __post_init__(self) -> None:

@@ -1,11 +1,11 @@
-"""What an air quality alert says, and how sure it is."""
+"""What an alert says, and how sure it is."""
 
 import numpy as np
 
 from airmend.alerts.evidence import Evidence, chance_above, interval
 from airmend.alerts.indices import band_of, index_of
 from airmend.alerts.settings import Scale
-from airmend.engine.engine import Engine
+from airmend.views import EngineView
 from airmend_models.arrays import Array
 
 AVERAGE_NAMES = {"nowcast": "NowCast", "hour": "hourly value", "24h": "24 h mean"}
@@ -17,33 +17,60 @@ ENDINGS = {
     "retired": "The station was retired",
     "settings": "The alert settings changed",
 }
+MONITOR_HEADLINES = {
+    "silent": "Silent for {hours} h",
+    "stuck": "Repeats the same value",
+    "miscalibrated": "Its gain or offset has changed",
+    "unconfirmed": "An unconfirmed leap, then silence",
+}
+
+
+def monitor_summary(kind: str, reason: str | None, reading: float | None, hours: int) -> str:
+    headline = f"No longer {kind}: {reason}" if reason else MONITOR_HEADLINES[kind].format(hours=hours)
+    return headline if reading is None else f"{headline}; last read {reading:g} µg/m³"
+
+
+def outage_summary(silent: int, reason: str | None) -> str:
+    return f"The outage is over; still silent: {silent:,}" if reason else f"{silent:,} stations are silent"
 
 
 def describe(
-    engine: Engine, scale: Scale, slots: Array, evidence: Evidence, measured: Array, level: Array, reasons: list
+    view: EngineView, scale: Scale, slots: Array, evidence: Evidence, measured: Array, level: Array, reasons: list
 ) -> dict[str, list]:
-    """The details of alerts whose stations are now held at `level`."""
+    """The details of air quality alerts whose stations are now held at `level`."""
     average, actual = evidence.average, band_of(scale, evidence.average)
-    confidence, lower, upper = doubts = np.full((3, len(slots)), np.nan)
-    confidence[measured] = 1
-    if len(rows := np.flatnonzero(~measured)):
-        doubts[1:, rows] = interval(engine, scale.average, slots[rows], evidence.hour[rows])
-        above = chance_above(np.take(scale.bounds, np.maximum(level, scale.first_alerting) - 1), average, lower, upper)
-        confidence[rows] = np.where(level, above, 1 - above)[rows].round(2)
     band = np.where(level, level, actual)
-    numbers = np.array([confidence, average, lower.round(1), upper.round(1), index_of(scale, average)])
-    columns = np.where(np.isnan(numbers), np.array(None), numbers).tolist()
-    details = dict(zip(("confidence", "pm25", "lower", "upper", "index"), columns, strict=True))
+    confidence, lower, upper = _uncertainty(view, scale, slots, evidence, measured, level)
+    # A band is held for a while after the average has left it, and the average's index would contradict it.
+    index = np.where(band == actual, index_of(scale, average), np.nan)
+    numbers = {"confidence": confidence, "pm25": average, "lower": lower, "upper": upper, "index": index}
+    details = {name: np.where(np.isnan(each), np.array(None), each).tolist() for name, each in numbers.items()}
     details["band"] = np.array([*scale.bands, None])[band].tolist()
     details["basis"] = np.array(["estimated", "measured", None])[np.where(band < 0, 2, measured)].tolist()
-
-    def summary(reason: str | None, easing: bool, band: str, basis: str, pm25: float | None, sure: float | None) -> str:
-        headline = ENDINGS[reason] if reason else band.replace("-", " ").capitalize() + ", easing" * easing
-        if pm25 is None:
-            return headline
-        doubt = f", {min(sure, 0.99):.0%} sure" if sure is not None and basis == "estimated" else ""
-        return f"{headline}: {basis} {AVERAGE_NAMES[scale.average]} {pm25} µg/m³{doubt}"
-
     easing = ((actual >= 0) & (actual < level)).tolist()
-    summaries = map(summary, reasons, easing, *(details[name] for name in ("band", "basis", "pm25", "confidence")))
-    return details | {"summary": list(summaries), "reason": reasons, "scale": [scale.name] * len(slots)}
+    rows = zip(reasons, easing, *(details[name] for name in ("band", "basis", "pm25", "confidence")), strict=True)
+    summaries = [_air_summary(scale, *row) for row in rows]
+    return details | {"summary": summaries, "reason": reasons, "scale": [scale.name] * len(slots)}
+
+
+def _uncertainty(
+    view: EngineView, scale: Scale, slots: Array, evidence: Evidence, measured: Array, level: Array
+) -> tuple[Array, Array, Array]:
+    """The confidence in each level, and the interval of averages that rest on fills."""
+    confidence, (lower, upper) = np.ones(len(slots)), np.full((2, len(slots)), np.nan)
+    if len(rows := np.flatnonzero(~measured)):
+        lower[rows], upper[rows] = interval(view, scale.average, slots[rows], evidence.hour[rows])
+        bound = np.take(scale.bounds, np.maximum(level, scale.first_alerting) - 1)
+        above = chance_above(bound, evidence.average, lower, upper)
+        confidence[rows] = np.where(level, above, 1 - above)[rows]
+    return confidence.round(2), lower.round(1), upper.round(1)
+
+
+def _air_summary(
+    scale: Scale, reason: str | None, easing: bool, band: str, basis: str, pm25: float | None, sure: float | None
+) -> str:
+    headline = ENDINGS[reason] if reason else band.replace("-", " ").capitalize() + ", easing" * easing
+    if pm25 is None:
+        return headline
+    doubt = f", {min(sure, 0.99):.0%} sure" if sure is not None and basis == "estimated" else ""
+    return f"{headline}: {basis} {AVERAGE_NAMES[scale.average]} {pm25} µg/m³{doubt}"

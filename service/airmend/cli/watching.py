@@ -28,7 +28,8 @@ alert_settings = together(
         type=click.FloatRange(0),
         default=DEFAULT.max_age_h,
         metavar="HOURS",
-        help="Older hours raise no alert. Use inf to see the alerts of a replay.",
+        help="Older hours raise no alert. Use inf to see the alerts of a replay.  "
+        "[default: as old as a live feed's newest hours are]",
     ),
     setting(
         "--silent-after",

@@ -10,14 +10,13 @@ import polars as pl
 
 from airmend.alerts.messages import KINDS, alerts_frame
 from airmend.alerts.settings import Scale
-from airmend.engine.batches import HOUR_S, Records, Status, hour_of, pick
-from airmend.engine.engine import Engine
+from airmend.engine.batches import HOUR_S, Records, Status, pick
 from airmend.engine.window import WINDOW_HOURS, usable
 from airmend.metrics import VERSION, Metrics
 from airmend.pipeline import Pipeline
 from airmend.records import json_ready, records_frame
 from airmend.survey import STATES
-from airmend.views import cells_back_from, hour_text, newest_reading
+from airmend.views import EngineView, time_text
 
 PATIENCE_S = 10.0
 MOST_NEIGHBOURS = 32
@@ -27,25 +26,26 @@ Json = dict[str, Any]
 
 def status(metrics: Metrics) -> Json:
     """A worker that holds no shard has no model, scale or accuracy."""
-    pipeline, surveys = next(iter(metrics.pipelines()), None), metrics.surveys()
-    closed = min((survey.closed for survey in surveys if survey.closed is not None), default=None)
+    pipeline, snapshots = next(iter(metrics.pipelines()), None), metrics.statuses()
+    closed = min((snapshot.closed for snapshot in snapshots if snapshot.closed is not None), default=None)
     return {
         "version": VERSION,
         "role": metrics.current_role(),
-        "model": pipeline and pipeline.engine.profile.version,
-        "shards": pipeline and pipeline.engine.shards,
-        "held_shards": sorted(survey.shard for survey in surveys),
-        "closed_hour": None if closed is None else hour_text(closed),
-        "scale": pipeline and _scale(pipeline.air.scale),
-        "stations": _summed(survey.states for survey in surveys) or dict.fromkeys(STATES, 0),
-        "bands": _summed(survey.bands for survey in surveys),
-        "open_alerts": _summed(survey.open_alerts for survey in surveys),
-        "accuracy": {stage: score._asdict() for stage, score in surveys[0].scores.items()} if surveys else None,
+        "model": pipeline and pipeline.view.model,
+        "shards": pipeline and pipeline.view.shards,
+        "held_shards": sorted(snapshot.shard for snapshot in snapshots),
+        "closed_hour": None if closed is None else time_text(closed * HOUR_S),
+        "alerting": bool(snapshots) and all(snapshot.alerting for snapshot in snapshots),
+        "scale": pipeline and _scale(pipeline.scale),
+        "stations": _summed(snapshot.states for snapshot in snapshots) or dict.fromkeys(STATES, 0),
+        "bands": _summed(snapshot.bands for snapshot in snapshots),
+        "open_alerts": _summed(snapshot.open_alerts for snapshot in snapshots),
+        "accuracy": {stage: score._asdict() for stage, score in snapshots[0].scores.items()} if snapshots else None,
     }
 
 
 def stations(metrics: Metrics) -> bytes:
-    frames = [survey.stations for survey in metrics.surveys()]
+    frames = [snapshot.stations for snapshot in metrics.statuses()]
     return pl.concat(frames).write_json().encode() if frames else b"[]"
 
 
@@ -55,42 +55,42 @@ def alerts(metrics: Metrics, most: int) -> Json:
         with _looking_at(pipeline):
             found += [alert for kind in KINDS for alert in pipeline.open_alerts(kind, most)]
             total += sum(pipeline.count_open_alerts().values())
-    ranked = alerts_frame(found).sort(pl.col("kind").cast(pl.Enum(KINDS)), -pl.col("pm25"), maintain_order=True)
+    ranked = alerts_frame(found).sort(
+        pl.col("kind").cast(pl.Enum(KINDS)), -pl.col("pm25"), nulls_last=True, maintain_order=True
+    )
     return {"total": total, "alerts": ranked.head(most).drop("key").to_dicts()}
 
 
 def station(metrics: Metrics, station_id: str) -> Json | None:
     for pipeline in metrics.pipelines():
-        survey = pipeline.survey()
-        if survey and (rows := survey.stations.filter(station=station_id).to_dicts()):
-            with _looking_at(pipeline) as engine:
-                if (slot := engine.stations.slots.get(station_id)) is not None:
-                    return rows[0] | _history(engine, slot)
+        snapshot = pipeline.status()
+        if snapshot and (rows := snapshot.stations.filter(station=station_id).to_dicts()):
+            with _looking_at(pipeline) as view:
+                if (slot := view.slot_of(station_id)) is not None:
+                    return rows[0] | _history(view, slot)
     return None
 
 
-def _history(engine: Engine, slot: int) -> Json:
-    slots = np.array([slot])
-    last = np.maximum(newest_reading(engine, slots), engine.window.closed)
-    cells = pick(cells_back_from(engine, slots, last, WINDOW_HOURS)[0], np.arange(WINDOW_HOURS)[::-1])
-    time = (last - np.arange(WINDOW_HOURS)[::-1]) * HOUR_S - 60 * cells["lead_min"].astype(int)
+def _history(view: EngineView, slot: int) -> Json:
+    slots, oldest_first = np.array([slot]), np.arange(WINDOW_HOURS)[::-1]
+    last = np.maximum(view.newest_reading(slots), view.closed)
+    cells = pick(view.cells_back_from(slots, last, WINDOW_HOURS)[0], oldest_first)
+    time = (last - oldest_first) * HOUR_S - 60 * cells["lead_min"].astype(int)
     blank = np.zeros(WINDOW_HOURS, int)
     records = Records(blank.astype(str), blank, time, blank, cells).select(cells["status"] != Status.EMPTY.value)
-    hours = json_ready(records_frame(records, engine.profile.version)).drop("station", "revision").to_dicts()
-    return {"hours": hours, "neighbours": _neighbours(engine, slot, hour_of(time[-1:]))}
+    hours = json_ready(records_frame(records, view.model)).drop("station", "revision").to_dicts()
+    return {"hours": hours, "neighbours": _neighbours(view, slot, int(last[0]))}
 
 
-def _neighbours(engine: Engine, slot: int, hour: np.ndarray) -> list[Json]:
+def _neighbours(view: EngineView, slot: int, hour: int) -> list[Json]:
     """The nearest, with what each had to offer a fill of that hour."""
-    network, table = engine.network(), engine.stations
-    nearby = network.neighbours[slot, :MOST_NEIGHBOURS].astype(int)
-    nearby = nearby[nearby >= 0]
+    nearby, km = view.neighbours(slot, MOST_NEIGHBOURS)
     columns = {
-        "station": table.ids[nearby],
-        "latitude": table.latitude[nearby],
-        "longitude": table.longitude[nearby],
-        "km": network.km[slot, : len(nearby)].astype(float).round(2),
-        "pm25": usable(cells_back_from(engine, nearby, hour.repeat(len(nearby)), 1))[:, 0],
+        "station": view.ids[nearby],
+        "latitude": view.latitude[nearby],
+        "longitude": view.longitude[nearby],
+        "km": km.astype(float).round(2),
+        "pm25": usable(view.cells_at(nearby, np.full(len(nearby), hour))),
     }
     return [
         dict(zip(columns, row, strict=True)) for row in zip(*(each.tolist() for each in columns.values()), strict=True)
@@ -109,10 +109,10 @@ def _summed(counts: Iterable[dict[str, int]]) -> dict[str, int]:
 
 
 @contextmanager
-def _looking_at(pipeline: Pipeline) -> Iterator[Engine]:
+def _looking_at(pipeline: Pipeline) -> Iterator[EngineView]:
     if not pipeline.lock.acquire(timeout=PATIENCE_S):
         raise TimeoutError
     try:
-        yield pipeline.engine
+        yield pipeline.view
     finally:
         pipeline.lock.release()

@@ -5,6 +5,7 @@ import { StationMap } from "./map.js";
 import { bandColour, byId, clock, count, element, mark, moment, percent, tenths, words } from "./show.js";
 
 const AVERAGES = { nowcast: "NowCast", hour: "the hour", "24h": "24 h mean" };
+const DOUBTS = ["unconfirmed", "miscalibrated", "stuck"];
 export const map = new StationMap(byId("map"), pick);
 let [status, stations, detail] = [null, [], null];
 
@@ -39,13 +40,15 @@ function showStatus() {
       .filter(([name, number]) => number && name !== "reporting" && name !== "retired")
       .map(([name, number]) => `${count(number)} ${words(name)}`)
       .join(" · ");
+  const paused = closed && !status.alerting && "paused: the feed is not up to date";
+  const alertsNote = [listed(open), paused].filter(Boolean).join(" · ") || "all quiet";
   Object.assign(byId("role"), { textContent: status.role, className: `pill ${status.role}` });
   const shards = status.shards > 1 && `shard ${status.held_shards.join(", ") || "none"} of ${status.shards}`;
   byId("about").textContent = [`version ${status.version}`, status.model, shards].filter(Boolean).join(" · ");
   byId("figures").replaceChildren(
     figure("Last closed hour", closed ? clock(closed) : "–", "UTC", closed?.slice(0, 10) ?? "no hour has closed"),
     figure("Stations reporting", count(states.reporting), `of ${count(total(states) - states.retired)}`, listed(states)),
-    figure("Open alerts", count(total(open)), "", listed(open) || "all quiet"),
+    figure("Open alerts", count(total(open)), "", alertsNote),
     figure(
       "Error of live fills",
       tenths(score.mae),
@@ -65,7 +68,7 @@ function showAlerts({ alerts = [], total }) {
   const row = (alert) =>
     stationButton(
       alert.station,
-      mark(alert.basis === "estimated" ? "filled" : "", bandColour(status.scale, alert.band)),
+      mark(DOUBTS.includes(alert.kind) ? "doubted" : alert.basis === "estimated" ? "filled" : "", bandColour(status.scale, alert.band)),
       element("span", "name", alert.station ?? "Network"),
       Object.assign(element("span", "faint", alert.summary), { title: alert.summary }),
       element("time", "", `since ${moment(alert.since)}`),
@@ -80,10 +83,12 @@ function showStation() {
   const neighbours = detail?.neighbours ?? [];
   const note = hour ? [`${moment(hour.time)} UTC`, describe(hour)[0], filled && `${hour.gap_hours} h into a gap`] : [];
   if (detail && !["reporting", "filled"].includes(detail.state)) note.push(detail.state);
+  if (hour?.status === "observed") note.push(...hour.flags.map(words));
   if (!detail && picked()) note.push("This worker has no such station.");
   byId("station-name").textContent = detail?.station ?? picked() ?? "No station yet";
   byId("station-note").textContent = note.filter(Boolean).join(" · ");
   const band = detail?.band ? [mark(detail.state, bandColour(status.scale, detail.band)), words(detail.band)] : [];
+  if (hour && !detail.band) band.push(mark("doubted", bandColour(status.scale, null)), "air quality unknown");
   const spread = hour?.upper ? `µg/m³ (${tenths(hour.lower)} to ${tenths(hour.upper)})` : "µg/m³";
   const value = hour ? [element("b", "", tenths(hour.pm25)), element("small", "", spread)] : [];
   byId("station-band").replaceChildren(...band);
