@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from replays import LATER, START, Replay, readings
 
@@ -24,9 +25,16 @@ def live(paper):
     return replay
 
 
-def test_an_hour_closes_when_a_quarter_of_the_stations_are_past_it(live):
-    assert live.send(hours(NETWORK[:4], 4), wall(4, 20)).closed == 2
-    assert live.send(hours(NETWORK[4:5], 4), wall(4, 20)).closed == 3
+def test_an_hour_is_seen_when_a_quarter_of_the_stations_have_reached_it(live):
+    assert live.send(hours(NETWORK[:4], 4), wall(5, 1), START + 2).closed == 2
+    assert live.engine.lag_s == 70 * 60
+    assert live.send(hours(NETWORK[4:5], 4), wall(5, 2)).engine.lag_s == 62 * 60
+
+
+def test_an_hour_closes_before_its_grace_is_over_when_a_later_one_is_seen(paper):
+    replay = Replay(paper).send(hours(NETWORK, 0, 1, 2, 3))
+    assert replay.send(hours(NETWORK[:4], 4)).closed == 2
+    assert replay.send(hours(NETWORK[4:5], 4)).closed == 3
 
 
 def test_an_hour_closes_when_its_grace_is_over(live):
@@ -101,3 +109,62 @@ def test_a_jump_closes_the_open_day_and_publishes_nothing_in_between(paper):
         (2000, "live"),
         (2001, "live"),
     ]
+
+
+@pytest.mark.parametrize("delay_min", [5, 40])
+def test_stations_that_are_an_hour_ahead_cause_no_fill_at_the_others(paper, delay_min):
+    replay, ahead, healthy = Replay(paper), NETWORK[:4], NETWORK[4:12]
+    replay.send(hours(NETWORK[:12], -1), wall(0, delay_min))
+    for hour in range(48):
+        for minute in range(0, 60, 5):
+            now = wall(hour + 1, minute)
+            if minute == delay_min:
+                replay.send(hours(ahead, hour + 1), now)
+            if minute == delay_min + 5:
+                replay.send(hours(healthy[hour in (10, 20, 30) :], hour), now)
+            assert (replay.wait(now).closed or 0) <= hour
+    fills = replay.records().filter(status="filled", stage="live")
+    assert fills.select("station", "hour").rows() == [("s4", 10), ("s4", 20), ("s4", 30)]
+
+
+@pytest.mark.parametrize("first_minute", [0, -30], ids=["UTC", "India"])
+def test_an_hour_that_all_report_early_closes_only_after_it_has_ended(paper, first_minute):
+    replay, shift = Replay(paper, grace_s=60), first_minute / 60
+    for hour in range(3):
+        replay.send(hours(NETWORK, hour + shift), wall(hour, first_minute + 5))
+    assert replay.wait(wall(3, first_minute)).closed == 1
+    assert replay.wait(wall(3, first_minute + 1)).closed == 2
+
+
+def test_a_reading_from_just_ahead_of_the_wall_clock_does_not_close_the_running_hour(paper):
+    assert Replay(paper).send(hours(NETWORK, 0, 1, 2, 3), wall(2, 50)).closed == 1
+
+
+@pytest.mark.parametrize(
+    ("senders", "at_hour", "ahead_hours"),
+    [(3, 30, 5), (3, 30, 240), (3, 30, 720), (3, 30, 8760), (3, 0, 240), (12, 30, 240), (12, 0, 8760)],
+)
+def test_one_wrong_stamp_each_does_not_move_a_replay(paper, senders, at_hour, ahead_hours):
+    replay, network = Replay(paper), NETWORK[:12]
+    for hour in range(60):
+        if hour == at_hour:
+            replay.send(hours(network[:senders], hour + ahead_hours))
+        assert replay.send(hours(network, hour)).closed == (hour - 1 if hour else None)
+    assert set(replay.wait(LATER + 9 * GRACE_S).records()["status"]) == {"observed"}
+    assert replay.closed == 59
+
+
+def test_a_replay_that_ends_with_one_distant_hour_closes_it_after_the_grace(paper):
+    replay = Replay(paper).send(hours(NETWORK, 0, 1)).send(hours(NETWORK, 100))
+    assert replay.wait(LATER + GRACE_S - 1).closed == 0
+    assert replay.wait(LATER + GRACE_S).closed == 100
+
+
+def test_a_replay_of_stations_that_report_every_third_hour_keeps_moving(paper):
+    assert Replay(paper).send(hours(NETWORK, *range(0, 100, 3))).closed == 98
+
+
+def test_a_shuffled_replay_reaches_its_last_hour(paper):
+    batch = hours(NETWORK, *range(120))
+    shuffled = batch.select(np.random.default_rng(0).permutation(len(batch.time)))
+    assert Replay(paper).send(shuffled).wait(LATER + GRACE_S).closed == 119

@@ -8,6 +8,8 @@ from replays import LATER, Replay, readings, town
 from airmend.engine.batches import Station
 from airmend_models.profiles import load_profile
 
+STAGES = ("live", "daily")
+
 
 def steady(ids, hours, level=20.0):
     return readings(*((station, hour, level + at + hour % 3) for hour in hours for at, station in enumerate(ids)))
@@ -167,9 +169,32 @@ def test_a_moved_station_forgets_its_old_neighbours(profile):
     replay = Replay(profile, town(*"ABC") + far, checks=False)
     for hour in range(60):
         here = {"latitude": 48.005, "longitude": 2.0} if hour >= 50 else {}
-        own = [("A", hour, 100.0 if here else 20.0, here)] * (hour < 52)
+        own = [("A", hour, 100.0 if here else 20.0, here)] * (hour < 53)
         replay.send(readings(*own, ("B", hour, 20.0), ("C", hour, 20.0), ("D", hour, 100.0), ("E", hour, 100.0)))
     assert replay.history("A", 58)[0]["pm25"] == pytest.approx(100, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{50: 0.02}, {50: 0.02, 51: 0.02}, {48: 0.02, 50: 0.02, 52: 0.02}, {50: 0.02, 51: 0.04, 52: 3}]
+)
+def test_positions_that_too_few_readings_agree_on_change_nothing(profile, wrong):
+    stations, batch = town(*"ABC"), without(steady("ABC", range(60)), "A", [55, 56])
+    north = [wrong.get(hour, 0) for hour in (batch.time - batch.time[0]) // 3600]
+    own = np.where(batch.station == "A", 1, np.nan)
+    placed = batch._replace(latitude=own * stations[0].latitude + north, longitude=own * stations[0].longitude)
+    tables = (Replay(profile, stations).hourly(version).finish().table() for version in (placed, batch))
+    assert next(tables).equals(next(tables))
+
+
+def test_the_interval_reaches_up_to_a_leap_that_silence_follows(profile):
+    clean = without(steady("ABCD", range(60), level=1.9), "A", range(40, 60))
+    replay = Replay(profile, town(*"ABCD")).send(readings(("A", 40, 320.04)), through=0).hourly(clean).finish()
+    assert story(replay, "A", 40, "flags")[-1] == (["spike"],)
+    learned = profile.version.startswith("learned")
+    for hour in (41, 52):
+        assert story(replay, "A", hour, "stage", "upper") == [(stage, 320.1 if learned else None) for stage in STAGES]
+        assert all(pm25 < 10 for (pm25,) in story(replay, "A", hour, "pm25"))
+    assert all((upper or 0) < 20 for (upper,) in story(replay, "A", 53, "upper"))
 
 
 def test_neighbours_are_found_across_the_date_line_and_not_at_zero_zero(paper):

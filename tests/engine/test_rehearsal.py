@@ -51,3 +51,17 @@ def test_the_engine_scores_itself_beside_last_value(profile):
     score = Replay(profile, stations).send(batch).engine.rehearsal.score(Stage.LIVE)
     assert score.trials > 100
     assert 0 < score.mae < score.last_value_mae
+
+
+@pytest.mark.parametrize("level", [-1.5, -8])
+def test_intervals_hold_readings_that_are_mostly_below_zero(level):
+    stations, batch = patchy(3, stations=12, hours=500, newcomer=False)
+    rng = np.random.default_rng(3)
+    batch = batch._replace(pm25=(level + batch.pm25 / 40 + rng.normal(0, 0.8, len(batch.time))).round(1))
+    hidden = (rng.random(len(batch.time)) < 0.1) & (hour_of(batch.time) > START + 100)
+    records = Replay(load_profile(), stations).send(batch.select(~hidden)).finish().records()
+    truth = Replay(load_profile("paper")).send(batch.select(hidden), through=0).table()
+    fills = records.filter(status="filled").join(truth.select("station", "time", truth="pm25"), on=["station", "time"])
+    assert fills["truth"].is_between(fills["lower"], fills["upper"]).mean() > 0.88
+    assert fills["pm25"].min() == 0
+    assert fills["lower"].min() > level - 4

@@ -1,76 +1,131 @@
-"""Decides from the data which hours may close."""
+"""Decides from the data which hours may close. docs/records.md explains the rules."""
 
 import math
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, NEVER
+from airmend.engine.batches import FOREVER, HOUR_S, NEVER
 from airmend.engine.state import State
+from airmend.engine.store import Column, Stored, Value
 from airmend.engine.window import SLOT_BITS, split_key
+from airmend_models.arrays import Array
+from airmend_models.compiled import kernel
 
 HEARD_HOURS = 6
 # So many hours that only one station reports show that the others have died.
 RUN_HOURS = HEARD_HOURS + 2
+NEAR_HOURS = 24
 LIVE_WITHIN_S = 24 * HOUR_S
+# The time at which a file is read: all its hours have ended, and no grace ever passes.
+NO_TIME = 0.0
 
 
-class Clock:
+def last_ended(now: float, lead_min: Array) -> Array:
+    """The last hour that is over, for hours that start so many minutes before UTC's."""
+    if now == NO_TIME:
+        return np.full_like(lead_min, FOREVER, np.int64)
+    return (int(now) + 60 * lead_min.astype(np.int64)) // HOUR_S - 1
+
+
+@kernel
+def _follow_stamps(slots: Array, hours: Array, ended: Array, confirmed: Array, claimed: Array) -> None:
+    """One stamp may be wrong, so a station has reached an hour only if it came from the hour before, or went on."""
+    for row in range(len(slots)):
+        slot, hour = slots[row], hours[row]
+        reached, claim = confirmed[slot], claimed[slot]
+        if hour <= reached or hour == claim:
+            continue
+        if hour < claim - NEAR_HOURS:  # it has come back from a leap
+            claimed[slot] = hour
+        else:
+            reached, claimed[slot] = max(reached, min(hour, claim)), max(hour, claim)
+        confirmed[slot] = min(hour if hour == reached + 1 else reached, ended[row])
+
+
+class Clock(Stored):
+    _sighting = Value("clock", np.array([NEVER, 0.0, False]))  # the latest hour seen, when, and whether it was recent
+    _leap = Value("clock/leap", np.array([NEVER, 0.0]))  # a distant hour that most stations claim, and since when
+    _confirmed = Column("clock/confirmed", NEVER)
+    _claimed = Column("clock/claimed", NEVER)
+
     def __init__(self, state: State, grace_s: float) -> None:
-        self._state, self._grace_s = state, grace_s
+        super().__init__(state.store)
+        self._stations, self._window, self._grace_s = state.stations, state.window, grace_s
         self._resumed_at = -math.inf
-        state.notes["clock"] = np.array([NEVER, 0.0, False])
 
-    def _sighting(self) -> tuple[int, float, bool]:
-        """The latest hour seen, when it was seen, and whether it was recent then."""
-        seen, seen_at, live = self._state.notes["clock"].tolist()
-        return int(seen), seen_at, bool(live)
+    @property
+    def seen(self) -> int:
+        return int(self._sighting[0])
+
+    @property
+    def seen_at(self) -> float:
+        return float(self._sighting[1])
 
     @property
     def live(self) -> bool:
-        return self._sighting()[2]
+        return bool(self._sighting[2])
 
     @property
     def lag_s(self) -> float:
-        seen, seen_at, _ = self._sighting()
-        return seen_at - seen * HOUR_S
+        return self.seen_at - self.seen * HOUR_S
 
     def resume(self, now: float) -> None:
         self._resumed_at = now
 
+    def hear(self, slot: Array, hour: Array, now: float) -> None:
+        """Takes in the hours of readings, in the order of their arrival."""
+        _follow_stamps(slot, hour, last_ended(now, self._stations.lead_min[slot]), self._confirmed, self._claimed)
+
     def due(self, now: float) -> int:
         """The last hour that may close."""
-        seen, seen_at, live = self._sighting()
-        if now < max(seen_at, self._resumed_at) + self._grace_s:
-            return seen - 1
-        return seen + (int((now - seen_at - self._grace_s) // HOUR_S) if live else 0)
+        lead_min = self._stations.lead_min.min(initial=59)
+        waits_from = max(self.seen_at, (self.seen + 1) * HOUR_S - 60 * int(lead_min))
+        if now < max(waits_from, self._resumed_at) + self._grace_s:
+            return min(self.seen - 1, int(last_ended(now, lead_min)))
+        return self.seen + (int((now - waits_from - self._grace_s) // HOUR_S) if self.live else 0)
 
     def look(self, now: float) -> None:
-        """Takes in what the stations have reported."""
-        seen, seen_at, live = self._sighting()
-        hour = self._by_quorum()
-        if hour <= seen:
-            hour = self._by_run(seen)
-        if hour > seen:
-            arrived = now
-            if live and now < self._resumed_at + self._grace_s:  # a backlog came at the feed's usual pace
-                arrived = min(now, seen_at + (hour - seen) * HOUR_S)
-            self._state.notes["clock"] = np.array([hour, arrived, arrived - hour * HOUR_S < LIVE_WITHIN_S])
-
-    def _by_quorum(self) -> int:
-        latest = self._state.stations.latest
-        heard = latest[latest > max(self._state.window.closed - HEARD_HOURS, NEVER)]
+        """Moves on to the latest hour that the stations bear out."""
+        seen = self.seen
+        heard = np.flatnonzero(self._stations.latest > max(self._window.closed - HEARD_HOURS, NEVER))
         if not len(heard):
-            return NEVER
-        quorum = min(len(heard), max(2, math.ceil(len(heard) / 4)))
-        return int(np.partition(heard, -quorum)[-quorum])
+            return
+        quarter = min(len(heard), max(2, math.ceil(len(heard) / 4)))
+        confirmed, claimed = (
+            _reached(self._confirmed[heard], quarter),
+            _reached(self._claimed[heard], len(heard) // 2 + 1),
+        )
+        if claimed > max(seen, confirmed) and self._believes(claimed, max(seen, confirmed), now):
+            self._see(claimed, self._leap[1] if claimed == self._leap[0] else now)
+        elif (hour := confirmed if confirmed > seen else self._by_run()) > seen:
+            self._see(hour, now)
 
-    def _by_run(self, seen: int) -> int:
-        window = self._state.window
-        if seen - 1 > window.closed:  # closing those hours may be all that the quorum needs
+    def _believes(self, claimed: int, known: int, now: float) -> bool:
+        """A distant hour of the past, which no second stamp bears out, must stand for the grace."""
+        if claimed <= known + NEAR_HOURS or now - claimed * HOUR_S < LIVE_WITHIN_S:
+            return True
+        if claimed != self._leap[0]:
+            self._leap = np.array([claimed, now])
+        return bool(now >= max(self._leap[1], self._resumed_at) + self._grace_s)
+
+    def _see(self, hour: int, arrived: float) -> None:
+        if self.live and arrived < self._resumed_at + self._grace_s:  # a backlog came at the feed's usual pace
+            arrived = min(arrived, self.seen_at + (hour - self.seen) * HOUR_S)
+        self._sighting = np.array([hour, arrived, arrived - hour * HOUR_S < LIVE_WITHIN_S])
+        self._leap = np.array([NEVER, 0.0])
+
+    def _by_run(self) -> int:
+        waiting = self._window.waiting_keys
+        if self.seen - 1 > self._window.closed:  # closing those hours may be all that the quorum needs
             return NEVER
-        slot, hour = split_key(window.waiting_keys[window.waiting_keys.searchsorted(seen + 1 << SLOT_BITS) :])
+        slot, hour = split_key(waiting[waiting.searchsorted(self.seen + 1 << SLOT_BITS) :])
         runs = np.bincount(slot)
         if runs.max(initial=0) < RUN_HOURS:
             return NEVER
         # Just far enough for the dead to lose their vote, and never to the last stamp, which may be wrong.
         return int(hour[slot == runs.argmax()][RUN_HOURS - 2])
+
+
+def _reached(hours: Array, quorum: int) -> int:
+    """The latest hour that so many stations have reached."""
+    return int(np.partition(hours, -quorum)[-quorum])

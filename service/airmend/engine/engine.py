@@ -19,7 +19,7 @@ from airmend.engine.batches import (
     Status,
     hour_of,
 )
-from airmend.engine.clock import Clock
+from airmend.engine.clock import NO_TIME, Clock
 from airmend.engine.days import CLOSE_DELAY_HOURS, closing_midnight, gaps_to_settle
 from airmend.engine.fills import fill
 from airmend.engine.geography import Geography
@@ -55,7 +55,7 @@ class Engine(State):
         super().__init__(self.settings.max_stations, self.settings.shard, self.settings.shards)
         self._clock = Clock(self, self.settings.grace_s)
         self._geography = Geography(self, profile.max_neighbours)
-        self._intake = Intake(self, self._geography)
+        self._intake = Intake(self, self._geography, self._clock)
         self._checks = Checks(self)
         self.rehearsal = Rehearsal(self, profile)
         self.notes["fills_due"] = np.empty(0, np.int64)
@@ -112,7 +112,7 @@ class Engine(State):
             self._clock.look(now)
         return self._close_next(min(self._clock.due(now), FOREVER if through is None else through), now)
 
-    def finish(self, now: float = 0.0) -> Iterator[Records]:
+    def finish(self, now: float = NO_TIME) -> Iterator[Records]:
         """Closes every open hour and day, because no more will come."""
         last = int(self.stations.latest.max(initial=NEVER))
         while (records := self._carry_on(now) or self._close_next(last, now)) is not None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from airmend.engine.batches import Flag, Records, Stage, Status, as_bytes, differ, pick
+from airmend.engine.intervals import floors, publishable, unconfirmed_leaps
 from airmend.engine.state import State
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network, Profile
 from airmend_models.compiled import kernel
@@ -41,24 +42,18 @@ def estimate(profile: Profile, stage: Stage, network: Network, gaps: Gaps) -> tu
     return Estimates(np.where(evidence[2], estimates.pm25, np.nan), *estimates[1:]), evidence
 
 
-def publishable(estimates: Estimates, stretch: Array | float) -> Array:
-    """The value and its stretched interval as (3, gaps): at least 0, and rounded to 0.1."""
-    value = estimates.pm25
-    bounds = value + stretch * (np.array(estimates[:3], float) - value)
-    rounded: Array = np.maximum(bounds, 0).round(1) + 0.0  # never minus zero
-    return rounded
-
-
 def fill(
     state: State, profile: Profile, stage: Stage, network: Network, gaps: Gaps, stretch: Array | float, now: float
 ) -> Records:
     """Fills gaps, given in hours since 1970, and publishes those that this changes."""
     slot, hour, origin = gaps.station, gaps.hour, state.window.origin
-    estimates, evidence = estimate(profile, stage, network, Gaps(slot, hour - origin, gaps.horizon - origin))
+    in_history = Gaps(slot, hour - origin, gaps.horizon - origin)
+    estimates, evidence = estimate(profile, stage, network, in_history)
+    bounds = publishable(estimates, stretch, floors(network, in_history), unconfirmed_leaps(state.window, gaps))
     filled = np.isfinite(estimates.pm25)
     before = state.window.read(slot, hour)
     cells = as_bytes(before).copy().view(before.dtype)
-    cells["pm25"], cells["lower"], cells["upper"] = np.where(filled, publishable(estimates, stretch), np.nan)
+    cells["pm25"], cells["lower"], cells["upper"] = np.where(filled, bounds, np.nan)
     cells["gap_hours"], cells["neighbours"] = evidence[:2] * filled
     cells["method"], cells["stage"] = estimates.method * filled, stage.value
     cells["status"] = np.where(filled, FILLED, UNFILLED)

@@ -4,21 +4,28 @@ import numpy as np
 
 from airmend.engine.batches import NEVER, Readings
 from airmend.engine.state import State
+from airmend.engine.store import Stored, Value
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Network
 from airmend_models.spatial import nearest, on_globe
 
 # A smaller change in a reported position is GPS noise or rounding.
 MOVE_KM = 1.0
+# A position on a reading may be a glitch, so a move takes this many hours' readings that agree, within a week.
+MOVE_READINGS = 3
+MOVE_WITHIN_HOURS = 7 * 24
+SLOT, HOUR, LATITUDE, LONGITUDE = range(4)
 
 
-class Geography:
+class Geography(Stored):
+    _positions = Value("moves", np.empty((0, 4)))  # SLOT, HOUR, LATITUDE, LONGITUDE, of stations that may have moved
+
     def __init__(self, state: State, max_neighbours: int) -> None:
+        super().__init__(state.store)
         self._state, self._max_neighbours = state, max_neighbours
         self._indexed = b"nothing yet"
         self._neighbours, self._km = nearest(np.empty(0), np.empty(0), max_neighbours)
         self._fingerprints: Array | None = None
-        state.notes["moves"] = np.empty((0, 4))  # slot, hour, latitude, longitude
 
     def network(self) -> Network:
         """What the estimators see. A station joins when its first hour closes, and leaves with its last cell."""
@@ -50,19 +57,19 @@ class Geography:
             stations.stale_from[stations.surroundings != self._fingerprints] = NEVER
             stations.surroundings[:], self._fingerprints = self._fingerprints, None
 
-    def place(self, slot: Array, latitude: Array, longitude: Array, hour: int) -> None:
+    def place(self, slot: Array, latitude: Array, longitude: Array, hour: Array) -> None:
         """Puts distinct stations somewhere from `hour` on. One that has moved starts to learn afresh."""
         stations = self._state.stations
-        moved = slot[self._km_from(slot, latitude, longitude) > MOVE_KM]
-        stations.moved_at[moved] = hour
-        self._state.window.forget(moved, stations.moved_at[moved])
+        moved = self._km_from(slot, latitude, longitude) > MOVE_KM
+        stations.moved_at[slot[moved]] = hour[moved]
+        self._state.window.forget(slot[moved], hour[moved])
         stations.latitude[slot], stations.longitude[slot] = latitude, longitude
-        for each in slot.tolist():
-            stations.set_midnight(each, hour)
+        for each, since in zip(slot.tolist(), hour.tolist(), strict=True):
+            stations.set_midnight(each, since)
 
     def note_positions(self, slot: Array, hour: Array, readings: Readings) -> None:
         """Keeps the positions that readings bring for when their hour closes. Call before `latest` is updated."""
-        stations, notes = self._state.stations, self._state.notes
+        stations = self._state.stations
         given = np.isfinite(readings.latitude) & ((readings.latitude != 0) | (readings.longitude != 0))
         if not given.any():
             return
@@ -71,24 +78,31 @@ class Geography:
         first = np.flatnonzero((stations.latest[slot] == NEVER) & np.isnan(stations.latitude[slot]))
         if len(first):
             first = first[np.unique(slot[first], return_index=True)[1]]
-            self.place(slot[first], latitude[first], longitude[first], int(hour[first].max()))
+            self.place(slot[first], latitude[first], longitude[first], hour[first])
         other = np.flatnonzero((latitude != stations.latitude[slot]) | (longitude != stations.longitude[slot]))
         other = other[~(self._km_from(slot[other], latitude[other], longitude[other]) <= MOVE_KM)]
-        if len(other) or len(notes["moves"]):
-            moving = np.isin(slot, np.concatenate([slot[other], notes["moves"][:, 0]]))  # also for the way back
-            notes["moves"] = np.vstack([notes["moves"], np.column_stack([slot, hour, latitude, longitude])[moving]])
+        if len(other) or len(self._positions):
+            moving = np.isin(slot, np.concatenate([slot[other], self._positions[:, SLOT]]))  # also for the way back
+            self._positions = np.vstack([self._positions, np.column_stack([slot, hour, latitude, longitude])[moving]])
 
     def expects_moves(self) -> bool:
-        return bool(len(self._state.notes["moves"]))
+        return bool(len(self._positions))
 
     def make_moves(self, hour: int) -> None:
-        notes = self._state.notes
-        if len(moves := notes["moves"]):
-            notes["moves"], due = moves[moves[:, 1] > hour], moves[moves[:, 1] <= hour][::-1]
-            slot, last = np.unique(due[:, 0].astype(np.int64), return_index=True)
-            latitude, longitude = due[last, 2], due[last, 3]
-            far = ~(self._km_from(slot, latitude, longitude) <= MOVE_KM)
-            self.place(slot[far], latitude[far], longitude[far], hour)
+        """Moves the stations whose last few readings, up to this hour, agree on another place."""
+        if not len(positions := self._positions):
+            return
+        closed = positions[:, HOUR] <= hour
+        recent = _last_few(positions[closed & (positions[:, HOUR] > hour - MOVE_WITHIN_HOURS)])
+        slot, latitude, longitude = recent[:, -1, SLOT].astype(np.int64), *recent[:, -1, LATITUDE:].T
+        km = self._km_from(slot, latitude, longitude)
+        points = on_globe(recent[..., LATITUDE], recent[..., LONGITUDE])
+        agree = (np.linalg.norm(points - points[:, -1:], axis=-1) <= MOVE_KM).all(axis=1)
+        moves = np.isnan(km) | ((km > MOVE_KM) & agree)
+        since = np.nanmin(recent[moves, :, HOUR], axis=1).astype(np.int64)
+        self.place(slot[moves], latitude[moves], longitude[moves], since)
+        undecided = recent[(km > MOVE_KM) & ~agree].reshape(-1, 4)
+        self._positions = np.vstack([undecided[~np.isnan(undecided[:, SLOT])], positions[~closed]])
 
     def _km_from(self, slot: Array, latitude: Array, longitude: Array) -> Array:
         """NaN for a station that has no position yet."""
@@ -96,3 +110,14 @@ class Geography:
         between = on_globe(latitude, longitude) - on_globe(stations.latitude[slot], stations.longitude[slot])
         km: Array = np.linalg.norm(between, axis=-1)
         return km
+
+
+def _last_few(positions: Array) -> Array:
+    """Each station's positions in its last MOVE_READINGS hours, as (stations, readings, 4), with NaN before them."""
+    _, latest_first = np.unique(positions[::-1, :LATITUDE], axis=0, return_index=True)
+    positions = positions[::-1][latest_first]
+    slots, station, counts = np.unique(positions[:, SLOT], return_inverse=True, return_counts=True)
+    place = np.arange(len(positions)) - counts.cumsum()[station] + MOVE_READINGS
+    recent = np.full((len(slots), MOVE_READINGS, 4), np.nan)
+    recent[station[place >= 0], place[place >= 0]] = positions[place >= 0]
+    return recent

@@ -19,6 +19,7 @@ from airmend.engine.batches import (
     hour_of,
     pick,
 )
+from airmend.engine.clock import Clock
 from airmend.engine.geography import Geography
 from airmend.engine.quality import plausible
 from airmend.engine.state import State
@@ -74,8 +75,8 @@ def _rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
 
 
 class Intake:
-    def __init__(self, state: State, geography: Geography) -> None:
-        self._state, self._geography = state, geography
+    def __init__(self, state: State, geography: Geography, clock: Clock) -> None:
+        self._state, self._geography, self._clock = state, geography, clock
 
     def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
         stations, refused = self._state.stations, {}
@@ -91,7 +92,7 @@ class Intake:
         present = max(closed, int(stations.latest[slot]))
         if description.latitude is not None:
             position = np.array([description.latitude]), np.array([description.longitude])
-            self._geography.place(np.array([slot]), *position, closed + 1)
+            self._geography.place(np.array([slot]), *position, np.array([closed + 1]))
         stations.set_midnight(slot, present)
         if description.state:
             stations.muted[slot] = description.state == "muted"
@@ -115,6 +116,7 @@ class Intake:
             readings, slot, hour, lead_min = readings.select(taken), slot[taken], hour[taken], lead_min[taken]
         self._geography.note_positions(slot, hour, readings)
         np.maximum.at(self._state.stations.latest, slot, hour)
+        self._clock.hear(slot, hour, now)
         for rows in _rounds(key_of(slot, hour), readings):
             record, count = self._store(readings.select(rows), slot[rows], hour[rows], lead_min[rows], now)
             records.append(record)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from airmend.engine.batches import Stage
-from airmend.engine.fills import estimate, publishable
+from airmend.engine.fills import estimate
+from airmend.engine.intervals import floors, publishable
 from airmend.engine.state import State
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Estimates, Gaps, Network, Profile
@@ -43,11 +44,12 @@ def _scramble(keys: Array, hour: int) -> Array:
     return scrambled
 
 
-def _stretch_needed(estimates: Estimates, truth: Array) -> Array:
-    """How far each interval must stretch to hold the truth. No interval reaches below zero."""
+def _stretch_needed(estimates: Estimates, truth: Array, floor: Array) -> Array:
+    """How far each interval must stretch to hold the truth. Every one reaches up to zero, and none below its floor."""
     miss = truth - estimates.pm25
     room = np.where(miss > 0, estimates.upper - estimates.pm25, estimates.pm25 - estimates.lower)
-    return np.where(truth < 0, STRETCH_LIMITS[1] + room, np.abs(miss) / np.maximum(room, 1e-3))
+    needed = np.abs(miss) / np.maximum(room, 1e-3) * ~((miss > 0) & (truth <= 0))
+    return np.where(truth < floor, STRETCH_LIMITS[1] + room, needed)
 
 
 class Rehearsal:
@@ -112,15 +114,16 @@ class Rehearsal:
         pm25[hidden] = np.nan
         try:
             estimates, _ = estimate(self._profile, stage, network, gaps)
+            floor = floors(network, gaps)
         finally:
             pm25[hidden] = truth
-        self._keep(stage, estimates, truth[scored], last_value[scored])
+        self._keep(stage, estimates, floor, truth[scored], last_value[scored])
 
-    def _keep(self, stage: Stage, estimates: Estimates, truth: Array, last_value: Array) -> None:
+    def _keep(self, stage: Stage, estimates: Estimates, floor: Array, truth: Array, last_value: Array) -> None:
         day_before = np.array([self._state.window.closed - 24])
-        value, lower, upper = publishable(estimates, self.stretch(stage, day_before))
+        value, lower, upper = publishable(estimates, self.stretch(stage, day_before), floor)
         covered = np.where(np.isnan(lower), np.nan, (lower <= truth) & (truth <= upper))
-        trials = np.column_stack([value - truth, last_value - truth, _stretch_needed(estimates, truth), covered])
+        trials = np.column_stack([value - truth, last_value - truth, _stretch_needed(estimates, truth, floor), covered])
         name = f"trials/{stage.name}"
         kept = np.append(self._state.notes[name].view("<f4"), trials[np.isfinite(value)].astype("<f4"))
         self._state.notes[name] = kept.view(TRIAL)[-KEPT_TRIALS:]

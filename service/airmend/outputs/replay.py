@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from airmend.engine.batches import Readings, Records, Station, hour_of
+from airmend.engine.clock import NO_TIME
 from airmend.engine.engine import Engine
 from airmend.errors import AirmendError
 from airmend.inputs.dataset import Dataset
@@ -47,10 +48,10 @@ def replay(dataset: Source, engine: Engine) -> Iterator[Records]:
     _report(engine.describe(dataset.stations), dataset)
     for batch in dataset.batches():
         for readings in _steps(batch):
-            accepted = engine.accept(readings, 0.0)
+            accepted = engine.accept(readings, NO_TIME)
             _report(accepted.refused, dataset)
             pieces, complete = [accepted.records], int(hour_of(readings.time[-1]))
-            while (records := engine.advance(0.0, complete)) is not None:
+            while (records := engine.advance(NO_TIME, complete)) is not None:
                 pieces.append(records)
                 if len(pieces) > PIECE_CLOSES:
                     yield Records.join(pieces)
