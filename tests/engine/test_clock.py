@@ -114,7 +114,7 @@ def test_a_jump_closes_the_open_day_and_publishes_nothing_in_between(paper):
 @pytest.mark.parametrize("delay_min", [5, 40])
 def test_stations_that_are_an_hour_ahead_cause_no_fill_at_the_others(paper, delay_min):
     replay, ahead, healthy = Replay(paper), NETWORK[:4], NETWORK[4:12]
-    replay.send(hours(NETWORK[:12], -1), wall(0, delay_min))
+    replay.send(hours(NETWORK[:12], -1), wall(0, delay_min)).send(hours(ahead, 0), wall(0, delay_min))
     for hour in range(48):
         for minute in range(0, 60, 5):
             now = wall(hour + 1, minute)

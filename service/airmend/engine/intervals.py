@@ -6,7 +6,7 @@ from airmend.engine.batches import Flag, Status
 from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network
 from airmend_models.compiled import kernel
-from airmend_models.kriging import SHIFT
+from airmend_models.pollutants import PM25
 
 # How long a leap may have gone on unseen after its station fell silent.
 UNCONFIRMED_HOURS = 12
@@ -14,7 +14,7 @@ UNCONFIRMED_HOURS = 12
 FLOOR_HOURS = 7 * 24
 NEGATIVE_SHARE = 0.05
 # Estimators cannot tell readings apart that are this low.
-DEEPEST = 1 - float(SHIFT)
+DEEPEST = 1 - PM25.sqrt_shift
 OBSERVED, SPIKE = Status.OBSERVED.value, Flag.SPIKE.value
 
 
