@@ -5,8 +5,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from networks import NETWORKS, training_networks
-from recipes import pretrain, save
+from recipes import pretrain
 from scoring import figures, over_best_baseline
+
+from airmend_training.export import export
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--networks", type=Path, default=NETWORKS)
@@ -21,7 +23,7 @@ for seed in args.seeds:
         # The two London sets share sites, so they leave together.
         others = {other: network for other, network in networks.items() if other[:6] != name[:6]}
         with TemporaryDirectory() as folder:
-            save(pretrain(others, args.steps, seed), Path(folder))
+            export(pretrain(others, args.steps, seed), Path(folder))
             found = figures(args.networks, name, model=Path(folder))
         live, settled = over_best_baseline(found)
         errors = f"{found['live']:8.2f}{found['settled']:8.2f}{live:11.3f}{settled:14.3f}"

@@ -9,7 +9,7 @@ import numpy as np
 
 from airmend_models.arrays import Array, Gaps, Method, Network
 from airmend_models.base import FRESH_HOURS, OBSERVATIONS, Base, estimate_base
-from airmend_models.compiled import Record, kernel, part
+from airmend_models.compiled import Record, kernel, part, record_type
 from airmend_models.dcceof import dcceof
 from airmend_models.inputs import scale
 from airmend_models.learned_inputs import BORDER, BORDER_HOURS, NEIGHBOUR, PORTS, STATION
@@ -32,6 +32,13 @@ from airmend_models.visible import visible_as_of
 
 SES_IDW, DCCEOF, KRIGING, LSTM = (method.value for method in Method)
 STATION_SCALES, NEIGHBOUR_SCALES, BORDER_SCALES = (port.scales for port in PORTS)
+WORKSPACE = record_type(
+    local=LOCAL_STATISTICS,
+    observed=OBSERVATIONS,
+    station=STATION.row_type,
+    neighbour=NEIGHBOUR.row_type,
+    border=BORDER.row_type,
+)
 
 
 class Features(NamedTuple):
@@ -57,15 +64,12 @@ def describe(network: Network, gaps: Gaps, by_ses_idw: Array, by_dcceof: Array) 
     base, spread = np.empty((2, count), np.float32)
     method = np.zeros(count, np.uint8)
     made = Features(STATION.zeros(count), NEIGHBOUR.zeros(count), BORDER.zeros(count), base, spread, method)
-    quantities = tuple(np.zeros((1, len(port.inputs))) for port in PORTS)  # room for one unscaled row of each port
     # numba types plain tuples several times faster than named ones.
     _describe(
         (network.values, network.neighbours, network.km, network.latitude, network.longitude, network.midnight),
         np.float32(network.pollutant.sqrt_shift),
         (*gaps, by_ses_idw.astype(np.float32), by_dcceof.astype(np.float32)),
-        (np.zeros(1, LOCAL_STATISTICS), np.zeros(1, OBSERVATIONS)),
-        quantities,
-        tuple(port.by_name(row) for port, row in zip(PORTS, quantities, strict=True)),
+        np.zeros(1, WORKSPACE),
         tuple(made),
         NEIGHBOUR.by_name(made.neighbours),
     )
@@ -73,21 +77,11 @@ def describe(network: Network, gaps: Gaps, by_ses_idw: Array, by_dcceof: Array) 
 
 
 @kernel
-def _describe(
-    network: tuple,
-    shift: float,
-    gaps: tuple,
-    room: tuple,
-    quantities: tuple,
-    named_quantities: tuple,
-    results: tuple,
-    named_neighbours: Array,
-) -> None:
+def _describe(network: tuple, shift: float, gaps: tuple, room: Array, results: tuple, named_neighbours: Array) -> None:
     values, candidates, km, latitude, longitude, midnight = network
     stations, hours, as_ofs, by_ses_idw, by_dcceof = gaps
-    local, observed = room[0][0], room[1][0]
-    station_row, neighbour_row, border_row = quantities[0][0], quantities[1][0], quantities[2][0]
-    station, neighbour, border = named_quantities[0][0], named_quantities[1][0], named_quantities[2][0]
+    work = room[0]
+    local, observed, station, neighbour = work.local, work.observed, work.station, work.neighbour
     made = Features(*results)
     learned_for = (-1, -1, -1, -1)
     for at in range(len(stations)):
@@ -106,7 +100,7 @@ def _describe(
             if not np.isnan(observed.level[place]):
                 _neighbour_corrections(gap, place, local, observed, base, neighbour)
                 _neighbour_context(gap, place, local, observed, neighbour)
-                scale(neighbour_row, NEIGHBOUR_SCALES, base.spread, made.neighbours[at, place])
+                scale(neighbour.quantities, NEIGHBOUR_SCALES, base.spread, made.neighbours[at, place])
 
         _other_estimates(to_z(by_ses_idw[at], shift), to_z(by_dcceof[at], shift), base, station)
         _station_corrections(gap, local, base, station)
@@ -114,14 +108,9 @@ def _describe(
         _kriged_corrections(named_neighbours[at], station)
         _station_context(gap, local, base, station)
         _time_of_day(gap.hour - midnight[gap.station], station)
-        scale(station_row, STATION_SCALES, base.spread, made.station[at])
+        scale(station.quantities, STATION_SCALES, base.spread, made.station[at])
 
-        for side, (edge, outwards) in enumerate(((LAST_BEFORE, -1), (FIRST_AFTER, 1))):
-            for away in range(BORDER_HOURS):
-                if not np.isnan(local.z[edge + outwards * away]):
-                    _border_hour(local, edge, edge + outwards * away, border)
-                    scale(border_row, BORDER_SCALES, base.spread, made.borders[at, side, BORDER_HOURS - 1 - away])
-
+        _describe_borders(local, base.spread, work.border, made.borders[at])
         made.method[at] = (
             SES_IDW * station.has_ses_idw
             + DCCEOF * station.has_dcceof
@@ -270,7 +259,12 @@ def _time_of_day(hours_since_midnight: int, row: Record) -> None:
 
 
 @part
-def _border_hour(local: Record, edge: int, at: int, row: Record) -> None:
-    row.from_edge = local.z[at] - local.z[edge]
-    row.known = 1
-    row.residual = local.residual[at]
+def _describe_borders(local: Record, spread: float, row: Record, borders: Array) -> None:
+    for side, (edge, outwards) in enumerate(((LAST_BEFORE, -1), (FIRST_AFTER, 1))):
+        for away in range(BORDER_HOURS):
+            at = edge + outwards * away
+            if not np.isnan(local.z[at]):
+                row.from_edge = local.z[at] - local.z[edge]
+                row.known = 1
+                row.residual = local.residual[at]
+                scale(row.quantities, BORDER_SCALES, spread, borders[side, BORDER_HOURS - 1 - away])

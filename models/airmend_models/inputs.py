@@ -42,14 +42,17 @@ class Port:
         self.name, self.repeats, self.inputs = name, repeats, inputs
         self.names = [each.name for each in inputs]
         self.scales = Scales(*(np.array([getattr(each, field) for each in inputs]) for field in Scales._fields))
-        self._records = {np.dtype(kind): np.dtype([(name, kind) for name in self.names]) for kind in ("f4", "f8")}
+        self._named = np.dtype([(name, np.float32) for name in self.names])
+        # One unscaled row as a `Record`, with a float64 field per input. The field `quantities` lies over them all.
+        fields: Any = {name: (np.float64, 8 * at) for at, name in enumerate(self.names)}
+        self.row_type = np.dtype(fields | {"quantities": ((np.float64, len(inputs)), 0)}, align=True)
 
     def zeros(self, cases: int) -> Array:
         return np.zeros((cases, *self.repeats, len(self.inputs)), np.float32)
 
     def by_name(self, inputs: Array) -> Array:
         """A view of the same memory, in which the last axis has become named fields."""
-        return inputs.view(self._records[inputs.dtype])[..., 0]
+        return inputs.view(self._named)[..., 0]
 
 
 @part

@@ -66,9 +66,10 @@ def earliest_reading(readings: Visible, station: int, start: int, end: int) -> i
 @part
 def copy_hours(readings: Visible, station: int, start: int, target: Array) -> None:
     """Fills `target` with a station's readings from the hour `start` on, and NaN where it has none."""
-    for at in range(len(target)):
-        target[at] = np.nan
     first, end = max(start, readings.first), min(start + len(target), readings.last + 1)
+    if end - first < len(target):
+        for at in range(len(target)):
+            target[at] = np.nan
     source, inside = readings.values[station, first:], target[first - start :]
     for at in range(end - first):
         inside[at] = source[at]

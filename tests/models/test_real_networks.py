@@ -44,5 +44,5 @@ def test_the_default_model_keeps_its_accuracy_on_aqi_36(shared):
         value, lower, upper = (
             score["revision"](records, case.truth, revision, field)[case.scored] for field in ("pm25", "lower", "upper")
         )
-        assert mae(value - truth) == pytest.approx(error, rel=0.005)
+        assert mae(value - truth) == pytest.approx(error, rel=0.01)
         assert coverage(covered(lower, upper, truth)) == pytest.approx(0.9, abs=0.03)

@@ -1,4 +1,4 @@
-"""A dataset's last stretch as a grid of stations and hours, and as input with some of that grid left out."""
+"""A dataset's last hours as a grid of stations and hours, and as input with some of that grid left out."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -63,19 +63,21 @@ def run_trial(
 
     # Only hours between two readings are scored, so that every baseline has something to go on.
     outages = outages_of(present & ~hidden)
-    sampled = rng.permutation(len(hidden)) < len(hidden) * MOST_SCORED / max(hidden.sum(), 1)
-    outages = outages.select(sampled[outages.station])
+    sampled_share = MOST_SCORED / max(hidden.sum(), 1)
+    sampled_stations = rng.permutation(len(hidden)) < len(hidden) * sampled_share
+    outages = outages.select(sampled_stations[outages.station])
     station, hour = map(np.ascontiguousarray, np.nonzero(hidden & outages.mask(hidden.shape)))
     if not len(station):
         raise AirmendError(
             f"too few readings to hide any: the input's last {days} days (--last-days) have {present.sum():,}, "
             "and a backtest needs some days of them"
         )
-    width = hidden.shape[1]
-    outage = np.searchsorted(outages.station * width + outages.start, station * width + hour, "right") - 1
-    start, length = outages.start[outage], outages.length[outage]
+    # A cell's key is its place in the flattened grid. Both the outages and the scored cells are sorted by it.
+    keys = np.ravel_multi_index((station, hour), hidden.shape)
+    outage_keys = np.ravel_multi_index((outages.station, outages.start), hidden.shape)
+    _, start, length = outages.select(outage_keys.searchsorted(keys, "right") - 1)
 
-    live, settled = _replay(WithHidden(dataset, history, hidden), engine, station * width + hour, advance)
+    live, settled = _replay(WithHidden(dataset, history, hidden), engine, keys, advance)
     baselines = _baselines(given, station, hour, start, length)
     estimates = {"live": {AIRMEND: live[0], **baselines[0]}, "settled": {AIRMEND: settled[0], **baselines[1]}}
     intervals = {"live": live[1:], "settled": settled[1:]}
@@ -96,15 +98,21 @@ def _hide(present: Array, share: float, rng: np.random.Generator) -> tuple[Array
 def _replay(source: WithHidden, engine: Engine, keys: Array, advance: Callable[[float], None]) -> Array:
     """The first and the last value, lower and upper bound that the engine publishes, as (2, 3, sorted keys)."""
     history, width = source.history, source.hidden.shape[1]
-    published, seen = np.full((2, 3, len(keys)), np.nan), np.zeros(len(keys), bool)
+    live, settled = published = np.full((2, 3, len(keys)), np.nan)
+    seen = np.zeros(len(keys), bool)
     for records in replay(source, engine):
         fills = records.select(np.flatnonzero(records.cell["status"] != Status.OBSERVED.value))
         row, column, inside = history.cells(fills.station, fills.time)
-        at = keys.searchsorted(row * width + column).clip(max=len(keys) - 1)
-        scored = inside & (keys[at] == row * width + column)
-        at, values = at[scored], np.array([fills.cell[field][scored] for field in ("pm25", "lower", "upper")]).round(1)
-        first = np.flatnonzero(~seen[at])[::-1]  # of two values for one place, numpy keeps the later
-        published[0][:, at[first]], published[1][:, at], seen[at] = values[:, first], values, True
+        key = row * width + column
+        at = keys.searchsorted(key).clip(max=len(keys) - 1)
+        scored = inside & (keys[at] == key)
+        at = at[scored]
+        values = np.array([fills.cell[field][scored] for field in ("pm25", "lower", "upper")]).round(1)
+        # Of two values that are assigned to one place, numpy keeps the later. So first revisions go in backwards.
+        first = np.flatnonzero(~seen[at])[::-1]
+        live[:, at[first]] = values[:, first]
+        settled[:, at] = values
+        seen[at] = True
         advance(((engine.closed or history.first_hour) - history.first_hour) / width)
     return published
 
