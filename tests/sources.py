@@ -21,10 +21,11 @@ def at(hours):
 
 
 def as_rows(readings):
-    """(station, time, value) for each reading, with None for no value."""
+    """(station, time, value) for each reading, with None for no value. A sample's end counts as that of an hour."""
+    times = readings.time - 3600 * getattr(readings, "ends", 0)
     return [
         (name, f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}", None if math.isnan(value) else value)
-        for name, time, value in zip(*(column.tolist() for column in readings[:3]), strict=True)
+        for name, time, value in zip(readings.station.tolist(), times.tolist(), readings.pm25.tolist(), strict=True)
     ]
 
 

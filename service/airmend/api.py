@@ -56,10 +56,10 @@ def fill(
     engine = Engine(open_profile(profile, Path(model) if model else None), EngineSettings(checks=checks))
     if stations is not None:
         stations = Path(stations) if isinstance(stations, str | os.PathLike) else _to_polars(stations)
-    dataset = read_frame(_to_polars(readings), stations, ReadOptions(**options))
+    dataset = read_frame(_to_polars(readings), stations, _read_options(options))
     records = pl.concat(record_frames(dataset, engine, engine.profile.version, revisions))
     summary = dataset.summary
-    if summary.refused or summary.turned_away or summary.no_position:
+    if summary.refused or summary.turned_away or summary.changed or summary.no_position:
         warnings.warn(str(summary), stacklevel=2)
     result: Any = records.to_pandas() if _is_pandas(readings) else records
     return result
@@ -71,6 +71,21 @@ def _check(settings: dict[str, Any]) -> None:
             raise AirmendError(f"{name} must be {' or '.join(map(repr, choices))}, not {settings[name]!r}")
     if (name := settings.get("timezone") or "UTC") and not (isinstance(name, str) and zone(name)):
         raise AirmendError(f"timezone must be a name such as 'UTC', 'Europe/London' or '+05:30', not {name!r}")
+
+
+def _read_options(options: dict[str, Any]) -> ReadOptions:
+    """Codes may be a list, and `where` is a dict from a column to its value or a list of them."""
+
+    def codes(given: Any) -> str:
+        return ",".join(map(str, given)) if isinstance(given, list | tuple | set) else str(given)
+
+    if not isinstance(where := options.get("where") or {}, dict):
+        raise AirmendError(f"where must be a dict such as {{'POC': 1}}, not {where!r}")
+    options = options | {
+        name: codes(options[name]) for name in ("valid_codes", "missing") if options.get(name) is not None
+    }
+    options["where"] = tuple(f"{column}={codes(values)}" for column, values in where.items())
+    return ReadOptions(**options)
 
 
 def _is_pandas(frame: object) -> bool:

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from sources import NOW, START, as_rows, at, decoded, read, rows_of, write
 
-from airmend.engine.batches import Station
+from airmend.engine.batches import Readings, Station
+from airmend.inputs import messages
 from airmend.inputs.faults import REASONS
 from airmend.inputs.messages import decode, encode
 from airmend.inputs.shapes import Shape
@@ -55,6 +56,8 @@ REJECTS = [
     (READING | {"valid": "perhaps"}, "validity"),
     (READING | {"latitude": 116.4, "longitude": 39.9}, "position"),
     (READING | {"latitude": 51.5}, "position"),
+    (READING | {"status": "filled"}, "estimate"),
+    (READING | {"period": "P1D"}, "daily"),
     (READING | {"status": "filled", "stage": "live", "revision": 1}, "estimate"),
     (FETCH | {"parameter": "pm10"}, "other_pollutant"),
     (FETCH | {"averagingPeriod": {"unit": "hours", "value": 24}}, "daily"),
@@ -101,7 +104,7 @@ def test_the_mapping_works_on_the_topic_and_leaves_our_own_messages_alone():
     mapping = {"station_column": "dev", "time_column": "day,hh", "value_column": "data.fine"}
     options = mapping | {"timezone": "+02:00", "stamps": "end", "date_order": "dmy"}
     theirs = {"dev": 7, "day": "14/03/2024", "hh": 12, "data": {"fine": 3.5, "coarse": 9}}
-    ours = encode(decoded(READING).readings)[0]
+    ours = encode(Readings(*decoded(READING).readings[:6]))[0]
     assert as_rows(decoded(theirs, ours, **options).readings) == [("7", at(9), 3.5), ("001001", at(9), 12.4)]
 
 
@@ -136,9 +139,63 @@ def test_descriptions_keep_their_place_among_their_stations_readings():
 def test_decode_undoes_encode():
     placed = READING | {"station": 'é"\\', "latitude": 0, "longitude": -0.1, "valid": False}
     readings = decoded(READING, placed, READING | {"pm25": None, "time": at(9.5)}).readings
-    np.testing.assert_equal(tuple(decode(encode(readings), NOW).readings), tuple(readings))
+    np.testing.assert_equal(tuple(decode(encode(Readings(*readings[:6])), NOW).readings[:6]), readings[:6])
     stations = [Station("A", 51.5, 0.0, "Europe/London"), Station("B", state="retired")]
     assert [station for _, station in decode(encode(stations), NOW).stations] == stations
+
+
+@pytest.fixture
+def quick_only(monkeypatch):
+    """Lets the rules see one message of a batch, from which its shape is learned."""
+    seen, read_any = [], messages._read_any
+    monkeypatch.setattr(messages, "_read_any", lambda *args: seen.append(args) or read_any(*args))
+    yield
+    assert len(seen) <= 1
+
+
+@pytest.mark.parametrize("options", [{}, {"stamps": "end", "timezone": "Asia/Kolkata", "valid_codes": "0"}])
+def test_what_we_send_is_a_whole_hour_whatever_the_workers_options(options, quick_only):
+    sent = encode(Readings(*decoded(*[READING, READING | {"valid": False}] * 10).readings[:6]))
+    readings = decoded(*sent, **options).readings
+    assert as_rows(readings) == [("001001", at(9), 12.4)] * 20 and readings.valid.tolist() == [True, False] * 10
+    assert (readings.period_s == 3600).all() and not readings.ends.any()
+
+
+@pytest.mark.parametrize(
+    "period", [{"period": "10 min"}, {"period": "PT10M"}, {"duration_s": 600}, {"end": at(9 + 1 / 6)}], ids=str
+)
+def test_a_message_may_state_its_period(period, quick_only):
+    assert decoded(*[READING | period] * 20).readings.period_s.tolist() == [600] * 20
+
+
+def framed(message):
+    return b"\0\0\0\1{" + json.dumps(message).encode()  # the schema's id may hold any byte
+
+
+@pytest.mark.parametrize("message", [READING, READING | {"humidity": 40}])
+def test_schema_registrys_frame_is_passed_over(message, quick_only):
+    assert as_rows(decoded(*[framed(message)] * 20).readings) == [("001001", at(9), 12.4)] * 20
+
+
+def test_framed_messages_mix_with_others():
+    avro = b"\0\0\0\0\7\x02A\x80"
+    result = decoded(framed(FETCH), framed({"station": "A", "state": "muted"}), READING, avro, framed(READING))
+    assert (result.positions.tolist(), len(result.stations)) == ([0, 2, 4], 1)
+    assert [(reject.position, reject.reason) for reject in result.rejects] == [(3, "unreadable")]
+
+
+@pytest.mark.parametrize("key", ["param", "type", "metric", "sensor", "what"])
+@pytest.mark.parametrize("other", ["no2", "PM10", "CO", "relative_humidity", "pm25_aqi"])
+def test_any_key_may_name_another_quantity(key, other):
+    pm25 = {"station": "A", "time": at(0), key: "pm25", "value": 12.4}
+    result = decoded(*[pm25] * 30, pm25 | {key: other, "value": 42.4})
+    assert as_rows(result.readings) == [("A", at(0), 12.4)] * 30
+    assert [reject.reason for reject in result.rejects] == ["other_pollutant"]
+
+
+def test_a_place_or_a_no_names_no_quantity():
+    message = {"station": "NO2", "time": at(0), "value": 1, "state": "CO", "mobile": "no", "type": "urban"}
+    assert as_rows(decoded(message).readings) == [("NO2", at(0), 1)]
 
 
 def mutants(count, *seeds):
@@ -164,7 +221,7 @@ def test_every_mutated_message_is_accounted_for():
     assert used | rejected == set(range(len(values))) and not used & rejected
     assert min(len(used), len(rejected)) > 1000
     assert all(reject.reason in REASONS and len(reject.detail.encode()) < 1000 for reject in result.rejects)
-    assert (result.readings.time % 900 == 0).all() and not np.isinf(result.readings.pm25).any()
+    assert (result.readings.period_s <= 3600).all() and not np.isinf(result.readings.pm25).any()
 
 
 @pytest.mark.parametrize(
@@ -176,6 +233,8 @@ def test_every_mutated_message_is_accounted_for():
         ({"dev": 7, "ts": 1710406800, "x": 3, "unit": "ug/m3"}, {"station_column": "dev", "value_column": "x"}),
         ({"site": "A", "time_utc": "2024-03-14 09:00", "parameter": "pm25", "value": 1.5, "lat": 0, "lon": 3}, {}),
         (READING | {"pm25": 0.02, "unit": "mg/m3"}, {}),
+        (READING | {"end": at(10), "qc": 0, "status": "ok"}, {"valid_codes": "0", "missing": "-1,12.5"}),
+        ({"sensor": "A", "date": "2024-03-14", "hour": 9, "type": "pm25", "x": "y", "value": 1}, {"timezone": "UTC"}),
     ],
 )
 def test_the_quick_way_agrees_with_the_rules(usual, options, monkeypatch):

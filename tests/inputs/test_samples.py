@@ -15,8 +15,8 @@ READ = {
     "airnow-embassy-csv/Chennai_PM2.5_2020.csv": (INDIA, 2499, ("Chennai", "2019-12-31T20:30", 15)),
     "airnow-hourlyaqobs/HourlyAQObs_2026111901.dat": ({}, 5, ("040130019", "2026-11-19T01:00", 10.5)),
     "airnow-hourlydata/HourlyData_2020081306.dat": ({}, 1088, ("000010602", "2020-08-13T06:00", 4)),
-    "cnemc-china-sites/china_sites_20140605.csv": (CHINA, 3349, ("1014A", "2014-06-04T16:00", 35)),
-    "cnemc-china-sites/china_sites_20170101.csv": (CHINA, 4879, ("1001A", "2016-12-31T16:00", 417)),
+    "cnemc-china-sites/china_sites_20140605.csv": (CHINA, 3349, ("1014A", "2014-06-04T15:00", 35)),
+    "cnemc-china-sites/china_sites_20170101.csv": (CHINA, 4879, ("1001A", "2016-12-31T15:00", 417)),
     "cpcb-export/bengaluru_hourly_first14days_resaved.xlsx": (INDIA, 334, (BENGALURU, "2020-03-31T18:30", 9.46)),
     "cpcb-export/raw_data_hourly_ito_delhi_cpcb_1H.csv": (INDIA | NAMED, 5, ("X", "2026-01-04T05:30", 135)),
     "epa-aqs-hourly/hourly_88101_2020_resaved_by_R.csv": ({}, 6, ("37-063-0015-3", "2020-09-11T18:00", -1)),
@@ -112,8 +112,9 @@ def test_the_archive_as_it_is_served(formats, tmp_path):
 
 def test_fetch_records_on_the_topic_are_those_of_the_file(formats):
     path = formats / "openaq-fetch-ndjson/realtime_sample.ndjson"
-    on_topic = as_rows(decode(path.read_bytes().splitlines(), 2e9).readings)
-    assert sorted(on_topic) == sorted(row for row in rows_of(read(path)) if row[2] is not None)
+    samples = decode(path.read_bytes().splitlines(), 2e9).readings
+    hours = set(as_rows(samples.select(samples.period_s == 3600)))
+    assert len(hours) > 200 and hours <= set(rows_of(read(path)))
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ REFUSED = {
     "no time": ("station,pm25\nA,1\n", {}, "--time-column"),
     "other pollutants": (f"time,NO2,O3\n{at(0)},1,2\n", {}, "no PM2.5"),
     "an index": (f"station,time,PM2.5 AQI\nA,{at(0)},1\n", {}, "no PM2.5"),
-    "wide PM10": (f"time,A,B\ntime,PM10,PM10\n{at(0)},1,2\n", {}, "not PM2.5"),
+    "wide PM10": (f"time,A,B\ntime,PM10,PM10\n{at(0)},1,2\n", {}, "holds 'PM10', and no PM2.5"),
     "long with unknown names": (f"time,unit no,x\n{at(0)},1,2\n{at(0)},2,3\n", {}, "--value-column"),
     "two of PM2.5": (f"time,pm2.5_atm,pm2.5_cf\n{at(0)},1,2\n", {}, "several columns.*--value-column"),
     "a misspelt option": (PLAIN, {"value_column": "pm52"}, "--value-column 'pm52'"),
@@ -284,7 +284,7 @@ def test_the_summary_accounts_for_every_row(tmp_path):
         "in.csv: table, PM2.5 from value, stations from station, times from time, in their own zone, "
         "taken as the start of the hour (else give --stamps end)",
         "Used 4 rows from 2 stations, 1 of them with no value",
-        "Repeated a station and time in 1 row: the later value wins",
+        "Repeated a station and time in 1 row: the values differ in 1, and the later wins",
         "Rejected 2 with a value that is not a number, such as in.csv, line 7: 'lots' is not a number",
         "Skipped 1 not PM2.5, such as in.csv, line 6: 'no2' is not hourly PM2.5",
         "No position, so filled from time alone: 1 station (B)",

@@ -26,6 +26,21 @@ def _zone(_context: click.Context, _option: click.Parameter, name: str | None) -
     return name
 
 
+def _unit(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    from airmend.inputs.quantities import plain
+    from airmend.inputs.rules import UNIT
+
+    if name and not UNIT.search(plain(name)):
+        raise click.BadParameter(f"{name!r} is neither ug/m3 nor mg/m3")
+    return name
+
+
+def _conditions(_context: click.Context, _option: click.Parameter, conditions: tuple[str, ...]) -> tuple[str, ...]:
+    if not all("=" in condition[1:] for condition in conditions):
+        raise click.BadParameter("it takes COLUMN=VALUE, such as POC=1")
+    return conditions
+
+
 def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> str:
     try:
         "".encode(name)
@@ -35,12 +50,14 @@ def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> s
 
 
 _FOR_ANY_SOURCE = (
-    setting("--station-column", metavar="NAME", help="The column or field of station ids."),
+    setting("--station-column", metavar="NAME[,NAME]", help="The column or field of station ids."),
     setting("--time-column", metavar="NAME[,NAME]", help="That of times, or of dates and then times of day."),
     setting("--value-column", metavar="NAME", help="That of PM2.5."),
     setting("--latitude-column", metavar="NAME"),
     setting("--longitude-column", metavar="NAME"),
     setting("--valid-column", metavar="NAME", help="That of a flag which is false or at most 0 for a bad reading."),
+    setting("--valid-codes", metavar="CODES", help="The flags of good readings, such as 0 or V,R or 1..2.5."),
+    setting("--missing", metavar="CODES", help="Values that stand for no reading, such as 985,-1."),
     setting("--timezone", metavar="ZONE", callback=_zone, help="For times without one: UTC, Asia/Kolkata, +01:00."),
     setting("--stamps", type=click.Choice(["start", "end"]), help="Which end of its hour a time is.  [default: start]"),
     setting("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For dates such as 01/02/2024."),
@@ -48,6 +65,9 @@ _FOR_ANY_SOURCE = (
 )
 _FOR_FILES = (
     setting("--station-id", metavar="ID", help="For files that name no station. {file} and {sheet} are filled in."),
+    setting("--where", metavar="COLUMN=VALUE", multiple=True, callback=_conditions, help="Read only these rows."),
+    setting("--revision-column", metavar="NAME", help="A column that differs between a value and its revision."),
+    setting("--unit", metavar="UNIT", callback=_unit, help="For files that state none: ug/m3 or mg/m3."),
     setting("--wide", is_flag=True, help="Each column is a station."),
     setting("--period", "period_minutes", type=click.IntRange(1, 60), help="The minutes that each value is a mean of."),
     setting("--encoding", default=ReadOptions.encoding, callback=_encoding, help="Of text files."),

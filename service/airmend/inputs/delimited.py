@@ -95,4 +95,8 @@ def delimited_table(
                 yield _parse(block, separator, line, columns)
                 line += block.count("\n")
 
-    return Table(head, body, typed=False)
+    def repeats(title: str) -> bool:
+        with open_text() as text:
+            return sum(block.count(title) for block in iter(lambda: text.read(BLOCK) + read_line(text), "")) > 1
+
+    return Table(head, body, typed=False, repeats=None if form else repeats)

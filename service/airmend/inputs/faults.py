@@ -1,5 +1,7 @@
 """Why a row or a message is not used."""
 
+from collections.abc import Iterable
+
 REASONS = {
     "unreadable": "not a readable row or JSON object",
     "too_large": "too large or too deeply nested",
@@ -7,6 +9,7 @@ REASONS = {
     "not_data": "not data (a heading, a footer or an empty description)",
     "other_pollutant": "not PM2.5",
     "estimate": "not a measurement",
+    "unwanted": "not chosen by --where",
     "coverage": "with under 75% coverage",
     "station": "with no usable station id",
     "time": "with no usable time",
@@ -21,12 +24,8 @@ REASONS = {
     "position": "with an impossible position",
     "state": "with an unknown state",
 }
-SKIPS = {
-    "not_data",
-    "other_pollutant",
-    "estimate",
-    "coverage",
-}  # nothing is wrong with these; they are just not readings
+# Nothing is wrong with these; they are just not readings.
+SKIPS = {"not_data", "other_pollutant", "estimate", "unwanted", "coverage"}
 
 
 class Fault(Exception):
@@ -41,6 +40,12 @@ class Unsettled(Fault):
     """The source leaves open what an option settles. A file is not read on until it is given."""
 
 
+def listed(texts: Iterable[str], most: int = 40) -> str:
+    """Users' texts, each of them whole unless it is very long."""
+    names = list(dict.fromkeys(filter(None, texts)))
+    return ", ".join(map(quoted, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def quoted(text: str) -> str:
     """Users' text, short and printable, for a sentence."""
-    return repr(text if len(text) <= 60 else text[:57] + "...")
+    return repr(text if len(text) <= 80 else f"{text[:37]}...{text[-40:]}")

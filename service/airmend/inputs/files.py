@@ -8,6 +8,8 @@ import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
@@ -22,13 +24,14 @@ from airmend.inputs.documents import json_tables
 from airmend.inputs.faults import Fault
 from airmend.inputs.formats import FORMATS
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
-from airmend.inputs.tables import frame_table
+from airmend.inputs.tables import Table, frame_table
 from airmend.inputs.workbooks import workbook_tables
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".zip")
+Reject = Callable[[Fault, int], None]  # takes a line that is not JSON
 
 
 def _suffix(path: Path) -> str:
@@ -74,59 +77,43 @@ def _open_bytes(path: Path) -> IO[bytes]:
     return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")  # type: ignore[return-value]
 
 
-def _read_text(collector: Collector, path: Path, stations: bool) -> None:
+def _text_tables(path: Path, options: ReadOptions, stations: bool, reject: Reject) -> Iterator[Table]:
     with _open_bytes(path) as file:
         first_line = file.readline(4096).removeprefix(codecs.BOM_UTF8).strip()
     form = next((form for form in FORMATS if form.first_line and re.match(form.first_line, first_line)), None)
-    encoding = codecs.lookup((form and form.encoding) or collector.options.encoding).name
+    encoding = codecs.lookup((form and form.encoding) or options.encoding).name
 
     def open_text() -> IO[str]:
         return io.TextIOWrapper(_open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
 
     with open_text() as text:
         opening = text.read(4096).lstrip()
-    origin = collector.summary.add_source(str(path))
-    if not opening:
-        collector.summary.notes.append(f"{path} is empty")
-    elif (suffix := _suffix(path)) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening):
+    if (suffix := _suffix(path)) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening):
         with open_text() as text:
-            by_line = suffix in (".jsonl", ".ndjson") and opening[0] != "["
-            for table in json_tables(text, by_line, lambda fault, n: collector.summary.refuse(fault, origin + n)):
-                collector.take_objects(table, origin, stations)
+            yield from (
+                json_tables(text, suffix in (".jsonl", ".ndjson") and opening[:1] != "[", reject) if opening else ()
+            )
+    elif opening:
+        yield delimited_table(open_text, form, options, stations)
+
+
+def _tables(source: Path | pl.DataFrame, options: ReadOptions, stations: bool, reject: Reject) -> Iterator[Table]:
+    if isinstance(source, pl.DataFrame):
+        yield frame_table(source.lazy())
+    elif source.exists() and not source.is_file():
+        raise Fault("unreadable", "it is a pipe or a device, and must be saved as a file first")
+    elif source.suffix.lower() in PARQUET:
+        yield frame_table(pl.scan_parquet(source, glob=False))
+    elif source.suffix.lower() in WORKBOOKS:
+        yield from workbook_tables(source, None if stations else options.sheet)
     else:
-        collector.take(delimited_table(open_text, form, collector.options, stations), origin, stations)
-
-
-def _read_workbook(collector: Collector, path: Path, stations: bool) -> None:
-    """Sheets of notes are passed over, as long as one sheet can be read."""
-    passed_over, read = [], False
-    for table in workbook_tables(path, None if stations else collector.options.sheet):
-        try:
-            collector.take(table, collector.summary.add_source(f"{path} [{table.sheet}]"), stations)
-            read = True
-        except AirmendError as error:
-            if not (isinstance(error.__cause__, Fault) and error.__cause__.reason in ("columns", "daily")):
-                raise
-            passed_over.append((len(table.head), str(error)))
-    if not read:
-        raise AirmendError(max(passed_over, default=(0, f"{path} has no sheets"))[1])
-    collector.summary.notes += [f"Skipped {message}" for rows, message in passed_over if rows]
+        yield from _text_tables(source, options, stations, reject)
 
 
 def _read(collector: Collector, source: Path | pl.DataFrame, stations: bool) -> None:
-    name = source if isinstance(source, Path) else "the stations" if stations else "the readings"
+    name = str(source) if isinstance(source, Path) else "the stations" if stations else "the readings"
     with _naming(name):
-        if isinstance(source, pl.DataFrame):
-            collector.take(frame_table(source.lazy()), collector.summary.add_source(str(name)), stations)
-        elif source.exists() and not source.is_file():
-            raise Fault("unreadable", "it is a pipe or a device, and must be saved as a file first")
-        elif source.suffix.lower() in PARQUET:
-            table = frame_table(pl.scan_parquet(source, glob=False))
-            collector.take(table, collector.summary.add_source(str(name)), stations)
-        elif source.suffix.lower() in WORKBOOKS:
-            _read_workbook(collector, source, stations)
-        else:
-            _read_text(collector, source, stations)
+        collector.read(name, partial(_tables, source, collector.options, stations), stations)
 
 
 def _dataset(
@@ -136,7 +123,7 @@ def _dataset(
     need_readings: bool = True,
     advance: Callable[[int], None] = lambda rows: None,
 ) -> Dataset:
-    collector = Collector(options, time.time(), advance)
+    collector = Collector(replace(options, only_file=len(sources) == 1), time.time(), advance)
     for source in sources:
         _read(collector, source, stations=False)
     if stations is not None:

@@ -1,7 +1,7 @@
 """Formats and the usual column names, as data.
 
-A column plays a role: station, time, end, value, unit, parameter, period, stamps, valid, coverage, latitude,
-longitude, timezone or state. Names are compared in lower case, without spaces, punctuation or brackets.
+A column plays a role, such as station, time, value or unit: `rules_for` shows what each is for. Names are compared in
+lower case, without spaces, punctuation or brackets.
 In `columns`, a role's candidates are separated by spaces, best first, and the columns of one candidate by "+".
 """
 
@@ -17,7 +17,8 @@ class Format:
     columns: dict[str, str]
     says: dict[str, Any] = field(default_factory=dict)  # the ReadOptions that it settles
     id_widths: tuple[int, ...] = ()  # for the parts of a station id, which lose their zeros when re-saved
-    wide: bool = False
+    wide: bool = False  # such a format has no column of stations or of values
+    ends: bool = False  # its stamps end the hour unless the user says otherwise, as it does not say so itself
     refusal: str = ""  # why it cannot be read unless a value column is named
     first_line: bytes = b""  # how a file with no header starts, as a pattern; `marks` is then its header
     encoding: str = ""
@@ -33,24 +34,32 @@ _IDS = (
     " airqualitystationeoicode stationno stationnumber sensorindex"
 )
 _NAMES = "stationname sitename location locationname sensor device monitor estacion stazione messstation"
+VAGUE_IDS = "id code name"
 
 TABLE = Format(
     "table",
     "",
     POSITION
     | {
-        "station": f"{_IDS} {_NAMES} id code name",
+        "station": f"{_IDS} {_NAMES} {VAGUE_IDS}",
         "time": "date+time datum+uhrzeit datum+zeit fecha+hora date+heure time datetime timestamp date+hour+minute"
-        " date+hour year+month+day+hour+minute year+month+day+hour startdate+starttime datetimebegin datetimefrom"
-        " fromdate starttime startdate start begin from dateandtime measurementtime measurementdate czaspomiaru"
-        " date datum zeit fecha ts hour",
-        "end": "enddate+endtime datetimeend datetimeto todate endtime enddate end to date+hourending hourending",
+        " date+hour year+month+day+hour+minute year+month+day+hour startdate+starttime date+starttime datetimebegin"
+        " datetimefrom fromdate starttime startdate datestart timestart datefrom periodstart start begin from"
+        " dateandtime measurementtime measurementdate czaspomiaru fechahora date datum zeit fecha ts"
+        " year+month+day hour",
+        "end": "enddate+endtime date+endtime datetimeend datetimeto todate endtime timeend dateend dateto periodend"
+        " enddate end to date+hourending hourending",
         "value": "value concentration conc measurement samplemeasurement reading wert valor valeur",
         "unit": "unit units pm25unit pm25units unitofmeasurement unitsofmeasure concunit",
-        "parameter": "parameter parametername pollutant pollutantname airpollutant species variable",
-        "period": "averagingperiodvalue+averagingperiodunit averagingperiod averagingtime avgperiod sampleduration",
+        "parameter": "parameter parametername param pollutant pollutantname airpollutant species variable metric"
+        " measurand component quantity parametercode",
+        "kind": "type kind",
+        "period": "averagingperiodvalue+averagingperiodunit averagingperiod averagingtime avgperiod sampleduration"
+        " duration period aggtype aggregation resolution",
         "stamps": "stamps",
         "valid": "valid validity isvalid qcname",
+        "status": "status",
+        "quality": "qc qccode qcflag qaflag quality qualitycode qualityflag flag",
         "timezone": "timezone tz",
         "state": "state",
     },
@@ -62,18 +71,25 @@ STATION_LIST = Format(
 )
 _UTC_STARTS = {"timezone": "UTC", "stamps": "start"}
 _AIRNOW = _UTC_STARTS | {"date_order": "mdy"}
+_AIRNOW_COLUMNS = {"station": "aqsid", "time": "validdate+validtime", "offset": "gmtoffset"}
 
 FORMATS = (
     Format(
         "OpenAQ archive",
         "locationid sensorsid datetime parameter units value",
-        TABLE.columns | {"station": "locationid"},
+        TABLE.columns | {"station": "locationid", "instrument": "sensorsid"},
         {"stamps": "end"},
     ),
     Format(
         "OpenAQ Explorer",
         "locationid parameter value unit datetimeutc datetimelocal",
         TABLE.columns | {"station": "locationid", "time": "datetimelocal"},
+        {"stamps": "end"},
+    ),
+    Format(
+        "OpenAQ download",
+        "location city country utc local parameter value",
+        TABLE.columns | {"time": "local"},
         {"stamps": "end"},
     ),
     Format(
@@ -117,13 +133,13 @@ FORMATS = (
     Format(
         "AirNow HourlyAQObs",
         "aqsid validdate validtime pm25",
-        POSITION | {"station": "aqsid", "time": "validdate+validtime", "value": "pm25", "unit": "pm25unit"},
+        POSITION | _AIRNOW_COLUMNS | {"value": "pm25", "unit": "pm25unit"},
         _AIRNOW,
     ),
     Format(
         "AirNow HourlyData",
         "validdate validtime aqsid sitename gmtoffset parameter unit value datasource",
-        TABLE.columns | {"station": "aqsid", "time": "validdate+validtime"},
+        TABLE.columns | _AIRNOW_COLUMNS,
         _AIRNOW,
         first_line=rb"\d\d/\d\d/\d\d\|\d\d:\d\d\|\w{9,12}(\|[^|\n]*){6}$",
     ),
@@ -137,7 +153,7 @@ FORMATS = (
     Format(
         "AirNow embassy",
         "site parameter rawconc qcname",
-        TABLE.columns | {"time": "date", "value": "rawconc", "period": "duration"},
+        TABLE.columns | {"time": "date", "value": "rawconc"},
     ),
     Format(
         "EPA AQS hourly",
@@ -147,7 +163,9 @@ FORMATS = (
             "station": "statecode+countycode+sitenum+poc",
             "time": "dategmt+timegmt",
             "value": "samplemeasurement",
+            "local": "datelocal+timelocal",
             "parameter": "parametercode",
+            "instrument": "parametercode",
             "unit": "unitsofmeasure",
             "period": "sampleduration",
         },
@@ -160,12 +178,32 @@ FORMATS = (
         {"time": "date+time"},
         {"timezone": "UTC", "stamps": "end"},
     ),
-    Format("CNEMC", "date hour type", {"time": "date+hour", "parameter": "type"}, wide=True),
+    Format(
+        "EEA download",
+        "samplingpoint pollutant start end value aggtype",
+        TABLE.columns | {"station": "samplingpoint"},
+        {"timezone": "+01:00", "pm25_code": "6001"},
+    ),
+    Format(
+        "Madrid",
+        "provincia municipio estacion magnitud ano mes dia h24",
+        {"station": "provincia+municipio+estacion", "time": "ano+mes+dia", "parameter": "magnitud"},
+        {"pm25_code": "9"},
+        id_widths=(2, 3, 3),
+    ),
+    Format(
+        "SINCA",
+        "fecha hora registrosvalidados",
+        {"time": "fecha+hora"},
+        refusal="SINCA's files do not name their pollutant: if it is PM2.5, give --value-column "
+        "'Registros validados,Registros preliminares'",
+    ),
+    Format("CNEMC", "date hour type", {"time": "date+hour", "parameter": "type"}, wide=True, ends=True),
     Format(
         "airmend records",
         "station time pm25 status stage revision",
-        {"station": "station", "time": "time", "value": "pm25", "valid": "status"},
-        {"stamps": "start"},
+        {"station": "station", "time": "time", "value": "pm25", "status": "status"},
+        {"stamps": "start", "period_minutes": 60, "unit": None},
     ),
 )
 
@@ -181,8 +219,9 @@ NOT_STATIONS = re.compile(
     r"unnamed\d+|index|row|remarks?|notes?|comments?|status|flags?|year|month|day|weekday|hour|total|mean|average"
     r"|(date|time|datetime|timestamp)(utc|gmt|local)?"
 )
-# A table with one of these columns has a column per quantity, and not per station.
-OTHER_QUANTITIES = re.compile(
-    r"(pm(1|4|10|25)\D*|no[2xy]?|o3|so2|co2?|nh3|bc|tsp|aqi|rh|ws|wd|temp(erature)?|(relative)?humidity|pressure|"
-    r"wind(speed|dir(ection)?)?|ozone|nitr(ic|ogen).*|sul(ph|f)urdioxide|carbon(mon|di)oxide|benzene|blackcarbon)(ugm3|mgm3|pp[bm])?"
-)
+# Nor do these say what a row's value is, whatever they hold.
+NOT_LABELS = re.compile(r"site|station|location|address|street|city|state|province|region|country|note|remark|comment")
+# A column that belongs to the values before it, by its role. It has one of these names, alone or with theirs.
+COMPANIONS = {"status": "status", "unit": "units?", "valid": r"valid|v\d\d?", "quality": "flag|qc|quality|calidad"}
+HOUR_TITLE = re.compile(r"(?:h|hr|hour|hora)?[ _]?(\d\d?)(?::00(?::00)?| ?h)?", re.I)
+TITLED_STATION = re.compile(r"(.+) PM2\.5 particulate matter")  # as UK-AIR heads a column for each hour

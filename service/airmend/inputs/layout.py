@@ -2,23 +2,28 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import takewhile
+from itertools import pairwise, product, takewhile
 from typing import Any
 
 from airmend.inputs import rules, times
-from airmend.inputs.faults import Fault, quoted
-from airmend.inputs.formats import FORMATS, POSITION, STATION_LIST, TABLE, Format
+from airmend.inputs.faults import Fault, listed, quoted
+from airmend.inputs.formats import FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.series import Row, Series, find_series, simple
+from airmend.inputs.quantities import PM25, names_other, names_pm25, names_quantity
+from airmend.inputs.series import Row, Series, cell_at, find_series, simple
+from airmend.inputs.tables import Table
 
 Columns = dict[str, tuple[int, ...]]
 Likeness = tuple[bool, int, int]  # a known format, known columns, filled cells
 SURE = (False, 3, 0)
 ZONE_WORD = re.compile(r"(?:utc|gmt)(?: ?[-+]\d\d?(?::?\d\d)?)?(?![a-z/]| ?[-+]|[.,]?\d)", re.I)
 STATEMENT = re.compile(rf"(all )?(data|times?)( are)?( in|:)? {ZONE_WORD.pattern}(,? hour[ -]\w+)?\.?", re.I)
-ZONE_AFFIX = re.compile(r"^(utc|gmt|local)|(utc|gmt|local)$")
+ZONE_AFFIX = re.compile(r"^(utc|gmt|local)|(utc|gmt|local|lst)$")
+STANDARD_TIME = re.compile(r"(?<![a-z])([lecmph]st|akst|aest|nzst|mez)(?![a-z])|standard[ _]?time", re.I)
+# A column of periods may have their unit in its name.
+PERIOD_TITLE = re.compile(r"(?:av\w+ ?)?(?:period|duration)[ _(\[]*(s|sec|min|h|hour|day)(?:ond|ute)?s?\W?", re.I)
 
 
 @dataclass(frozen=True)
@@ -29,16 +34,27 @@ class Layout:
     series: list[Series]  # the columns of values; none in a station list
     options: ReadOptions  # the user's, under what the source says about itself
     first_row: int = 0
+    spare: list[int] = field(default_factory=list)  # the columns that may tell two series apart
+
+    def cells(self, row: Sequence[Any]) -> dict[str, str]:
+        """A message's cells, by role."""
+        first = self.series[0] if self.series else Series(0, {}, {})
+        own = {role: (column,) for role, column in first.beside.items()} | {"value": (first.column,)}
+        texts = {role: [rules.text_of(row[n]) for n in found] for role, found in (self.columns | own).items()}
+        return first.cells | {role: spell(role, parts, self.format) for role, parts in texts.items()}
 
 
 def spell(role: str, parts: Sequence[str], form: Format) -> str:
     """One cell from the columns that share a role."""
     if len(parts) == 1:
         return parts[0]
-    if role == "station" and form.id_widths and all(parts):
-        return "-".join(part.removesuffix(".0").zfill(n) for part, n in zip(parts, form.id_widths, strict=False))
-    if role in ("time", "end"):
+    if role == "station" and len(form.id_widths) == len(parts) and all(parts):
+        joint = "-" if len(form.id_widths) > 3 else ""
+        return joint.join(part.removesuffix(".0").zfill(n) for part, n in zip(parts, form.id_widths, strict=False))
+    if role in ("time", "end", "local"):
         return times.joined(parts)
+    if role in ("label", "where"):
+        return "\n".join(part.replace("\n", " ") for part in parts)
     return ("/" if role == "station" else " ").join(parts) if parts[-1] else ""
 
 
@@ -58,10 +74,10 @@ def _find_time(candidates: str, header: Row, names: list[str]) -> tuple[int, ...
     return max((found for found in choices if set(found) >= set(choices[0])), key=len, default=())
 
 
-def _named(header: Row, wanted: Sequence[str]) -> tuple[int, ...]:
+def named(header: Row, wanted: str) -> tuple[int, ...]:
     """The columns that the user named: as typed, or else as loosely as any name is matched."""
-    for spelling in (str.strip, simple):
-        titles, names = list(map(spelling, header)), list(map(spelling, wanted))
+    for spelling, parts in product((rules.text_of, simple), ([wanted], wanted.split(","))):
+        titles, names = list(map(spelling, header)), list(map(spelling, parts))
         if all(name and name in titles for name in names):
             return tuple(map(titles.index, names))
     return ()
@@ -70,25 +86,21 @@ def _named(header: Row, wanted: Sequence[str]) -> tuple[int, ...]:
 def _roles(header: Row, options: ReadOptions, stations: bool) -> tuple[Format, Columns]:
     names = [simple(title) for title in header]
     form = next((form for form in FORMATS if set(form.marks.split()) <= set(names)), TABLE)
+    if form.wide and (_find(f"{TABLE.columns['station']} value", names) or any(map(names_pm25, header))):
+        form = TABLE
     if stations and form is TABLE:
         form = STATION_LIST
     columns = {
         role: _find_time(candidates, header, names) if role in ("time", "end") else _find(candidates, names)
         for role, candidates in form.columns.items()
     }
-    named = {role: _named(header, wanted) for role, wanted in options.named_columns().items()}
-    columns = {role: found for source in (columns, named) for role, found in source.items() if found}
+    chosen = {role: named(header, wanted) for role, wanted in options.named_columns().items()}
+    columns = {role: found for source in (columns, chosen) for role, found in source.items() if found}
     return form, {role: found for role, found in columns.items() if not stations or role in STATION_LIST.columns}
 
 
-def _likeness(row: Row, options: ReadOptions, stations: bool) -> Likeness:
-    """How much a row looks like a header."""
-    form, columns = _roles(row, options, stations)
-    return form in FORMATS, len(columns) + any(map(rules.names_pm25, row)), sum(map(bool, row))
-
-
 def _has_time(row: Row) -> bool:
-    return any((match := times.STAMP.fullmatch(cell)) and times.dates(match["date"]) for cell in row[:4])
+    return any(map(times.has_date, row[:4]))
 
 
 def _is_heading(row: Row, time_column: int) -> bool:
@@ -96,26 +108,58 @@ def _is_heading(row: Row, time_column: int) -> bool:
     return not has_number and not _has_time(row[time_column : time_column + 1])
 
 
-def header_of(head: Sequence[Row], options: ReadOptions, stations: bool) -> tuple[Likeness, int]:
-    """The likeness and number of the row that is the header."""
-    best, at = (False, 0, 0), 0
+def header_of(head: Sequence[Row], options: ReadOptions, stations: bool) -> tuple[Likeness, int, int | None]:
+    """The row that looks most like a header: how much, its number, and its first column of times."""
+    best, at, time = (False, 0, 0), 0, None
     for number, row in enumerate(head):
-        if (number == 0 or not _has_time(row)) and (likeness := _likeness(row, options, stations)) > best:
-            best, at = likeness, number
+        if number == 0 or not _has_time(row):
+            form, columns = _roles(row, options, stations)
+            likeness = form in FORMATS, len(columns) + any(map(names_quantity, row)), sum(map(bool, row))
+            if likeness > best:
+                best, at, time = likeness, number, columns.get("time", [None])[0]
+        elif time is not None and best[1] > 1 and times.has_date(cell_at(row, time)):
+            break  # the readings have begun, and a later header is another block's
         if best >= SURE:
             break
-    return best, at
+    return best, at, time
 
 
 def _stated(form: Format, titles: list[str], notes: Sequence[Row], options: ReadOptions) -> ReadOptions:
     """The options under what the format, the time's column names or a title such as "GMT hour ending" says."""
-    said: dict[str, Any] = {}
+    said: dict[str, Any] = {"stamps": options.stamps or "end"} if form.ends else {}
     for text in [*(row[0] for row in notes if row and STATEMENT.fullmatch(row[0])), *titles]:
         if zone := ZONE_WORD.search(text):
             said["timezone"] = zone[0].upper()
         if re.search(r"hour[ _-]?ending", text, re.I):
             said["stamps"] = "end"
+    about_time = [" ".join(row) for row in notes if re.search(r"\btimes?\b", " ".join(row), re.I)]
+    said["standard_time"] = any(map(STANDARD_TIME.search, titles + about_time))
     return replace(options, **said | form.says)
+
+
+def _is_counter(cells: list[str]) -> bool:
+    return len(cells) > 5 and all(map(str.isdecimal, cells)) and {int(b) - int(a) for a, b in pairwise(cells)} == {1}
+
+
+def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadOptions) -> None:
+    """Settles the roles of a table of readings that its names alone leave open."""
+    columns.pop("state", None)  # beside a reading, it is more likely a part of the address
+    time_title = header[columns["time"][-1]].lower()
+    if simple(header[columns.get("end", [0])[0]]) == "enddate" and not re.search("start|begin|from|date", time_title):
+        columns.pop("end", None)  # more likely the station's last day than the reading's
+    if (station := columns.get("station")) and not options.station_column:
+        is_vague = simple(header[station[0]]) in VAGUE_IDS.split()
+        has_own_times = len({tuple(cell_at(row, n) for n in columns["time"]) for row in sample}) == len(sample)
+        is_counter = is_vague and has_own_times and _is_counter([cell_at(row, station[0]) for row in sample])
+        if is_counter or (options.station_id and (is_vague or options.only_file)):
+            del columns["station"]
+    if options.valid_codes and "valid" not in columns and (codes := {"quality", "status"} & columns.keys()):
+        columns["valid"] = columns.pop(min(codes))
+    for column, title in enumerate(header):
+        if PERIOD_TITLE.fullmatch(title):
+            columns.setdefault("period", (column,))
+        elif any(PM25.fullmatch(cell) and not cell[0].isdigit() for cell in {cell_at(row, column) for row in sample}):
+            columns.setdefault("parameter", (column,))
 
 
 def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) -> Layout:
@@ -125,39 +169,50 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
         raise Fault("columns", form.refusal)
     if "end" in columns and set(columns.get("time", ())) <= set(columns["end"]):  # its only time ends the hour
         columns["time"], options = columns.pop("end"), replace(options, stamps="end")
-    if not any(re.search("start|begin|from", header[column], re.I) for column in columns.get("time", ())):
-        columns.pop("end", None)  # only a start has an end
     if "time" not in columns and not stations and any(_has_time(row[:1]) and not row[0].isdigit() for row in below):
         columns = {role: found for role, found in columns.items() if found != (0,)} | {"time": (0,)}
     if "time" not in columns:
         form, columns = _roles(header, options, stations=True)
-        has_values = not stations and any(map(rules.names_pm25, header))
+        has_values = not stations and any(map(names_pm25, header))
         if "station" in columns and len(columns) > 1 and not has_values:
             return Layout(form, header, columns, [], options, at + 1)
         need = "station with a latitude and longitude, timezone or state" if stations else "time"
         option = "--station-column, --latitude-column and --longitude-column" if stations else "--time-column"
-        raise Fault("columns", f"there is no {need} among {quoted(', '.join(header))}: give {option}")
-    columns.pop("state", None)  # beside a reading, it is more likely a part of the address
+        raise Fault("columns", f"there is no {need} among {listed(header)}: give {option}")
     headings = list(takewhile(lambda row: _is_heading(row, columns["time"][0]), below))
-    series = find_series(form, columns, head[:at], header, headings, below[len(headings) :], options)
-    if "value" not in columns and all(rules.names_pm25(header[one.column]) for one in series):
-        columns.pop("parameter", None)
-    columns.pop("value", None)
+    sample = [row for row in below[len(headings) :] if not _is_heading(row, columns["time"][0])]
+    _refine(columns, header, sample, options)
+    series = find_series(form, columns, head[:at], header, headings, sample, options)
+    is_named = all(names_pm25(header[one.column]) for one in series)
+    for role in ("value", *series[0].beside, *("parameter", "kind") * is_named):
+        columns.pop(role, None)
+    used = {column for role, found in columns.items() if role not in ("parameter", "kind") for column in found}
+    used |= {column for one in series for column in (one.column, *one.beside.values())}
+    spare = [column for column, title in enumerate(header) if title and column not in used and not names_other(title)]
+    if not (is_named or form.marks or "parameter" in columns):
+        labels = [n for n in (*spare, *columns.get("station", ())) if not NOT_LABELS.search(simple(header[n]))]
+        columns |= {"label": tuple(labels)} if labels else {}
+    if "period" in columns and (match := PERIOD_TITLE.fullmatch(header[columns["period"][0]])):
+        series = [one._replace(cells=one.cells | {"period_unit": match[1]}) for one in series]
+    for condition, column in zip(options.where, columns.get("where", ()), strict=False):
+        if columns.get("parameter") == (column,):
+            options = replace(options, pm25_code=condition.partition("=")[2])
     options = _stated(form, [header[column] for column in columns["time"]], head[:at], options)
-    return Layout(form, header, columns, series, options, at + 1 + len(headings))
+    return Layout(form, header, columns, series, options, at + 1 + len(headings), spare)
 
 
-def table_layout(head: Sequence[Row], options: ReadOptions, stations: bool) -> Layout:
+def table_layout(table: Table, options: ReadOptions, stations: bool) -> Layout:
     """The layout of a table that may have titles above its header. Raises Fault."""
-    (_, known, _), at = header_of(head, options, stations)
+    if table.keys:
+        return record_layout(table.keys, options, stations)
+    (_, known, _), at, _ = header_of(head := table.head, options, stations)
     if not head or (known < 2 and _has_time(head[at]) and ":" in "".join(head[at])):
         raise Fault("columns", "it has no header: add a row that names the columns, such as station,time,pm25")
     layout = _layout(head, at, options, stations)
     for role, wanted in options.named_columns().items():
-        may_be_for_stations = role in POSITION or (role == "station" and len(layout.series) > 1)
-        if layout.format is TABLE and not may_be_for_stations and not _named(layout.header, wanted):
-            among = quoted(", ".join(layout.header))
-            raise Fault("columns", f"--{role}-column {quoted(','.join(wanted))} is not among {among}")
+        may_be_for_others = role in (*POSITION, "where", "revision") or (role == "station" and len(layout.series) > 1)
+        if layout.format is TABLE and not may_be_for_others and not named(layout.header, wanted):
+            raise Fault("columns", f"--{role}-column {quoted(wanted)} is not among {listed(layout.header)}")
     return layout
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from airmend.engine.batches import HOUR_S, Readings, Samples, Station
 from airmend.inputs import objects, rules, times
 from airmend.inputs.faults import Fault
-from airmend.inputs.layout import record_layout, spell
+from airmend.inputs.layout import record_layout
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
-from airmend.inputs.shapes import Plain, Shape, own_shape, shape_like
+from airmend.inputs.shapes import Plain, Shape, own_shape, shape_of
 from airmend_models.arrays import Array
 
 SHAPE_WORTH = 16  # messages in a batch, for which it pays to look for a shape of their own
-Reading = tuple[str, int, float, bool, float, float, int, bool, int]  # a row of Samples
+Reading = tuple[Any, ...]  # a row of Samples
 
 
 class Reject(NamedTuple):
@@ -56,32 +56,20 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
         raise Fault("unreadable", "the message is empty")
     if len(value) > rules.MAX_MESSAGE_BYTES:
         raise Fault("too_large", f"the message has {len(value):,} bytes, over the limit of {rules.MAX_MESSAGE_BYTES:,}")
-    fields = objects.retraction_completed(objects.flat(objects.parse(value)))
+    fields = objects.retraction_completed(objects.flat(objects.parse(objects.unframed(value) or b"")))
     layout, row = record_layout(tuple(fields), options), list(fields.values())
-    cells = {
-        role: spell(role, [rules.text_of(row[column]) for column in columns], layout.format)
-        for role, columns in layout.columns.items()
-    }
+    cells = layout.cells(row)
     if not cells.get("time") and all(row[series.column] is None for series in layout.series):
         return None, rules.description(cells)
     if len(layout.series) > 1:
         raise Fault("columns", "a message holds one station's reading")
-    column, constants = layout.series[0]
-    cells = constants | cells
-    if "parameter" in cells:
-        rules.pollutant(cells["parameter"])
-    name, when = rules.station_id(cells.get("station", "")), rules.message_time(cells, layout.options)
-    rules.not_future(when.stamp - HOUR_S * when.ends, cells["time"], latest)
-    cell = row[column]
-    pm25 = cell if type(cell) is float else rules.concentration(rules.text_of(cell), options.decimal)
-    if not math.isnan(pm25) and (scale := rules.scale(cells.get("unit", ""))) != 1:
-        pm25 = round(pm25 * scale, rules.SCALED_DECIMALS)
-    rules.coverage(*(cells.get(role, "") for role in ("complete", "covered", "observed", "count")))
-    valid = rules.validity(cells.get("valid", ""), cells.get("flagged", ""))
-    position = rules.position(cells.get("latitude", ""), cells.get("longitude", ""))
-    zone = times.zone_name(cells["timezone"]) if "timezone" in cells else None
-    reading = (name, when.stamp, pm25 if math.isfinite(pm25) else math.nan, valid, *position, *when[1:])
-    return reading, Station(name, timezone=zone) if zone else None
+    found = rules.meaning(cells, layout.options)
+    if found["stamp"] - HOUR_S * found["ends"] > latest:
+        raise rules.in_future(cells["time"])
+    pm25 = found["pm25"] if found["scale"] == 1 else round(found["pm25"] * found["scale"], rules.SCALED_DECIMALS)
+    found |= {"time": found["stamp"], "pm25": pm25 if math.isfinite(pm25) else math.nan}
+    zone = times.zone_name(cells.get("timezone", ""))
+    return tuple(map(found.__getitem__, Samples._fields)), Station(found["station"], timezone=zone) if zone else None
 
 
 def _put(readings: Samples, right: Array, at: Array | list[int], columns: Iterable[Any]) -> None:
@@ -90,11 +78,11 @@ def _put(readings: Samples, right: Array, at: Array | list[int], columns: Iterab
         column[at] = cells
 
 
-def _shape_of(value: bytes | None, latest: float, options: ReadOptions) -> Shape | None:
+def _shape_like(value: bytes | None, options: ReadOptions) -> Shape | None:
     with suppress(Fault):
-        if value and _read_any(value, latest, options)[0]:
-            sample = objects.parse(value)
-            return shape_like(sample, options) if objects.flat(sample) is sample else None
+        reading, station = _read_any(value, math.inf, options)
+        if reading and not station and objects.flat(sample := objects.parse(objects.unframed(value) or b"")) is sample:
+            return shape_of(tuple(sample), tuple(map(type, sample.values())), options)
     return None
 
 
@@ -108,7 +96,7 @@ def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOpti
     if right.all():
         return Decoded(readings, np.arange(len(values)), [], [])
     left = np.flatnonzero(~right)
-    if len(left) >= SHAPE_WORTH and (shape := _shape_of(values[left[len(left) // 2]], math.inf, options)):
+    if len(left) >= SHAPE_WORTH and (shape := _shape_like(values[left[len(left) // 2]], options)):
         more, good = shape.read([values[position] for position in left.tolist()], latest[left])
         _put(readings, right, left[good], more.select(good))
         left = left[~good]
@@ -128,7 +116,7 @@ def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOpti
 
 
 def encode(items: Readings | Sequence[Station]) -> list[bytes]:
-    """One message each. Readings say that they stamp the start, so a worker with --stamps end leaves them alone."""
+    """One message each. Readings say that they start a whole hour, which no option of a worker changes."""
     write = msgspec.json.Encoder().encode
     if not isinstance(items, Readings):
         described = ({"station": station.id} | vars(station) | {"id": None} for station in items)
@@ -137,10 +125,6 @@ def encode(items: Readings | Sequence[Station]) -> list[bytes]:
     stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
     rows = zip(*(column.tolist() for column in items._replace(time=stamps)), strict=True)
     return [
-        write(
-            Plain(name, time, pm25, "start", valid, north, east)
-            if north == north
-            else Plain(name, time, pm25, "start", valid)
-        )
+        write(Plain(name, time, pm25, "start", "1h", valid, *((north, east) if north == north else ())))
         for name, time, pm25, valid, north, east in rows
     ]

@@ -3,17 +3,21 @@
 from dataclasses import dataclass
 from typing import Literal
 
+ROLES = ("station", "time", "value", "latitude", "longitude", "valid", "revision")
+
 
 @dataclass(frozen=True)
 class ReadOptions:
     """What a source does not say about itself. A stamp's own offset and a known format's conventions come first."""
 
     station_column: str | None = None
-    time_column: str | None = None  # or several, joined by commas: "date,hour"
+    time_column: str | None = None  # each of these may be several, joined by commas: "date,hour"
     value_column: str | None = None
     latitude_column: str | None = None
     longitude_column: str | None = None
     valid_column: str | None = None
+    valid_codes: str | None = None  # words, numbers and ranges, joined by commas: "ok,1..2.5"
+    missing: str | None = None  # likewise
     timezone: str | None = None  # an IANA name or a fixed offset
     stamps: Literal["start", "end"] | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
@@ -21,19 +25,25 @@ class ReadOptions:
 
     # For files alone.
     station_id: str | None = None  # {file} and {sheet} stand for those names
+    revision_column: str | None = None
+    where: tuple[str, ...] = ()  # each as COLUMN=VALUE
+    unit: str | None = None
     wide: bool = False
     period_minutes: int | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
 
-    def named_columns(self) -> dict[str, tuple[str, ...]]:
+    # What the reader finds out.
+    only_file: bool = False  # so `station_id` can be meant for no other
+    standard_time: bool = False
+    bare_midnights: bool = False  # midnight is written as a date alone
+    pm25_code: str | None = None  # in the column of pollutants
+
+    def named_columns(self) -> dict[str, str]:
         """The columns that the user named, by role."""
-        roles = ("station", "time", "value", "latitude", "longitude", "valid")
-        return {
-            role: tuple(name.split(",")) if role == "time" else (name,)
-            for role in roles
-            if (name := getattr(self, f"{role}_column"))
-        }
+        named = {role: getattr(self, f"{role}_column") for role in ROLES}
+        named["where"] = ",".join(condition.partition("=")[0] for condition in self.where)
+        return {role: names for role, names in named.items() if names}
 
 
 NO_OPTIONS = ReadOptions()

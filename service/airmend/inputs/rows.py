@@ -1,6 +1,8 @@
 """The rules, applied to a table's chunks: each once per distinct value."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -11,12 +13,16 @@ from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.formats import Format
 from airmend.inputs.layout import Layout, spell
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.summary import Summary
+from airmend.inputs.quantities import names_other
+from airmend.inputs.rules import Rule
+from airmend.inputs.summary import LINE_BITS, Summary
 from airmend.inputs.tables import Table, as_texts
 
 WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16}
 POSITION = {"latitude": pl.Float64, "longitude": pl.Float64}
-ROW = ["station", *WHEN, "pm25", "valid", *POSITION, "origin"]
+TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published": pl.Boolean, "found": pl.Int64}
+# `published` marks a record of an earlier run, and `instrument` is one of a station's, where a format numbers them.
+ROW = ["station", *WHEN, "pm25", "valid", *POSITION, "origin", "published", "instrument"]
 
 
 def _numbers(column: pl.Expr, kind: pl.DataType, as_text: bool) -> pl.Expr:
@@ -36,10 +42,13 @@ def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, 
     if layout.series and not table.typed:
         parts["overflow:0"] = len(layout.header)
     values = [str(series.column) for series in layout.series]
-    facts = [constants | series.cells for series in layout.series]
+    facts = [series.cells | constants for series in layout.series]
     roles = sorted({role for fact in facts for role in fact} - set(layout.columns))
-    beside = pl.DataFrame({f"{role}:0": [fact.get(role, "") for fact in facts] for role in roles})
-    for chunk in table.body(layout.first_row, sorted({*parts.values(), *map(int, values)})):
+    names = {role: "time:9" if role == "hour" else f"{role}:0" for role in roles}  # an hour completes its row's date
+    fixed = pl.DataFrame({name: [fact.get(role, "") for fact in facts] for role, name in names.items()})
+    beside = {role: [one.beside.get(role) for one in layout.series] for one in layout.series for role in one.beside}
+    companions = {column for one in layout.series for column in one.beside.values()}
+    for chunk in table.body(layout.first_row, sorted({*parts.values(), *map(int, values), *companions})):
         kinds = chunk.select(values).schema
         as_text = not all(kind.is_numeric() or kind == pl.Null for kind in kinds.values())
         frame = chunk.select(
@@ -48,10 +57,14 @@ def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, 
             origin=pl.col("line") + origin,
         )
         if len(values) == 1:
-            frame = frame.rename({values[0]: "value:0"}).with_columns(pl.lit(c[0]).alias(c.name) for c in beside)
+            frame = frame.rename({values[0]: "value:0"}).with_columns(pl.lit(c[0]).alias(c.name) for c in fixed)
         elif values:
             frame = frame.unpivot(values, index=[*parts, "origin"], value_name="value:0")
-            frame = frame.join(beside.with_columns(variable=pl.Series(values)), "variable", maintain_order="left")
+            frame = frame.join(fixed.with_columns(variable=pl.Series(values)), "variable", maintain_order="left")
+        for role, columns in beside.items():
+            none = pl.Series([None] * chunk.height, dtype=pl.String)
+            cells = pl.concat([none if n is None else chunk[str(n)].cast(pl.String) for n in columns])
+            frame = frame.with_columns(cells.alias(f"{role}:0"))
         yield frame.drop("variable", strict=False)
 
 
@@ -63,19 +76,19 @@ class Interpreter:
         self.codes: dict[str, int] = {}  # a number for each station
         self.described: list[tuple[int, Station]] = []  # with their origins
 
-    def _apply(
-        self, frame: pl.DataFrame, form: Format, roles: str, rule: Callable[..., Any], outputs: dict[str, Any]
-    ) -> pl.DataFrame:
-        """The rows that pass a rule, with its results. The rule takes one text for each of the roles."""
-        groups = {role: [name for name in frame.columns if name.startswith(f"{role}:")] for role in roles.split()}
+    def _apply(self, frame: pl.DataFrame, form: Format, rule: Rule) -> pl.DataFrame:
+        """The rows that pass a rule, with its results."""
+        groups = {role: [name for name in frame.columns if name.startswith(f"{role}:")] for role in rule.roles}
         keys = [name for names in groups.values() for name in names]
+        if not (keys or rule.gives):
+            return frame
+        outputs = {name: TYPES.get(name, pl.Float64) for name in rule.gives}
         distinct = frame.select(keys).unique(maintain_order=True) if keys else pl.DataFrame({"": [0]})
         results = []
         faults: list[Fault] = []
         for cells in zip(*(_spelled(role, distinct, names, form) for role, names in groups.items()), strict=True):
             try:
-                result = rule(*cells)
-                results.append((*(result if isinstance(result, tuple) else [result])[: len(outputs)], None))
+                results.append((*rule.results(*cells), None))
             except Fault as fault:
                 results.append((*[None] * len(outputs), len(faults)))
                 faults.append(fault)
@@ -103,65 +116,94 @@ class Interpreter:
             found.append(rules.description(dict(zip(roles, cells, strict=True))))
             return len(found) - 1
 
-        passed = self._apply(frame, form, " ".join(roles), rule, {"found": pl.Int64})
+        passed = self._apply(frame, form, Rule(roles, rule, ("found",)))
         last = passed.group_by("found").agg(pl.col("origin").max())
         self.described += [(origin, found[n]) for n, origin in last.iter_rows()]
 
-    def _values(self, frame: pl.DataFrame, form: Format, decimal: str | None) -> pl.DataFrame:
+    def _values(self, frame: pl.DataFrame, form: Format, rule: Rule, options: ReadOptions) -> pl.DataFrame:
+        """What is plainly a number needs no rule, unless the user has codes for a missing value."""
         text = pl.col("value:0")
+        if options.missing:
+            return self._apply(frame, form, rule)
         if frame["value:0"].dtype != pl.String:
             return frame.with_columns(pm25=text)
-        # What is plainly a number needs no rule.
         quick = text.cast(pl.Float64, strict=False)
-        frame = frame.with_columns(
-            quick=pl.when(~text.str.contains(".", literal=True) | (decimal != "comma")).then(quick)
-        )
-        frame = frame.with_columns(pl.when(pl.col("quick").is_null()).then(text))
-        frame = self._apply(frame, form, "value", lambda cell: rules.concentration(cell, decimal), {"pm25": pl.Float64})
-        return frame.with_columns(pm25=pl.coalesce("quick", "pm25"))
+        if options.decimal == "comma":
+            quick = pl.when(~text.str.contains(".", literal=True)).then(quick)
+        frame = frame.with_columns(quick=quick).with_columns(pl.when(pl.col("quick").is_null()).then(text))
+        return self._apply(frame, form, rule).with_columns(pm25=pl.coalesce("quick", "pm25"))
+
+    def _note_zones(self, frame: pl.DataFrame, form: Format) -> None:
+        """A zone on a reading yields to any description, and an agency's offset to any zone."""
+
+        def note(name: str, zone: str, offset: str, time: str, local: str) -> None:
+            with suppress(Fault, ValueError):
+                if local:
+                    offset = str((times.stamp(local, "UTC", None)[0] - times.stamp(time, "UTC", None)[0]) / HOUR_S)
+                if known := times.zone_name(zone) or times.zone_at(float(offset)):
+                    self.described.append((-1 if zone else -2, Station(rules.station_id(name), timezone=known)))
+
+        if not {"timezone:0", "offset:0", "local:0"}.isdisjoint(frame.columns):
+            last = frame.unique(pl.selectors.matches("^(station|timezone:0)$"), keep="last", maintain_order=True)
+            self._apply(last, form, Rule(("station", "timezone", "offset", "time", "local"), note))
+
+    def _ask_for_unit(self, frame: pl.DataFrame) -> None:
+        """In µg/m³, no file has nearly all of its values under 1 and to several decimals."""
+        value = pl.col("pm25")
+        if frame.select(((value > 0) & (value < 1)).sum()).item() >= 3:
+            looks_like_mg = ((value < 1).mean() > 0.9) & ((value != value.round(1)).mean() > 0.5) & (pl.len() >= 3)
+            files = frame.filter(value > 0).group_by(file=pl.col("origin") // (1 << LINE_BITS)).agg(looks_like_mg)
+            for file in files.filter("pm25")["file"].sort():
+                fault = Fault("unit", "it states no unit, and its values look like mg/m³: give --unit mg/m3 or ug/m3")
+                raise self.summary.error(fault, file << LINE_BITS)
 
     def readings(self, frame: pl.DataFrame, form: Format, options: ReadOptions) -> pl.DataFrame:
-        def when(time: str, *others: str) -> rules.When:
-            if time and not any(map(str.isdigit, time)):
-                raise Fault("not_data", f"{quoted(time)} is not a time")
-            found = rules.when(time, *others, options)
-            rules.not_future(found.stamp - HOUR_S * found.ends, time, self.latest)
-            return found
-
         def code(text: str) -> int:
             return self.codes.setdefault(rules.station_id(text), len(self.codes))
-
-        def note_zone(name: str, zone: str) -> None:
-            if known := times.zone_name(zone):
-                self.described.append((-1, Station(rules.station_id(name), timezone=known)))
 
         def overflow(cell: str) -> None:
             if cell[:1].isdigit():
                 raise Fault("unreadable", "it has more cells than the header, as an unquoted decimal comma makes")
 
-        blank = pl.all_horizontal(
-            _is_blank(frame[name]) for name in frame.columns if name.startswith(("time:", "value:"))
-        )
+        cells = (name for name in frame.columns if name.startswith(("time:", "value:")) and name != "time:9")
+        blank = pl.all_horizontal(_is_blank(frame[name]) for name in cells)
         if frame.select(blank.any()).item():
-            self.describe(without_blank_rows(frame.filter(blank).drop("^(unit|parameter|period):.*$")), form)
+            described = frame.filter(blank).select("^(station|latitude|longitude|timezone):.*$", "origin")
+            self.describe(without_blank_rows(described), form)
             frame = frame.filter(~blank)
-        if "parameter:0" in frame.columns:
-            frame = self._apply(frame, form, "parameter", rules.pollutant, {})
-        frame = self._apply(frame, form, "overflow", overflow, {})
-        frame = self._apply(frame, form, "time end period stamps timezone", when, WHEN)
-        frame = self._apply(frame, form, "station", code, {"station": pl.UInt32})
-        frame = self._values(frame, form, options.decimal).with_columns(pl.col("pm25").fill_nan(None))
-        if "unit:0" in frame.columns:  # a missing value needs no unit
-            frame = frame.with_columns(pl.when(pl.col("pm25").is_not_null()).then("unit:0"))
-        frame = self._apply(frame, form, "unit", rules.scale, {"scale": pl.Float64})
-        frame = self._apply(frame, form, "complete covered observed count", rules.coverage, {})
-        frame = self._apply(frame, form, "valid flagged", rules.validity, {"valid": pl.Boolean})
-        frame = self._apply(frame, form, "latitude longitude", rules.position, POSITION)
-        if "timezone:0" in frame.columns:
-            self._apply(frame, form, "station timezone", note_zone, {})
+        frame = self._apply(frame, form, Rule(("overflow",), overflow))
+        if "label:0" in frame.columns:  # numbers and times name nothing, and would each need the rule
+            labels = (pl.col(name).cast(pl.String, strict=False) for name in frame.columns if name.startswith("label:"))
+            frame = frame.with_columns(pl.when(~label.str.contains(r"^[-\d]")).then(label) for label in labels)
+        for rule in rules.rules_for(options):
+            if rule.gives == ("pm25",):
+                frame = self._values(frame, form, rule, options)
+            else:
+                in_files: dict[str, Callable[..., Any]] = {
+                    "station": code,
+                    "time": partial(_unless_heading, rule.apply),
+                }
+                frame = self._apply(frame, form, rule._replace(apply=in_files.get(rule.roles[0], rule.apply)))
+        if (future := frame["stamp"] - HOUR_S * frame["ends"].cast(int) > self.latest).any():
+            first = frame.filter(future).sort("origin")
+            self.summary.refuse(rules.in_future(as_texts(first["time:0"][:1])[0]), first["origin"][0], first.height)
+            frame = frame.filter(~future)
+        self._note_zones(frame, form)
+        if not (options.unit or form.marks or "unit:0" in frame.columns):
+            self._ask_for_unit(frame)
         scaled = (pl.col("pm25") * pl.col("scale")).round(rules.SCALED_DECIMALS)
         frame = frame.with_columns(pm25=pl.when(pl.col("scale") == 1).then("pm25").otherwise(scaled))
-        return frame.with_columns(pl.when(pl.col("pm25").is_finite()).then("pm25")).select(ROW)
+        instrument = pl.col("instrument:0") if "instrument:0" in frame.columns else pl.lit(None)
+        value = pl.when(pl.col("pm25").is_finite()).then("pm25")
+        return frame.with_columns(value, instrument=instrument.cast(pl.UInt32, strict=False)).select(ROW)
+
+
+def _unless_heading(when: Callable[..., rules.When], time: str, *others: str) -> rules.When:
+    if time[:1].isalpha() and names_other(time) and len(time.split()) < 5:
+        raise Unsettled("columns", f"{quoted(time)} heads another quantity: save that part as a file of its own")
+    if time and not any(map(str.isdigit, time)):
+        raise Fault("not_data", f"{quoted(time)} is not a time")
+    return when(time, *others)
 
 
 def _is_blank(cells: pl.Series) -> pl.Expr:

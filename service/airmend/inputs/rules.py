@@ -1,4 +1,4 @@
-"""What the cells of one reading mean. Messages apply these rules one by one, and files once per distinct value.
+"""What the cells of one reading mean. `rules_for` lists the rules, for messages and files alike.
 
 Each takes text, "" where there is none, and returns the meaning or raises Fault.
 """
@@ -6,15 +6,16 @@ Each takes text, "" where there is none, and returns the meaning or raises Fault
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 from airmend.engine.batches import HOUR_S, Station
 from airmend.inputs import times
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.options import ReadOptions
+from airmend.inputs.quantities import names_other, names_pm25, plain
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_NESTING = 32
@@ -26,24 +27,22 @@ SCALED_DECIMALS = 9  # so that 0.0124 mg/m³ is 12.4 µg/m³, and not a hair und
 
 STATES = ("active", "muted", "retired")
 FORMULA_START = r"[-=+@]"  # a spreadsheet runs a cell that starts so
-MISSING = re.compile(
-    r"[-\u2010-\u2015?.*/\\_x]*|#?n[./]?[adr]\.?|nan|nat|<na>|null|\\n|none|nil|-?inf(inity)?|#\w+[/0]*[!?]|m|missing"
-    r"|no ?(data|value|reading)|not? ?(available|measured|recorded)|invalid|invld|calib\w*|maint\w*|off(line|scan)?"
-    r"|down|err(or)?|<samp|blank|empty|unknown",
+BLANK = r"[-\u2010-\u2015]*|#?n[./]?a\.?|nan|nat|<na>|null|\\n|none|nil"
+FAULTY = re.compile(
+    r"missing|invalid\w*|invld|suspect|s \wgm-3.*|calib\w*|maint\w*|off(line|scan)?|down|err(or)?|fail\w*|faulty?|bad"
+    r"|rejected|void",
     re.I,
 )
+MISSING = re.compile(
+    rf"{BLANK}|{FAULTY.pattern}|[-?.*/\\_x]*|#?n[./]?[dr]\.?|-?inf(inity)?|#\w+[/0]*[!?]|m|no ?(data|value|reading)"
+    r"|not? ?(available|measured|recorded)|<samp|blank|empty|unknown",
+    re.I,
+)
+GOOD = re.compile(rf"{BLANK}|[vrp]|ok|good|valid(ated)?|observed|measured|ratified|verified|provisional", re.I)
+ESTIMATED = re.compile(r"(un|gap.?)?filled|estimated?|interpolated|imputed|modell?ed|forecast|predicted", re.I)
 UNIT = re.compile(r"([uμm]|mc|micro|milli)g(?:rams?)?\.? ?(?:/|per|_)? ?(?:m\^?-?3|cubic met(?:er|re))", re.I)
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # thousands or a fraction
-PM25 = re.compile(r"pm[ _.-]?2[ _.,p]?5(?!\d)|fine partic\w+|^88(101|502)(\.0)?$", re.I)
-NOT_HOURLY_PM25 = re.compile(
-    r"aqi|24 ?-?h|daily|nowcast|volatile|_measured|rolling|running|"
-    r"(?<![a-z])(index|flag|units?|status|qc|valid|count|min|max|sd|std|ppm|ppb)(?![a-z])",
-    re.I,
-)
-VALIDITY = dict.fromkeys(("", "true", "t", "yes", "y", "v", "ok", "valid", "observed"), True) | dict.fromkeys(
-    ("false", "f", "no", "n", "invalid", "missing", "suspect"), False
-)
 
 
 def text_of(cell: Any) -> str:
@@ -54,9 +53,17 @@ def text_of(cell: Any) -> str:
     return text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\0", text)  # JSON can spell half a character
 
 
-def plain(text: str) -> str:
-    """Subscripts, the two mus, full-width digits and unusual spaces in their ordinary forms."""
-    return unicodedata.normalize("NFKC", text).replace("\u2212", "-")
+@lru_cache(maxsize=4096)
+def is_among(text: str, codes: str | None) -> bool:
+    """Whether a cell is one of the user's words, numbers or ranges, such as "ok,0,1..2.5"."""
+    for code in map(str.strip, codes.split(",") if codes else ()):
+        numbers = [text.replace(",", "."), *code.split("..")]
+        if all(map(NUMBER.fullmatch, numbers)):
+            if float(numbers[1]) <= float(numbers[0]) <= float(numbers[-1]):
+                return True
+        elif text.casefold() == code.casefold():
+            return True
+    return False
 
 
 @lru_cache(maxsize=1 << 18)
@@ -72,21 +79,31 @@ def station_id(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\xa0", " ")  # ids that look the same are one station
 
 
-def names_pm25(text: str) -> bool:
-    return bool(PM25.search(plain(text))) and not NOT_HOURLY_PM25.search(text)
+def wanted(options: ReadOptions, cells: str) -> None:
+    for condition, cell in zip(options.where, cells.split("\n"), strict=False):
+        column, _, values = condition.partition("=")
+        if cell != values and not is_among(cell, values):
+            raise Fault("unwanted", f"its {column} is {quoted(cell)}")
+
+
+def pollutant(options: ReadOptions, text: str) -> None:
+    if not names_pm25(text) and (names_other(text) or not is_among(text, options.pm25_code)):
+        hint = " (if it is this source's code for PM2.5, choose it with --where COLUMN=CODE)" * text.isdigit()
+        raise Fault("other_pollutant", f"{quoted(text)} is not hourly PM2.5{hint * (not options.pm25_code)}")
+
+
+def label(cells: str, kind: str = "") -> None:
+    """Any cell beside a value with no name of its own may say what it is. "No" is a gas only as the row's `kind`."""
+    for text in [kind, *(cell for cell in cells.split("\n") if cell.lower() != "no")]:
+        if names_other(text):
+            raise Fault("other_pollutant", f"{quoted(text)} is not hourly PM2.5")
 
 
 @lru_cache(maxsize=256)
-def pollutant(text: str) -> None:
-    if not names_pm25(text):
-        raise Fault("other_pollutant", f"{quoted(text)} is not hourly PM2.5")
-
-
-@lru_cache(maxsize=256)
-def scale(text: str) -> float:
+def scale(default: str | None, text: str) -> float:
     """The factor from a unit to µg/m³."""
-    if not text:
-        return 1.0
+    if MISSING.fullmatch(text):
+        return scale(None, default) if default else 1.0
     if not (match := UNIT.search(plain(text))):
         raise Fault("unit", f"the unit {quoted(text)} is neither µg/m³ nor mg/m³")
     return 1000.0 if match[1].lower() in ("m", "milli") else 1.0
@@ -108,10 +125,12 @@ def number(text: str, decimal: str | None) -> float:
     raise Fault("value", f"{quoted(text)} is not a number")
 
 
-def concentration(text: str, decimal: str | None) -> float:
+def concentration(options: ReadOptions, text: str) -> float:
     """A value, which may be followed by µg/m³."""
+    if options.missing and is_among(text, options.missing):
+        return math.nan
     unit = UNIT.search(plain(text))
-    return number(plain(text)[: unit.start()].strip() if unit and scale(text) == 1 else text, decimal)
+    return number(plain(text)[: unit.start()].strip() if unit and scale(None, text) == 1 else text, options.decimal)
 
 
 def coverage(complete: str, covered: str, observed: str, count: str) -> None:
@@ -124,18 +143,29 @@ def coverage(complete: str, covered: str, observed: str, count: str) -> None:
         raise Fault("coverage", f"the mean covers {complete}% of its period")
 
 
-@lru_cache(maxsize=256)
-def validity(text: str, flagged: str) -> bool:
-    """The source's own verdict: a word, or a code that is positive for a valid reading, as the EEA's is."""
-    if flagged.lower() == "true":
-        return False
-    if NUMBER.fullmatch(text):
+def _verdict(options: ReadOptions, text: str) -> bool:
+    if options.valid_codes:
+        return is_among(text, options.valid_codes) or text.lower() in ("", "true")
+    if NUMBER.fullmatch(text):  # the EEA's codes are positive for a valid reading, but others' are not
+        if options.valid_column and float(text) > 0 and float(text) != 1:
+            raise Unsettled(
+                "validity", f"the code {quoted(text)} may be good or bad: give the good ones as --valid-codes"
+            )
         return float(text) > 0
-    if text.lower() in ("filled", "unfilled"):
+    if GOOD.fullmatch(text) or text.lower() in ("true", "t", "yes", "y"):
+        return True
+    if MISSING.fullmatch(text) or text.lower() in ("false", "f", "no", "n"):
+        return False
+    raise Fault("validity", f"the validity {quoted(text)} is unknown: if it is good, list it in --valid-codes")
+
+
+@lru_cache(maxsize=256)
+def validity(options: ReadOptions, valid: str, status: str, quality: str, flagged: str) -> tuple[bool, bool]:
+    """The source's own verdict, and whether this is a record of ours. A status counts only if its word is known."""
+    for text in filter(ESTIMATED.fullmatch, (valid, status, quality)):
         raise Fault("estimate", f"the record is {text}, not observed")
-    if text.lower() not in VALIDITY and not MISSING.fullmatch(text):
-        raise Fault("validity", f"the validity {quoted(text)} is neither true nor false")
-    return VALIDITY.get(text.lower(), True)
+    is_faulty = flagged.lower() == "true" or any(map(FAULTY.fullmatch, (status, quality)))
+    return _verdict(options, valid) and not is_faulty, status == "observed"
 
 
 def _degrees(text: str, name: str, limit: int, hemispheres: str) -> float:
@@ -174,36 +204,67 @@ def not_daily(period_s: int) -> None:
 
 
 @lru_cache(maxsize=4096)
-def when(time: str, end: str, period: str, stamps: str, timezone: str, options: ReadOptions) -> When:
+def when(options: ReadOptions, time: str, end: str, period: str, unit: str, stamps: str, timezone: str) -> When:
+    """`unit` is that of a period which is a bare number."""
     if not time:
         raise Fault("time", "there is no time")
-    length = times.period_s(period) or 60 * (options.period_minutes or 0)
+    length = times.period_s(f"{period} {unit}" if NUMBER.fullmatch(period) else period)
+    length = length or 60 * (options.period_minutes or 0)
     stamps = stamps.lower() or options.stamps or "start"
     if stamps not in ("start", "end"):
         raise Fault("time", f'stamps is {quoted(stamps)}, not "start" or "end"')
-    if length <= HOUR_S:
-        own_zone = times.zone(timezone) and options.timezone is None
-        declared = timezone if own_zone else options.timezone
-        stamp, offset = times.stamp(time, declared, options.date_order)
-        with suppress(Fault):
-            span = times.stamp(end, declared, options.date_order)[0] - stamp if end else 0
-            # 09:00 to 09:59 is an hour.
-            length = (HOUR_S if HOUR_S - 60 <= span <= HOUR_S else max(span, 0)) or length
+    not_daily(length)
+    if times.is_date_alone(time) and (times.is_date_alone(end) or not (end or length or options.bare_midnights)):
+        raise Fault("daily", f"{quoted(time)} has no time of day, and a daily mean is not an hourly reading")
+    declared = timezone if times.zone(timezone) and options.timezone is None else options.timezone
+    stamp, offset = times.stamp(time, declared, options.date_order, options.standard_time)
+    span = 0
+    with suppress(Fault):
+        span = times.stamp(end, declared, options.date_order, options.standard_time)[0] - stamp if end else 0
+    length = (HOUR_S if HOUR_S - 60 <= span <= HOUR_S else max(span, 0)) or length  # 09:00 to 09:59 is an hour
     not_daily(length)
     ends = stamps == "end" and not end
     return When(stamp - length * ends, length, ends and not length, offset % HOUR_S)
 
 
-def message_time(cells: Mapping[str, str], options: ReadOptions) -> When:
-    time, end, period, stamps, zone = (cells.get(role, "") for role in ("time", "end", "period", "stamps", "timezone"))
-    if len(time) < 13 and times.is_date_alone(time):
-        raise Fault("daily", f"{quoted(time)} has no time of day, and a daily mean is not an hourly reading")
-    return when(time, end, period, stamps, zone, options)
+def in_future(time: str) -> Fault:
+    return Fault("future", f"{quoted(time)} is in the future")
 
 
-def not_future(start: int, time: str, latest: float) -> None:
-    if start > latest:
-        raise Fault("future", f"{quoted(time)} is in the future")
+class Rule(NamedTuple):
+    roles: tuple[str, ...]  # the cells that it takes
+    apply: Callable[..., Any]
+    gives: tuple[str, ...] = ()
+
+    def results(self, *cells: str) -> tuple[Any, ...]:
+        found = self.apply(*cells)
+        return found if isinstance(found, tuple) else (found,) * len(self.gives)
+
+
+@lru_cache(maxsize=64)
+def rules_for(options: ReadOptions) -> tuple[Rule, ...]:
+    """All that a reading must pass, in order. A rule that gives nothing applies only where it has a cell."""
+    return (
+        Rule(("where",), partial(wanted, options)),
+        Rule(("parameter",), partial(pollutant, options)),
+        Rule(("label", "kind"), label),
+        Rule(("valid", "status", "quality", "flagged"), partial(validity, options), ("valid", "published")),
+        Rule(("time", "end", "period", "period_unit", "stamps", "timezone"), partial(when, options), When._fields),
+        Rule(("complete", "covered", "observed", "count"), coverage),
+        Rule(("station",), station_id, ("station",)),
+        Rule(("value",), partial(concentration, options), ("pm25",)),
+        Rule(("unit",), partial(scale, options.unit), ("scale",)),
+        Rule(("latitude", "longitude"), position, ("latitude", "longitude")),
+    )
+
+
+def meaning(cells: Mapping[str, str], options: ReadOptions) -> dict[str, Any]:
+    """What the rules give for one reading's cells, by role."""
+    found: dict[str, Any] = {}
+    for rule in rules_for(options):
+        if rule.gives or not cells.keys().isdisjoint(rule.roles):
+            found.update(zip(rule.gives, rule.results(*[cells.get(role, "") for role in rule.roles]), strict=True))
+    return found
 
 
 def description(cells: Mapping[str, str]) -> Station:

@@ -7,17 +7,19 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from airmend.inputs import rules, times
-from airmend.inputs.faults import Fault, quoted
-from airmend.inputs.formats import LABELS, NOT_STATIONS, OTHER_QUANTITIES, Format
+from airmend.inputs.faults import Fault, listed
+from airmend.inputs.formats import COMPANIONS, HOUR_TITLE, LABELS, NOT_LABELS, NOT_STATIONS, TITLED_STATION, Format
 from airmend.inputs.options import ReadOptions
+from airmend.inputs.quantities import PM25, names_other, names_pm25, names_quantity, plain
 
 Row = Sequence[str]
-BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
+BRACKETS = re.compile(r"\(.*?\)|\[.*?\]|</?su[bp]>")
 
 
 class Series(NamedTuple):
     column: int
-    cells: dict[str, str]  # by role: what holds for the whole column, such as its station or unit
+    cells: dict[str, str]  # by role: what holds for the whole column, such as its station, unit or hour
+    beside: dict[str, int]  # by role: the columns that are about this one alone, such as its flags
 
 
 @lru_cache(maxsize=4096)
@@ -26,7 +28,7 @@ def simple(name: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", BRACKETS.sub("", name)).lower()))
 
 
-def _cell(row: Row, column: int) -> str:
+def cell_at(row: Row, column: int) -> str:
     return row[column] if column < len(row) else ""
 
 
@@ -36,26 +38,47 @@ def _over(row: Row, column: int) -> str:
 
 
 def _holds_numbers(sample: Sequence[Row], column: int) -> bool:
-    cells = [cell for row in sample if not rules.MISSING.fullmatch(cell := _cell(row, column))]
+    cells = [cell for row in sample if not rules.MISSING.fullmatch(cell := cell_at(row, column))]
     return 2 * sum(bool(re.match(r"[-+\u2212]?[\d.,]+([eE][-+]?\d+)?(\s|$)", cell)) for cell in cells) >= len(cells)
 
 
 def _pm25_columns(header: Row, free: list[int]) -> list[int]:
-    found = [column for column in free if rules.names_pm25(header[column])]
+    found = [column for column in free if names_pm25(header[column])]
     exact = [column for column in found if re.fullmatch(r"pm25([uμ]gm3)?", simple(header[column]))]
     return exact or found
 
 
 def _is_wide(header: Row, free: list[int], columns: dict[str, tuple[int, ...]], sample: Sequence[Row]) -> bool:
     """Nothing but a time and columns of numbers that name no quantity, with each time once."""
-    stamps = [tuple(_cell(row, column) for column in columns["time"]) for row in sample if any(row)]
+    stamps = [tuple(cell_at(row, column) for column in columns["time"]) for row in sample]
     return (
         bool(free and stamps)
-        and "station" not in columns
         and ("parameter" in columns or len(set(stamps)) >= 0.75 * len(stamps))
-        and not any(OTHER_QUANTITIES.fullmatch(simple(header[column])) for column in free)
+        and not any(names_other(header[column]) for column in free)
         and all(_holds_numbers(sample, column) for column in free)
     )
+
+
+def _hours(header: Row, free: list[int], time: tuple[int, ...], sample: Sequence[Row]) -> dict[int, int]:
+    """The hour of each column, in a table with a row for each day."""
+    hours = {column: int(match[1]) for column in free if (match := HOUR_TITLE.fullmatch(header[column]))}
+    has_clock = any(re.search(r"[1-9]0?:\d\d", cell_at(row, time[-1])) for row in sample) or len(time) in (2, 4, 5)
+    return hours if sorted(hours.values()) in (list(range(24)), list(range(1, 25))) and not has_clock else {}
+
+
+def _beside(column: int, header: Row, options: ReadOptions) -> dict[str, int]:
+    """The flags and unit that follow a column, under a name that repeats or that has the column's own in it."""
+    found: dict[str, int] = {}
+    for other in range(column + 1, len(header)):
+        name = simple(header[other])
+        rest = name.replace(simple(header[column]), "", 1)
+        role = next((role for role, names in COMPANIONS.items() if re.fullmatch(names, rest)), None)
+        if not role:
+            break
+        if rest != name or rest[-1].isdigit() or header.count(header[other]) > 1:
+            is_chosen = simple(options.valid_column or "") == name or (options.valid_codes and role == "quality")
+            found.setdefault("valid" if is_chosen else role, other)
+    return found
 
 
 def _cells(column: int, titles: Sequence[Row], header: Row, headings: Sequence[Row]) -> dict[str, str]:
@@ -65,22 +88,27 @@ def _cells(column: int, titles: Sequence[Row], header: Row, headings: Sequence[R
         for row in [*titles, *headings]
         if row and simple(row[0]) in labels.split() and (cell := _over(row, column))
     }
-    if unit := rules.UNIT.search(rules.plain(header[column])):
+    if unit := rules.UNIT.search(plain(header[column])):
         cells["unit"] = unit[0]
-    for cell in (_cell(row, column) for row in [*headings, *titles]):
-        if rules.UNIT.search(rules.plain(cell)) or cell.lower() in ("ppm", "ppb"):
+    around = [cell_at(row, column) for row in [*headings, *titles[::-1]]]
+    for cell in around:
+        if rules.UNIT.search(plain(cell)) or cell.lower() in ("ppm", "ppb"):
             cells.setdefault("unit", cell)
         elif re.fullmatch(r"\d+ ?\w+", cell) and times.period_s(cell):
             cells.setdefault("period", cell)
-        elif OTHER_QUANTITIES.fullmatch(simple(cell)) and not rules.names_pm25(header[column]):
-            cells.setdefault("parameter", cell)
+    # Unless its own title does, the nearest text above a column that names a quantity says what it holds.
+    lines = [" ".join(filter(None, row)) for row in titles[::-1] if row and not NOT_LABELS.match(simple(row[0]))]
+    if quantity := next(filter(names_quantity, [header[column], *around[: len(headings)], *lines]), ""):
+        cells |= {} if names_pm25(quantity) else {"parameter": quantity}
+        if station := TITLED_STATION.match(plain(quantity)):
+            cells.setdefault("station", station[1])
     return cells
 
 
 def _station_in(title: str) -> str:
     """The station in a title such as "Park PM2.5 (µg/m³)"."""
     name = re.sub(rf"[(\[]?(?:{rules.UNIT.pattern}|µg/m[3³]|μg/m³)[)\]]?", "", title, flags=re.I)
-    name = rules.PM25.sub("", name)
+    name = PM25.sub("", name)
     return title if name == title else re.sub(r"\(\s*\)", "", name).strip(" _-:.,") or title
 
 
@@ -91,6 +119,15 @@ def _names(found: list[int], rows: Sequence[Row]) -> list[str]:
         if all(names) and len(set(names)) == len(names):
             return names
     return []
+
+
+def _no_pm25(header: Row, free: list[int]) -> Fault:
+    """Suggests only the options that could give PM2.5."""
+    others = [header[column] for column in free if names_other(header[column])]
+    unknown = [header[column] for column in free if header[column] not in others]
+    cause = f"it holds {listed(others)}, and no PM2.5" if others else f"there is no PM2.5 among {listed(header)}"
+    wide = ", or --wide if each column is a station" * (not others)
+    return Fault("columns", cause + f": if it is one of {listed(unknown)}, give --value-column{wide}" * bool(unknown))
 
 
 def find_series(
@@ -106,31 +143,31 @@ def find_series(
     taken = {column for role, found in columns.items() for column in found}
     free = [column for column, title in enumerate(header) if title and column not in taken]
     free = [column for column in free if not NOT_STATIONS.fullmatch(simple(header[column]))]
+    beside = {column: _beside(column, header, options) for column in (*columns.get("value", ()), *free)}
+    companions = {column for found in beside.values() for column in found.values()}
+    free = [column for column in free if column not in companions]
     pm25 = _pm25_columns(header, free)
     if pm25 and not options.value_column and not form.marks:
         columns.pop("value", None)
-    found = list(columns.get("value", pm25))
+    hours = {} if pm25 or options.wide or "value" in columns else _hours(header, free, columns["time"], sample)
+    found = list(columns.get("value", pm25 or hours))
     labelled = [row for row in [*titles, header, *headings] if row and simple(row[0]) in LABELS["station"].split()]
     names: list[str] = []
-    if "value" not in columns and "station" not in columns:
+    if "value" not in columns and "station" not in columns and not hours:
         if options.wide or form.wide or (not pm25 and _is_wide(header, free, columns, sample)):
             found = pm25 or free
             names = _names(found, labelled) or [_station_in(header[column]) for column in found]
-        elif len(found) > 1:
+        elif len(found) > 1 or form.marks:
             names = _names(found, labelled) or _names(found, titles[-1:])
-    if not found:
-        raise Fault(
-            "columns",
-            f"there is no PM2.5 among {quoted(', '.join(filter(None, header)))}: "
-            "give --value-column, or --wide if each column is a station",
-        )
-    if len(found) > max(len(names), 1):
-        raise Fault(
-            "columns",
-            f"several columns hold PM2.5, {quoted(', '.join(header[column] for column in found))}: "
-            "give --value-column, or --wide if each is a station",
-        )
-    series = [Series(column, _cells(column, titles, header, headings)) for column in found]
+    if all(names_other(header[column]) for column in found):
+        raise _no_pm25(header, found or free)
+    if len(found) > max(len(names), len(hours), len(columns.get("value", "1"))):
+        several = listed(header[column] for column in found)
+        wide = ", or --wide if each is a station" * ("station" not in columns)
+        raise Fault("columns", f"several columns hold PM2.5, {several}: give --value-column{wide}")
+    series = [Series(column, _cells(column, titles, header, headings), beside[column]) for column in found]
     for one, name in zip(series, names, strict=False):
         one.cells["station"] = name
+    for one, hour in zip(series, hours.values(), strict=False):
+        one.cells["hour"] = str(hour)
     return series

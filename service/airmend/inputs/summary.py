@@ -34,6 +34,8 @@ class Summary:
     accepted: int = 0  # rows that passed the rules, empty values included
     empty: int = 0
     repeated: int = 0  # rows with an earlier row's station and time
+    changed: int = 0  # those of them with another value
+    retracted: int = 0  # rows that their source marks invalid
     averaged: int = 0  # sub-hourly rows
     means: int = 0  # the hours made of them
     thin_hours: int = 0  # those left as gaps for want of coverage
@@ -77,7 +79,12 @@ class Summary:
         empty = f", {self.empty:,} of them with no value" if self.empty else ""
         lines.append(f"Used {counted(self.used, 'row')} from {counted(self.stations, 'station')}{empty}")
         if self.repeated:
-            lines.append(f"Repeated a station and time in {counted(self.repeated, 'row')}: the later value wins")
+            differ = (
+                f"the values differ in {self.changed:,}, and the later wins" if self.changed else "no value differs"
+            )
+            lines.append(f"Repeated a station and time in {counted(self.repeated, 'row')}: {differ}")
+        if self.retracted:
+            lines.append(f"Retracted {counted(self.retracted, 'row')} that the source marks invalid")
         if self.averaged:
             lines.append(
                 f"Averaged {counted(self.averaged, 'row')} into {counted(self.means, 'hour')}, "

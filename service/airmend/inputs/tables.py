@@ -22,6 +22,7 @@ class Table(NamedTuple):
     sheet: str = ""
     typed: bool = True  # a number in it has no thousands separator
     keys: tuple[str, ...] = ()  # where it is a run of JSON objects
+    repeats: Callable[[str], bool] | None = None  # whether a text may be in it twice; None if it has one header
 
 
 def read_line(text: IO[str]) -> str:

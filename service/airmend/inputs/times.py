@@ -12,7 +12,7 @@ from airmend.inputs.faults import Fault, Unsettled, quoted
 OFFSET = re.compile(r"(?:utc|gmt)? ?([-+])([01]?\d)(?::?([0-5]\d))?", re.I)
 _PART = r"(?:\d{1,4}(?!\d)(?:st|nd|rd|th)?|[a-z]{3,9})"
 STAMP = re.compile(
-    rf"""(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?
+    rf"""\#*(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+)?
     (?P<date>\d{{8}}|{_PART}[-/.,\s年]*{_PART}[-/.,\s月]*{_PART}[.日]?)
     (?:(?:[-T\s,_:]|at)*
        (?P<hour>\d\d?)(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:\.\d+)?))?)?
@@ -28,7 +28,14 @@ DATE_PATTERNS = {
     "ymd": ("%y %m %d",),
 }
 EXCEL_EPOCH = datetime(1899, 12, 30)
-SECONDS = {"s": 1, "m": 60, "h": 3600, "g": 3600, "d": 86400}  # g is GIOŚ's "godzina"
+PERIOD = re.compile(
+    r"(?:pt?)?(\d{1,6}(?:\.\d+)?)?[ -]?(s(?=ec|$)|m(?=in|$)|h|g$|d(?=a|$)|w(?=eek|$)|mo(?=n)|y(?=e?a?r|$)|annual)", re.I
+)
+DAYS = {"d": 1, "w": 7, "mo": 30, "y": 365, "annual": 365}
+SECONDS = {"s": 1, "m": 60, "h": 3600, "g": 3600} | {unit: 86400 * n for unit, n in DAYS.items()}  # g: "godzina"
+# The database has a name for every whole hour, such as Etc/GMT+5, but these offsets need a place's.
+PART_HOUR_ZONES = {-3.5: "America/St_Johns", 3.5: "Asia/Tehran", 4.5: "Asia/Kabul", 5.5: "Asia/Kolkata"}
+PART_HOUR_ZONES |= {5.75: "Asia/Kathmandu", 6.5: "Asia/Yangon", 9.5: "Australia/Darwin"}
 
 
 @cache
@@ -39,6 +46,11 @@ def _zone_names() -> dict[str, str]:
 def zone_name(text: str) -> str | None:
     """The IANA name, however it is capitalised."""
     return _zone_names().get(text.lower())
+
+
+def zone_at(hours: float) -> str | None:
+    """The name of a zone whose standard time is so far ahead of UTC."""
+    return PART_HOUR_ZONES.get(hours) or zone_name(f"Etc/GMT{-hours:+g}")
 
 
 @lru_cache(maxsize=1024)
@@ -109,7 +121,7 @@ def _written(text: str, order: str | None) -> tuple[datetime, str]:
     return _day(match["date"], order) + clock, (match["zone"] or "").strip()
 
 
-def _in_zone(moment: datetime, text: str, label: str, declared: str | None) -> datetime:
+def _in_zone(moment: datetime, text: str, label: str, declared: str | None, standard: bool) -> datetime:
     # An abbreviation such as CST means several things, so it only picks among the declared zone's times.
     abbreviation = label.upper() if label.isalpha() and zone(label) is not UTC else ""
     name = label if label and not abbreviation else declared
@@ -119,6 +131,8 @@ def _in_zone(moment: datetime, text: str, label: str, declared: str | None) -> d
         )
     if not (place := zone(name)):
         raise Fault("timezone", f"{quoted(name)} is not a zone such as Europe/London or +05:30")
+    if standard and not abbreviation:
+        place = timezone(min(place.utcoffset(datetime(moment.year, month, 1)) or timedelta() for month in (1, 7)))
     first, second = (moment.replace(tzinfo=place, fold=fold) for fold in (0, 1))
     if abbreviation and isinstance(place, ZoneInfo):
         if fitting := [aware for aware in (first, second) if aware.tzname() == abbreviation]:
@@ -134,12 +148,12 @@ def _in_zone(moment: datetime, text: str, label: str, declared: str | None) -> d
     return first
 
 
-def stamp(text: str, declared_zone: str | None, order: str | None) -> tuple[int, int]:
-    """Seconds since 1970, and the offset from UTC in seconds."""
+def stamp(text: str, declared_zone: str | None, order: str | None, standard: bool = False) -> tuple[int, int]:
+    """Seconds since 1970, and the offset from UTC in seconds. With `standard`, a zone has no daylight saving."""
     try:
         moment, label = _written(text, order)
         if moment.tzinfo is None:
-            moment = _in_zone(moment, text, label, declared_zone)
+            moment = _in_zone(moment, text, label, declared_zone, standard)
         seconds, offset = round(moment.timestamp()), moment.utcoffset() or timedelta()
     except (ValueError, OverflowError):
         raise Fault("time", f"{quoted(text)} is not a time such as 2026-03-01T09:00:00Z") from None
@@ -148,21 +162,26 @@ def stamp(text: str, declared_zone: str | None, order: str | None) -> tuple[int,
     return seconds, int(offset.total_seconds())
 
 
+def has_date(text: str) -> bool:
+    return bool((match := STAMP.fullmatch(text)) and dates(match["date"]))
+
+
 def is_date_alone(text: str) -> bool:
-    match = len(text) <= 30 and STAMP.fullmatch(text)
+    match = len(text) <= 30 and ":" not in text and STAMP.fullmatch(text)
     return bool(match and not match["hour"] and dates(match["date"]))
 
 
 def joined(parts: Sequence[str]) -> str:
     """One stamp from its columns: a date and a time of day, or year, month, day, hour and perhaps minute."""
-    if len(parts) > 3:
-        return f"{'-'.join(parts[:3])} {':'.join(part.zfill(2) for part in parts[3:])}" if any(parts) else ""
+    if len(parts) > 3 or (len(parts) == 3 and len(parts[0]) == 4):
+        return f"{'-'.join(parts[:3])} {':'.join(part.zfill(2) for part in parts[3:])}".strip() if any(parts) else ""
     day, clock = parts[0], ":".join(part.zfill(2) for part in parts[1:] if part)
     clock = re.sub(r"^(\d\d?:00) ?[-\u2013] ?\d\d?:(00|59)$", r"\1", clock)  # 09:00-10:00 is an hour, not an offset
     if (whole := STAMP.fullmatch(clock)) and whole["hour"] and dates(whole["date"]):
         return clock
     if len(day) == 5 and (midnight := _from_number(day)):
         day = str(midnight)
+    day = re.sub(r"^(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3", day)
     match = STAMP.fullmatch(day)
     if match and (match["zone"] or any(float(match[part] or 0) for part in ("hour", "minute"))):
         return day
@@ -173,5 +192,5 @@ def period_s(text: str) -> int:
     """The length of "1 Hr", "15 minutes", "day" or "00:30:00"; 0 where the text gives none."""
     if match := re.fullmatch(r"(\d{1,4}):(\d\d)(?::\d\d)?", text):
         return int(match[1]) * 3600 + int(match[2]) * 60
-    match = re.match(r"(\d{1,6}(?:\.\d+)?)?[ -]?(s(?=ec|$)|m(?=in|$)|h|g$|d(?=a|$))", text, re.I)
-    return round(float(match[1] or 1) * SECONDS[match[2].lower()[0]]) if match else 0
+    match = PERIOD.match(text)
+    return round(float(match[1] or 1) * SECONDS[match[2].casefold()]) if match else 0
