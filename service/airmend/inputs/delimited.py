@@ -35,7 +35,7 @@ def _rows(lines: IO[str], separator: str, first_line: int, strict: bool) -> Iter
 
 
 def _parse(block: str, separator: str, first_line: int, columns: list[int]) -> pl.DataFrame:
-    if f'{separator} "' not in block:
+    if '"' not in block or f'{separator} "' not in block:
         header = separator.join(map(str, range(max(columns) + 1)))
         with suppress(pl.exceptions.PolarsError):
             frame = pl.read_csv(
@@ -45,7 +45,7 @@ def _parse(block: str, separator: str, first_line: int, columns: list[int]) -> p
                 infer_schema=False,
                 truncate_ragged_lines=True,
             )
-            if frame.height == block.count("\n") + (block[-1] != "\n"):
+            if '"' not in block or frame.height == block.count("\n") + (block[-1] != "\n"):
                 return frame.with_columns(line=pl.int_range(pl.len()) + first_line)
     # Polars is fast, but a cell with a line break or a stray quote needs the more forgiving reader.
     lines, rows = zip(*_rows(io.StringIO(block), separator, first_line, strict=False), strict=True)
@@ -56,7 +56,7 @@ def _parse(block: str, separator: str, first_line: int, columns: list[int]) -> p
 
 def _block(text: IO[str]) -> str:
     block = text.read(BLOCK) + read_line(text)
-    if block.count('"') % 2:  # the cut may have fallen inside a quoted cell
+    if '"' in block and block.count('"') % 2:  # the cut may have fallen inside a quoted cell
         for line in islice(iter(partial(read_line, text), ""), 100):
             block += line
             if line.count('"') % 2:
@@ -92,8 +92,8 @@ def delimited_table(
             for _ in range(line - 1):
                 read_line(text)
             while block := _block(text):
-                yield _parse(block, separator, line, columns)
-                line += block.count("\n")
+                yield (rows := _parse(block, separator, line, columns))
+                line += block.count("\n") if '"' in block else rows.height
 
     def repeats(title: str) -> bool:
         with open_text() as text:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import pairwise, product, takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 from airmend.inputs import rules, times
@@ -38,10 +38,11 @@ class Layout:
 
     def cells(self, row: Sequence[Any]) -> dict[str, str]:
         """A message's cells, by role."""
-        first = self.series[0] if self.series else Series(0, {}, {})
-        own = {role: (column,) for role, column in first.beside.items()} | {"value": (first.column,)}
-        texts = {role: [rules.text_of(row[n]) for n in found] for role, found in (self.columns | own).items()}
-        return first.cells | {role: spell(role, parts, self.format) for role, parts in texts.items()}
+        texts = list(map(rules.text_of, row))
+        cells = {role: spell(role, [texts[n] for n in found], self.format) for role, found in self.columns.items()}
+        for column, fixed, beside in self.series[:1]:
+            cells = fixed | cells | {role: texts[n] for role, n in beside.items()} | {"value": texts[column]}
+        return cells
 
 
 def spell(role: str, parts: Sequence[str], form: Format) -> str:
@@ -76,14 +77,18 @@ def _find_time(candidates: str, header: Row, names: list[str]) -> tuple[int, ...
 
 def named(header: Row, wanted: str) -> tuple[int, ...]:
     """The columns that the user named: as typed, or else as loosely as any name is matched."""
-    for spelling, parts in product((rules.text_of, simple), ([wanted], wanted.split(","))):
-        titles, names = list(map(spelling, header)), list(map(spelling, parts))
-        if all(name and name in titles for name in names):
-            return tuple(map(titles.index, names))
+    for parts in ([wanted], wanted.split(",")):
+        for titles, names in (
+            (header, list(map(str.strip, parts))),
+            (list(map(simple, header)), list(map(simple, parts))),
+        ):
+            if all(name and name in titles for name in names):
+                return tuple(map(titles.index, names))
     return ()
 
 
-def _roles(header: Row, options: ReadOptions, stations: bool) -> tuple[Format, Columns]:
+@lru_cache(maxsize=256)
+def _roles(header: tuple[str, ...], options: ReadOptions, stations: bool) -> tuple[Format, Columns]:
     names = [simple(title) for title in header]
     form = next((form for form in FORMATS if set(form.marks.split()) <= set(names)), TABLE)
     if form.wide and (_find(f"{TABLE.columns['station']} value", names) or any(map(names_pm25, header))):
@@ -105,7 +110,7 @@ def _has_time(row: Row) -> bool:
 
 def _is_heading(row: Row, time_column: int) -> bool:
     has_number = any(rules.NUMBER.fullmatch(cell.replace(",", ".")) for cell in row)
-    return not has_number and not _has_time(row[time_column : time_column + 1])
+    return not has_number and not times.has_date(cell_at(row, time_column))
 
 
 def header_of(head: Sequence[Row], options: ReadOptions, stations: bool) -> tuple[Likeness, int, int | None]:
@@ -113,7 +118,7 @@ def header_of(head: Sequence[Row], options: ReadOptions, stations: bool) -> tupl
     best, at, time = (False, 0, 0), 0, None
     for number, row in enumerate(head):
         if number == 0 or not _has_time(row):
-            form, columns = _roles(row, options, stations)
+            form, columns = _roles(tuple(row), options, stations)
             likeness = form in FORMATS, len(columns) + any(map(names_quantity, row)), sum(map(bool, row))
             if likeness > best:
                 best, at, time = likeness, number, columns.get("time", [None])[0]
@@ -137,8 +142,11 @@ def _stated(form: Format, titles: list[str], notes: Sequence[Row], options: Read
     return replace(options, **said | form.says)
 
 
-def _is_counter(cells: list[str]) -> bool:
-    return len(cells) > 5 and all(map(str.isdecimal, cells)) and {int(b) - int(a) for a, b in pairwise(cells)} == {1}
+def _is_counter(column: int, time: tuple[int, ...], sample: Sequence[Row]) -> bool:
+    """Whether a column goes up by one in each row, as the time moves on."""
+    numbers = [int(cell) for row in sample if (cell := cell_at(row, column)).isdecimal()]
+    stamps = {tuple(cell_at(row, part) for part in time) for row in sample}
+    return 5 < len(numbers) <= len(stamps) and {b - a for a, b in pairwise(numbers)} == {1}
 
 
 def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadOptions) -> None:
@@ -149,22 +157,24 @@ def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadO
         columns.pop("end", None)  # more likely the station's last day than the reading's
     if (station := columns.get("station")) and not options.station_column:
         is_vague = simple(header[station[0]]) in VAGUE_IDS.split()
-        has_own_times = len({tuple(cell_at(row, n) for n in columns["time"]) for row in sample}) == len(sample)
-        is_counter = is_vague and has_own_times and _is_counter([cell_at(row, station[0]) for row in sample])
-        if is_counter or (options.station_id and (is_vague or options.only_file)):
+        if (is_vague and _is_counter(station[0], columns["time"], sample)) or (
+            options.station_id and (is_vague or options.only_file)
+        ):
             del columns["station"]
     if options.valid_codes and "valid" not in columns and (codes := {"quality", "status"} & columns.keys()):
         columns["valid"] = columns.pop(min(codes))
     for column, title in enumerate(header):
         if PERIOD_TITLE.fullmatch(title):
             columns.setdefault("period", (column,))
-        elif any(PM25.fullmatch(cell) and not cell[0].isdigit() for cell in {cell_at(row, column) for row in sample}):
-            columns.setdefault("parameter", (column,))
+        elif "parameter" not in columns and not cell_at([*sample, ()][0], column)[:1].isdigit():
+            if any(map(PM25.fullmatch, {cell_at(row, column) for row in sample})):
+                columns["parameter"] = (column,)
 
 
 def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) -> Layout:
-    header, below = head[at], head[at + 1 :]
-    form, columns = _roles(header, options, stations)
+    header, below = tuple(head[at]), head[at + 1 :]
+    form, known = _roles(header, options, stations)
+    columns = dict(known)
     if form.refusal and not (options.value_column and form.columns):
         raise Fault("columns", form.refusal)
     if "end" in columns and set(columns.get("time", ())) <= set(columns["end"]):  # its only time ends the hour
@@ -180,7 +190,7 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
         option = "--station-column, --latitude-column and --longitude-column" if stations else "--time-column"
         raise Fault("columns", f"there is no {need} among {listed(header)}: give {option}")
     headings = list(takewhile(lambda row: _is_heading(row, columns["time"][0]), below))
-    sample = [row for row in below[len(headings) :] if not _is_heading(row, columns["time"][0])]
+    sample = [row for row in below[len(headings) :] if cell_at(row, columns["time"][0])]
     _refine(columns, header, sample, options)
     series = find_series(form, columns, head[:at], header, headings, sample, options)
     is_named = all(names_pm25(header[one.column]) for one in series)

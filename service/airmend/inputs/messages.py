@@ -63,6 +63,8 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
         return None, rules.description(cells)
     if len(layout.series) > 1:
         raise Fault("columns", "a message holds one station's reading")
+    if options.decimal == "comma" and type(row[layout.series[0].column]) is float:  # its point is no separator
+        cells["value"] = cells["value"].replace(".", ",")
     found = rules.meaning(cells, layout.options)
     if found["stamp"] - HOUR_S * found["ends"] > latest:
         raise rules.in_future(cells["time"])

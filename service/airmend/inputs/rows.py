@@ -150,10 +150,10 @@ class Interpreter:
     def _ask_for_unit(self, frame: pl.DataFrame) -> None:
         """In µg/m³, no file has nearly all of its values under 1 and to several decimals."""
         value = pl.col("pm25")
-        if frame.select(((value > 0) & (value < 1)).sum()).item() >= 3:
+        if frame.select(((value > 0) & (value < 1) & (value != value.round(1))).sum()).item() >= 3:
             looks_like_mg = ((value < 1).mean() > 0.9) & ((value != value.round(1)).mean() > 0.5) & (pl.len() >= 3)
-            files = frame.filter(value > 0).group_by(file=pl.col("origin") // (1 << LINE_BITS)).agg(looks_like_mg)
-            for file in files.filter("pm25")["file"].sort():
+            files = frame.lazy().filter(value > 0).group_by(file=pl.col("origin") // (1 << LINE_BITS))
+            for file in files.agg(looks_like_mg).filter("pm25").collect()["file"].sort():
                 fault = Fault("unit", "it states no unit, and its values look like mg/m³: give --unit mg/m3 or ug/m3")
                 raise self.summary.error(fault, file << LINE_BITS)
 
@@ -191,8 +191,9 @@ class Interpreter:
         self._note_zones(frame, form)
         if not (options.unit or form.marks or "unit:0" in frame.columns):
             self._ask_for_unit(frame)
-        scaled = (pl.col("pm25") * pl.col("scale")).round(rules.SCALED_DECIMALS)
-        frame = frame.with_columns(pm25=pl.when(pl.col("scale") == 1).then("pm25").otherwise(scaled))
+        if (frame["scale"] != 1).any():
+            scaled = (pl.col("pm25") * pl.col("scale")).round(rules.SCALED_DECIMALS)
+            frame = frame.with_columns(pm25=pl.when(pl.col("scale") == 1).then("pm25").otherwise(scaled))
         instrument = pl.col("instrument:0") if "instrument:0" in frame.columns else pl.lit(None)
         value = pl.when(pl.col("pm25").is_finite()).then("pm25")
         return frame.with_columns(value, instrument=instrument.cast(pl.UInt32, strict=False)).select(ROW)

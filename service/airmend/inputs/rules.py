@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from airmend.engine.batches import HOUR_S, Station
@@ -47,10 +48,12 @@ GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # thousands or a fraction
 
 def text_of(cell: Any) -> str:
     """A typed cell as it would be written. No rule needs more of it than an id's length."""
+    if type(cell) is str and cell.isascii():
+        return cell.strip()[: MAX_ID_LENGTH + 1]
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
     text = "" if cell is None else str(cell).strip()[: MAX_ID_LENGTH + 1]
-    return text if text.isascii() else re.sub(r"[\ud800-\udfff]", "\0", text)  # JSON can spell half a character
+    return re.sub(r"[\ud800-\udfff]", "\0", text)  # JSON can spell half a character
 
 
 @lru_cache(maxsize=4096)
@@ -99,7 +102,6 @@ def label(cells: str, kind: str = "") -> None:
             raise Fault("other_pollutant", f"{quoted(text)} is not hourly PM2.5")
 
 
-@lru_cache(maxsize=256)
 def scale(default: str | None, text: str) -> float:
     """The factor from a unit to µg/m³."""
     if MISSING.fullmatch(text):
@@ -129,6 +131,8 @@ def concentration(options: ReadOptions, text: str) -> float:
     """A value, which may be followed by µg/m³."""
     if options.missing and is_among(text, options.missing):
         return math.nan
+    if options.decimal != "comma" and NUMBER.fullmatch(text):
+        return float(text)
     unit = UNIT.search(plain(text))
     return number(plain(text)[: unit.start()].strip() if unit and scale(None, text) == 1 else text, options.decimal)
 
@@ -159,7 +163,6 @@ def _verdict(options: ReadOptions, text: str) -> bool:
     raise Fault("validity", f"the validity {quoted(text)} is unknown: if it is good, list it in --valid-codes")
 
 
-@lru_cache(maxsize=256)
 def validity(options: ReadOptions, valid: str, status: str, quality: str, flagged: str) -> tuple[bool, bool]:
     """The source's own verdict, and whether this is a record of ours. A status counts only if its word is known."""
     for text in filter(ESTIMATED.fullmatch, (valid, status, quality)):
@@ -203,7 +206,6 @@ def not_daily(period_s: int) -> None:
         raise Fault("daily", f"a {kind} is not an hourly reading")
 
 
-@lru_cache(maxsize=4096)
 def when(options: ReadOptions, time: str, end: str, period: str, unit: str, stamps: str, timezone: str) -> When:
     """`unit` is that of a period which is a bare number."""
     if not time:
@@ -234,7 +236,7 @@ def in_future(time: str) -> Fault:
 class Rule(NamedTuple):
     roles: tuple[str, ...]  # the cells that it takes
     apply: Callable[..., Any]
-    gives: tuple[str, ...] = ()
+    gives: tuple[str, ...] = ()  # a rule that gives nothing applies only where it has a cell
 
     def results(self, *cells: str) -> tuple[Any, ...]:
         found = self.apply(*cells)
@@ -243,17 +245,19 @@ class Rule(NamedTuple):
 
 @lru_cache(maxsize=64)
 def rules_for(options: ReadOptions) -> tuple[Rule, ...]:
-    """All that a reading must pass, in order. A rule that gives nothing applies only where it has a cell."""
+    """All that a reading must pass, in order."""
+    remembered = lru_cache(maxsize=4096)
+    when_roles = "time", "end", "period", "period_unit", "stamps", "timezone"
     return (
         Rule(("where",), partial(wanted, options)),
         Rule(("parameter",), partial(pollutant, options)),
         Rule(("label", "kind"), label),
-        Rule(("valid", "status", "quality", "flagged"), partial(validity, options), ("valid", "published")),
-        Rule(("time", "end", "period", "period_unit", "stamps", "timezone"), partial(when, options), When._fields),
-        Rule(("complete", "covered", "observed", "count"), coverage),
+        Rule(("valid", "status", "quality", "flagged"), remembered(partial(validity, options)), ("valid", "published")),
+        Rule(when_roles, remembered(partial(when, options)), When._fields),
+        Rule(("complete", "covered", "observed", "count"), remembered(coverage)),
         Rule(("station",), station_id, ("station",)),
         Rule(("value",), partial(concentration, options), ("pm25",)),
-        Rule(("unit",), partial(scale, options.unit), ("scale",)),
+        Rule(("unit",), remembered(partial(scale, options.unit)), ("scale",)),
         Rule(("latitude", "longitude"), position, ("latitude", "longitude")),
     )
 
@@ -261,9 +265,11 @@ def rules_for(options: ReadOptions) -> tuple[Rule, ...]:
 def meaning(cells: Mapping[str, str], options: ReadOptions) -> dict[str, Any]:
     """What the rules give for one reading's cells, by role."""
     found: dict[str, Any] = {}
-    for rule in rules_for(options):
-        if rule.gives or not cells.keys().isdisjoint(rule.roles):
-            found.update(zip(rule.gives, rule.results(*[cells.get(role, "") for role in rule.roles]), strict=True))
+    for roles, apply, gives in rules_for(options):
+        if gives or not cells.keys().isdisjoint(roles):
+            result = apply(*map(cells.get, roles, repeat("")))
+            if gives:
+                found.update(zip(gives, result if gives[1:] else [result], strict=True))
     return found
 
 

@@ -24,7 +24,7 @@ from airmend_models.arrays import Array
 Short = Annotated[str, msgspec.Meta(max_length=rules.MAX_ID_LENGTH)]
 Scalar = str | float | bool | None
 MAX_FIELDS = 64
-UNREAD = (math.inf, 0, 0, 0, 0, 0)  # as a time in the future, it is left for the rules
+UNREAD = (np.iinfo(np.int64).max, 0, 0, 0, 0)  # as a time in the future, it is left for the rules
 
 
 class Plain(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -86,14 +86,14 @@ class Shape:
         self._decode, names = msgspec.json.Decoder(struct).decode, struct.__struct_fields__
         self._nothing = struct(**dict.fromkeys(names, "") | {name: None for name in OWN if name in names})
         shared = [names[column] for column in _shared_columns(layout)]
-        self._shared = attrgetter(*shared, shared[0])  # never just one, so that it gives a tuple
+        self._shared = attrgetter(*shared)
         self._labels = [attrgetter(names[column]) for column in layout.columns.get("label", ())]
         self._missing = layout.options.missing
 
-        def terms(cells: tuple[Any, ...]) -> tuple[float, ...]:
-            row = {"station": "any", "pm25": 1} | dict(zip(shared, cells, strict=False))
+        def terms(cells: Any) -> tuple[int, ...]:
+            row = {"station": "any", "pm25": 1} | dict(zip(shared, cells if shared[1:] else [cells], strict=True))
             found = rules.meaning(layout.cells([row.get(name) for name in names]), layout.options)
-            return tuple(found[name] for name in (*rules.When._fields, "valid", "scale"))
+            return tuple(found[name] for name in (*rules.When._fields, "valid")) if found["scale"] == 1 else UNREAD
 
         self._terms = Meanings(terms if fits else lambda _: UNREAD, UNREAD)
 
@@ -116,13 +116,13 @@ class Shape:
         found = self._decoded(values)
         places: dict[Any, int] = {}
         which = [places.setdefault(cells, len(places)) for cells in map(self._shared, found)]
-        distinct = np.array(list(map(self._terms.__getitem__, places)), float).reshape(-1, len(UNREAD))
-        time, period_s, ends, offset_s, valid, scale = distinct.T.take(_column(which, np.intp), axis=1)
+        distinct = np.array(list(map(self._terms.__getitem__, places)), np.int64).reshape(-1, len(UNREAD))
+        time, period_s, ends, offset_s, valid = distinct.T.take(which, axis=1)
         station = STATION_IDS.of([one.station for one in found], object)
         pm25 = _column([one.pm25 for one in found], float)
         north, east = _column([one.latitude for one in found], float), _column([one.longitude for one in found], float)
         placed = (abs(north) <= 90) & (abs(east) <= 180) & ((north != 0) | (east != 0))
-        right = (time - HOUR_S * ends <= latest) & (scale == 1) & station.astype(bool)
+        right = (time - HOUR_S * ends <= latest) & station.astype(bool)
         right &= placed | (np.isnan(north) & np.isnan(east))
         for label in self._labels:
             right &= ~IS_REFUSED.of(list(map(label, found)), bool)
@@ -130,7 +130,6 @@ class Shape:
             right &= ~np.isin(
                 pm25, [one for one in np.unique(pm25).tolist() if rules.is_among(str(one), self._missing)]
             )
-        time, period_s, offset_s = np.where(right, (time, period_s, offset_s), 0).astype(np.int64)
         return Samples(station, time, pm25, valid > 0, north, east, period_s, ends > 0, offset_s), right
 
 

@@ -173,6 +173,8 @@ def is_date_alone(text: str) -> bool:
 
 def joined(parts: Sequence[str]) -> str:
     """One stamp from its columns: a date and a time of day, or year, month, day, hour and perhaps minute."""
+    if len(parts) == 2 and re.fullmatch(r"\d+[-/]\d+[-/]\d+ \d\d:\d\d", usual := " ".join(parts)):
+        return usual
     if len(parts) > 3 or (len(parts) == 3 and len(parts[0]) == 4):
         return f"{'-'.join(parts[:3])} {':'.join(part.zfill(2) for part in parts[3:])}".strip() if any(parts) else ""
     day, clock = parts[0], ":".join(part.zfill(2) for part in parts[1:] if part)
