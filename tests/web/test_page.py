@@ -71,6 +71,18 @@ def test_a_station_is_picked_by_search_or_on_the_map(page, smoke):
     page.until(f"{text('station-name')} === 'park'")
 
 
+def test_the_page_gives_a_doubted_leap_no_band_and_says_when_alerts_are_paused(page):
+    watch = Watch(late_h=100)
+    watch.hours(12, 2)
+    watch.hours(1, 2, a=320)
+    with serving(Metrics(lambda: [watch.pipeline])) as url:
+        page.get(f"{url}/#station=a")
+        assert page.until(text("station-value")).startswith("320.0")
+        assert page.until(text("station-band")) == "air quality unknown"
+        assert "paused" in page.until(text("figures"))
+        page.get("about:blank")
+
+
 def test_the_page_shows_5000_stations_from_two_shards(page):
     network = SimulatedNetwork(5000)
     shards = [Watch(network.stations(), engine={"shard": shard, "shards": 2}) for shard in range(2)]

@@ -124,11 +124,17 @@ class NetworkAlerts:
         unknown = (heard > view.checked_until(slots)) | (heard < view.oldest)
         alerts = self._review_leaps(slots[flags & Flag.SPIKE.value > 0])
         for kind, flag in FAULTS.items():
-            since = self._state.since(kind)
-            faulty = slots[np.where(unknown, since[slots] > LONG_AGO, flags & flag > 0)]
-            alerts += self._resolve(kind, np.setdiff1d(self.firing(kind), faulty), "cleared")
-            alerts += self._begin(kind, faulty[(since[faulty] == LONG_AGO) & ~self.overdue(faulty)])
+            was_faulty = self._state.since(kind)[slots] > LONG_AGO
+            alerts += self._review_faults(kind, slots[np.where(unknown, was_faulty, flags & flag > 0)])
         return alerts
+
+    def _review_faults(self, kind: str, faulty: Array) -> list[Alert]:
+        firing = self.firing(kind)
+        if np.array_equal(faulty, firing):
+            return []
+        begun = np.setdiff1d(faulty, firing)
+        ended = self._resolve(kind, np.setdiff1d(firing, faulty), "cleared")
+        return ended + self._begin(kind, begun[~self.overdue(begun)])
 
     def _review_leaps(self, spiked: Array) -> list[Alert]:
         """A spike is told from the start of smoke by the next reading, so without one the air is unknown."""

@@ -70,7 +70,7 @@ function showAlerts({ alerts = [], total }) {
       alert.station,
       mark(DOUBTS.includes(alert.kind) ? "doubted" : alert.basis === "estimated" ? "filled" : "", bandColour(status.scale, alert.band)),
       element("span", "name", alert.station ?? "Network"),
-      Object.assign(element("span", "faint", alert.summary), { title: alert.summary }),
+      element("span", "faint", alert.summary),
       element("time", "", `since ${moment(alert.since)}`),
     );
   byId("alerts-title").textContent = `Open alerts${total > alerts.length ? `, ${alerts.length} of ${count(total)}` : ""}`;
