@@ -8,6 +8,7 @@ import urllib.request
 import pytest
 from browser import browser  # noqa: F401
 from pages import serving
+from replays import START
 from selenium.webdriver import ActionChains, Keys
 from watches import ALERT, Watch
 
@@ -84,7 +85,7 @@ def test_the_page_gives_a_doubted_leap_no_band_and_says_when_alerts_are_paused(p
 
 
 def test_the_page_shows_5000_stations_from_two_shards(page):
-    network = SimulatedNetwork(5000)
+    network = SimulatedNetwork(5000, first_hour=START - 4)
     shards = [Watch(network.stations(), engine={"shard": shard, "shards": 2}) for shard in range(2)]
     readings = network.take(4).readings()
     for watch in shards:
