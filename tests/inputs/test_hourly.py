@@ -1,6 +1,12 @@
 """Sub-hourly readings become hourly means, and daily ones are refused."""
 
+from unittest.mock import patch
+
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
 from sources import at, read, rows_of, table
 
 from airmend.inputs import spool
@@ -73,3 +79,66 @@ def test_a_daily_station_is_refused_and_the_hourly_one_beside_it_is_read(tmp_pat
     assert {row[0] for row in rows_of(dataset)} == {"A"}
     assert "Rejected 8 daily or longer means" in str(dataset.summary)
     assert {row[0] for row in rows_of(read(path, period_minutes=60))} == {"A", "D"}
+
+
+@pytest.mark.parametrize(
+    ("values", "mean"),
+    [
+        ([40, -1, -1, -1, 40, 41], None),
+        ([40, 0, 42, 40, 42, 41], 41),
+        ([12, 12, 999.9, 12, 14, 10], 12),
+        ([5, 30, 55, 80, 105, 130], 67.5),
+        ([5, 80, 80, 80, 80, 80], 67.5),
+        ([5, 5, 5, 5, 5, 380], 67.5),
+        ([5, 5, 5, 800, 820, 765], 400),
+        ([0, 0, 0, 0, 40, 80], 20),
+        ([2, -1, -1, -1, 3, 1], 0.5),
+    ],
+)
+def test_an_error_code_stays_out_of_the_mean_and_smoke_or_noise_stays_in(tmp_path, values, mean):
+    assert rows_of(read(table(tmp_path, samples(values, 10)))) == [("A", at(0), mean)]
+
+
+def test_lone_quarter_hours_make_no_hour_and_do_not_move_the_stations_hours(tmp_path):
+    lone = [("A", at(hours), 9) for hours in (24.5, 25.75, 27, 31.5, 31.75, 33.75, 35.75, 37.75)]
+    for order in (samples([8] * 12, 15) + lone, lone + samples([8] * 12, 15, 50 * 60)):
+        rows = rows_of(read(table(tmp_path, order)))
+        assert [value for _, _, value in rows if value is not None] == [8] * 3
+        assert all(time.endswith(":00:00Z") for _, time, _ in rows)
+
+
+def test_samples_that_are_hours_apart_are_rejected(tmp_path):
+    dataset = read(table(tmp_path, samples([1, 2, 3, 4], 187, 7)))
+    assert not rows_of(dataset)
+    assert "Rejected 4" in str(dataset.summary)
+
+
+@given(st.integers(0, 10_000), st.sampled_from([1, 7, 365]), st.sampled_from(["start", "end"]), st.booleans())
+def test_daily_means_before_or_after_a_stations_hours_leave_them_as_they_were(tmp_path, seed, days, stamps, small):
+    rng = np.random.default_rng(seed)
+    first = 60 * (stamps == "end")
+    hours = samples(rng.integers(5, 50, 48).tolist(), 60, first)
+    before, after = (int(count) for count in rng.choice([0, 3, 4, 9], 2))
+    means = [("A", at(-24 * days * (n + (stamps == "start"))), 77) for n in range(before)]
+    means += [("A", at(48 + 24 * (n + (stamps == "end"))), 77) for n in range(after)]
+    mixed = [(hours + means)[n] for n in rng.permutation(len(hours + means))]
+    with patch.object(spool, "WINDOW_ROWS", 1 if small else 1000):
+        assert rows_of(read(table(tmp_path, mixed), stamps=stamps)) == rows_of(
+            read(table(tmp_path, hours), stamps=stamps)
+        )
+
+
+def test_daily_means_are_found_across_a_change_of_the_clocks(tmp_path):
+    rows = [("A", f"2023-03-{day} 00:00", 7) for day in (24, 25, 26, 27)] + [("B", "2023-03-24 00:00", 1)]
+    assert {row[0] for row in rows_of(read(table(tmp_path, rows), timezone="Europe/London"))} == {"B"}
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_running_means_are_refused_and_the_air_that_they_average_is_not(tmp_path, decimals):
+    air = 40 * np.exp(lfilter([1], [1, -0.93], np.random.default_rng(0).normal(0, 0.2, 24 * 15)))
+    series = {"air": air, "mean": np.convolve(air, np.ones(24) / 24, "valid"), "swell": 30 + np.sin(np.arange(300) / 8)}
+    path = table(tmp_path, [row for id, values in series.items() for row in samples(values.round(decimals), 60, 0, id)])
+    dataset = read(path)
+    assert {row[0] for row in rows_of(dataset)} == {"air", "swell"}
+    assert "running 24 h means" in str(dataset.summary)
+    assert {row[0] for row in rows_of(read(path, period_minutes=60))} == set(series)

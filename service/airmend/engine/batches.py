@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from airmend_models.arrays import Array
+from airmend_models.pollutants import PM25
 
 HOUR_S = 3600
 # Hours before and after every real one, so that "not yet" compares like any other hour.
@@ -22,6 +23,16 @@ Times = TypeVar("Times", bound=Any)  # seconds since 1970: a number, an array or
 def hour_of(time: Times) -> Times:
     """Hours since 1970. An hour that starts off the UTC hour counts with the UTC hour in which it ends."""
     return -(-time // HOUR_S)
+
+
+def lead_min_of(start: Array) -> Array:
+    """How many minutes before the UTC hour these hours start."""
+    return (-start % HOUR_S // 60).astype(np.uint8)
+
+
+def plausible(values: Array) -> Array:
+    """False for nulls, sentinels and impossible values, which are gaps and not observations."""
+    return (values >= PM25.lowest) & (values <= PM25.highest)
 
 
 def source_hour(time: Times, ends: Times, offset_s: Times) -> Times:

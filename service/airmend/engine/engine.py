@@ -26,6 +26,7 @@ from airmend.engine.geography import Geography
 from airmend.engine.intake import Intake, is_heard
 from airmend.engine.quality import NO_DOUBTS, Checks, Doubts
 from airmend.engine.rehearsal import Rehearsal
+from airmend.engine.sampling import Sampler
 from airmend.engine.state import State
 from airmend.engine.stations import RETIRE_HOURS
 from airmend.engine.window import key_of, split_key
@@ -56,6 +57,7 @@ class Engine(State):
         self._clock = Clock(self, self.settings.grace_s)
         self._geography = Geography(self, profile.max_neighbours)
         self._intake = Intake(self, self._geography, self._clock)
+        self._sampler = Sampler(self, self._intake)
         self._checks = Checks(self)
         self.rehearsal = Rehearsal(self, profile)
         self.notes["fills_due"] = np.empty(0, np.int64)
@@ -89,15 +91,17 @@ class Engine(State):
 
     def accept(self, readings: Readings, now: float) -> Accepted:
         accepted = self._intake.accept(readings, now)
-        self._clock.look(now)
-        return accepted._replace(records=self._refill_retractions(accepted.records, now))
+        return accepted._replace(records=self._follow_up(accepted.records, now))
 
     def accept_samples(self, samples: Samples, now: float) -> Accepted:
-        return self.accept(Readings(*samples._replace(time=samples.time - 3600 * samples.ends)[:6]), now)
+        """As `accept`, for values that may cover less than an hour."""
+        accepted = self._sampler.accept(samples, now)
+        return accepted._replace(records=self._follow_up(accepted.records, now))
 
     def resume(self, now: float) -> None:
         """After downtime, holds back hours that only time would close until the feed has had its grace."""
         self._clock.resume(now)
+        self._sampler.heard_at = now
 
     def due(self, now: float) -> int | None:
         """The last hour that the clock would close."""
@@ -110,16 +114,29 @@ class Engine(State):
             return records
         if self._clock.due(now) <= self.window.closed:
             self._clock.look(now)
-        return self._close_next(min(self._clock.due(now), FOREVER if through is None else through), now)
+        due = min(self._clock.due(now), FOREVER if through is None else through)
+        samples_ended = now >= self._sampler.heard_at + self.settings.grace_s
+        overdue = FOREVER if samples_ended else due if due > self.window.closed else NEVER
+        return self._release(overdue, now) or self._close_next(due, now)
 
     def finish(self, now: float = NO_TIME) -> Iterator[Records]:
         """Closes every open hour and day, because no more will come."""
+        yield self._release(FOREVER, now) or NO_RECORDS
         last = int(self.stations.latest.max(initial=NEVER))
         while (records := self._carry_on(now) or self._close_next(last, now)) is not None:
             yield records
         if self.closed is not None:
             yield self._take_in_changes(network := self.network(), self._review(network), now)
             yield from self._close_open_days(now)
+
+    def _follow_up(self, records: Records, now: float) -> Records:
+        self._clock.look(now)
+        return self._refill_retractions(records, now)
+
+    def _release(self, through: int, now: float) -> Records | None:
+        """The means of hours, up to this one, whose last samples will not be waited for."""
+        records = self._sampler.release(through, now)
+        return records and self._follow_up(records, now)
 
     def _carry_on(self, now: float) -> Records | None:
         """The next piece of what the last close has left to do."""
@@ -259,7 +276,7 @@ class Engine(State):
         stored = (hour >= self.window.oldest) & (hour <= self.window.closed)
         slot, hour = split_key(np.unique(key_of(slot[stored], hour[stored])))
         cells = self.window.read(slot, hour)
-        bare = (cells["status"] == Status.UNFILLED) & (cells["flags"] == Flag.RETRACTED)
+        bare = (cells["status"] == Status.UNFILLED) & np.isin(cells["flags"], (0, Flag.RETRACTED))
         return Records.join(
             [records, self._fill(Stage.LIVE, self.network(), at_own_hour(slot, hour).select(bare), now)]
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from airmend.engine.batches import (
-    HOUR_S,
     NEVER,
     Accepted,
     Flag,
@@ -17,11 +16,12 @@ from airmend.engine.batches import (
     blank_cells,
     differ,
     hour_of,
+    lead_min_of,
     pick,
+    plausible,
 )
 from airmend.engine.clock import Clock
 from airmend.engine.geography import Geography
-from airmend.engine.quality import plausible
 from airmend.engine.state import State
 from airmend.engine.window import OBSERVED, key_of
 from airmend_models.arrays import Array
@@ -101,9 +101,9 @@ class Intake:
 
     def accept(self, readings: Readings, now: float) -> Accepted:
         hour = hour_of(readings.time)
-        lead_min = ((hour * HOUR_S - readings.time) // 60).astype(np.uint8)
+        lead_min = lead_min_of(readings.time)
         recent = hour >= self._state.window.oldest
-        slot = self._slots(readings.station, hour, lead_min, recent)
+        slot = self.enrol(readings.station, readings.time, recent)
         refused = self._refusals(slot, hour, lead_min, recent)
         records, taken, changed = [], recent.copy(), 0
         taken[list(refused)] = False
@@ -123,16 +123,17 @@ class Intake:
             changed += count
         return Accepted(Records.join(records), refused, total - changed - len(refused))
 
-    def _slots(self, ids: Array, hour: Array, lead_min: Array, recent: Array) -> Array:
+    def enrol(self, ids: Array, time: Array, wanted: Array) -> Array:
+        """Each row's slot, or -1. New stations in the `wanted` rows get one, if there is room."""
         stations = self._state.stations
         slot = stations.find(ids)
-        if len(new := np.flatnonzero((slot < 0) & recent)):
+        if len(new := np.flatnonzero((slot < 0) & wanted)):
             first_rows = dict(zip(ids[new[::-1]], new[::-1].tolist(), strict=True))
             first = np.sort(list(first_rows.values()))
-            enrolled = stations.enrol(ids[first], hour[first])
-            stations.lead_min[enrolled] = lead_min[first[: len(enrolled)]]
+            enrolled = stations.enrol(ids[first], hour_of(time[first]))
+            stations.lead_min[enrolled] = lead_min_of(time[first[: len(enrolled)]])
             self._state.window.grow(len(stations))
-            slot[new] = stations.find(ids[new])
+            slot = stations.find(ids)
         return slot
 
     def _refusals(self, slot: Array, hour: Array, lead_min: Array, recent: Array) -> dict[int, str]:
@@ -147,15 +148,24 @@ class Intake:
             before = latest.get(station, stations.latest[station])
             if lead_min[row] != stations.lead_min[station] and hour[row] <= before + REALIGN_HOURS:
                 usual = -int(stations.lead_min[station]) % 60
-                refused[row] = f"this station's hours start at :{usual:02}; average sub-hourly readings first"
+                refused[row] = f"this station's hours start at :{usual:02}"
             else:
                 stations.lead_min[station], latest[station] = lead_min[row], max(before, hour[row])
         return refused
 
+    def withdraw(self, slot: Array, hour: Array, now: float) -> Records:
+        """Turns observations into plain gaps, as if they had never been."""
+        before, after = self._state.window.read(slot, hour), blank_cells(len(slot))
+        after["status"], after["lead_min"] = Status.UNFILLED, before["lead_min"]
+        return self._replace(slot, hour, before, after, now)[0]
+
     def _store(self, readings: Readings, slot: Array, hour: Array, lead_min: Array, now: float) -> tuple[Records, int]:
+        before = self._state.window.read(slot, hour)
+        after = revise(before, readings, self._state.stations.muted[slot], lead_min)
+        return self._replace(slot, hour, before, after, now)
+
+    def _replace(self, slot: Array, hour: Array, before: Array, after: Array, now: float) -> tuple[Records, int]:
         stations, window = self._state.stations, self._state.window
-        before = window.read(slot, hour)
-        after = revise(before, readings, stations.muted[slot], lead_min)
         if not (changed := differ(after, before)).all():
             slot, hour, before, after = slot[changed], hour[changed], pick(before, changed), pick(after, changed)
         if (late := hour <= window.closed).any():

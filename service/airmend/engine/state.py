@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
+from airmend.engine.sample_window import SampleWindow
 from airmend.engine.stations import Stations, stable_key
 from airmend.engine.store import Store
 from airmend.engine.window import WINDOW_HOURS, Window
@@ -17,6 +18,7 @@ class State:
         self.stations = Stations(self.store, max_stations)
         self._common_columns = set(self.store.columns)
         self.window = Window()
+        self.samples = SampleWindow()
         self.notes = self.store.values
         self.notes["revision"] = np.zeros(1, np.int64)
         self.shard, self.shards = shard, shards
@@ -61,23 +63,27 @@ class State:
         if len(gone):
             self.window.clear(gone[stations.until[gone] > NEVER])
             stations.until[gone] = NEVER
-            silent = gone[stations.latest[gone] <= long_ago]
+            silent = gone[(stations.latest[gone] <= long_ago) & ~self.samples.heard_since(gone, long_ago * HOUR_S)]
             self.window.clear(silent)
+            self.samples.drop(silent)
             stations.release(silent)
             stations.forget_surplus()
 
     def track_changes(self) -> None:
         """Starts to collect what `changes` returns, from the present state on."""
         self.window.track_changes()
+        self.samples.track_changes()
         self.changes()
 
     def changes(self) -> Entry:
-        return self.stations.names(everything=False) | self.window.changes() | self.store.changes()
+        names = self.stations.names(everything=False)
+        return names | self.window.changes() | self.samples.changes() | self.store.changes()
 
     def snapshot(self) -> Iterator[Entry]:
         """The state may change between entries, as long as those `changes` are applied at the same point."""
         yield self.stations.names(everything=True) | self.window.open_hours() | self.store.snapshot()
         yield from self.window.closed_hours()
+        yield from self.samples.snapshot()
 
     def apply(self, entry: Entry) -> None:
         if "names" in entry:
@@ -85,6 +91,7 @@ class State:
             self.window.grow(len(self.stations))
         self.store.apply(entry)
         self.window.apply(entry)
+        self.samples.apply(entry)
 
     def merge(self, other: "State") -> None:
         """Takes what only `other`, a shard of the same network, knows: its stations' fills and added columns."""

@@ -95,6 +95,15 @@ class Window:
         cells[found] = self._waiting[at[found]]
         return cells.view(CELL)
 
+    def observations(self, slots: Array) -> tuple[Array, Array, Array]:
+        """Every observation of these sorted slots, open or closed: its position in `slots`, its hour and its cell."""
+        closed = np.arange(self.oldest, self.closed + 1)
+        row, column = np.nonzero(self.block(slots, closed, "status") == OBSERVED)
+        slot, hour = split_key(self.waiting_keys[self._waiting.view(CELL)["status"] == OBSERVED])
+        theirs = np.isin(slot, slots)
+        row, hour = np.append(row, slots.searchsorted(slot[theirs])), np.append(closed[column], hour[theirs])
+        return row, hour, self.read(slots[row], hour)
+
     def write(self, slot: Array, hour: Array, cells: Array) -> None:
         """Stores cells of distinct station-hours, none older than `oldest`."""
         self._note(Edit.WRITE, slot, hour, cells)

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from airmend.engine.batches import Readings, Station, hour_of
-from airmend.inputs import hourly
+from airmend.engine.batches import HOUR_S, Readings, Station, hour_of
+from airmend.inputs import running_means
 from airmend.inputs.faults import Fault
+from airmend.inputs.hourly import Window, hourly
+from airmend.inputs.rhythm import UNSTATED, rhythm
 from airmend.inputs.spool import Spool
 from airmend.inputs.summary import Summary
 from airmend_models.spatial import nearest
 
 HOUR = hour_of(pl.col("time"))
-DAILY = Fault(
-    "daily", "the station has one value a day, and daily means are not hourly readings (if they are, give --period 60)"
-)
+DAILY = Fault("daily", "it is the only value of its day, as daily means are (if it is an hour's, give --period 60)")
+RUNNING = Fault("daily", "its station's values are running 24 h means (if they are hourly ones, give --period 60)")
 
 
 class Dataset:
@@ -25,16 +26,42 @@ class Dataset:
         self.rows = self.first_time = self.last_time = 0
         if spool.is_empty():
             return
-        profile = hourly.profile(spool.windows())
-        for origin, rows in profile.filter("daily").select("origin", "rows").iter_rows():
-            summary.refuse(DAILY, origin, rows)
-        profile = profile.filter(~pl.col("daily"))
+        profile, self._daily = rhythm(rows for _, rows in spool.windows())
+        self._running = self._running_means(profile)
+        if len(self._daily) or len(self._running):
+            profile, _ = rhythm(rows for _, rows in self._windows(report=True))
         summary.accepted, summary.empty, summary.repeated = profile.select(pl.sum("rows", "empty", "repeats")).row(0)
         self._profile = profile.filter(pl.col("values") > 0).sort("station")
         if not self._profile.is_empty():
             totals = self._profile.select(pl.sum("rows"), pl.min("first"), pl.max("last"))
             self.rows, self.first_time, self.last_time = totals.row(0)
             self._note_lonely_stations()
+
+    def _running_means(self, profile: pl.DataFrame) -> pl.Series:
+        """The stations whose series are running means. Only the smooth ones need reading again."""
+        smooth = profile.filter("steady", pl.col("change") < running_means.HOURLY_CHANGE * pl.col("level"))
+        until = smooth.select("station", until=pl.col("first") + running_means.LONGEST_HOURS * HOUR_S)
+        series = []
+        for _, rows in self._spool.windows() if len(smooth) else ():
+            rows = rows.filter(UNSTATED, "valid").select("station", "stamp", "pm25", "origin").join(until, "station")
+            series.append(rows.filter(pl.col("stamp") < pl.col("until")))
+        stations = pl.concat(series).sort("stamp", "origin").partition_by("station") if series else []
+        found = (
+            one["station"][0]
+            for one in stations
+            if running_means.is_running_mean(one["stamp"].to_numpy(), one["pm25"].to_numpy())
+        )
+        return pl.Series(found, dtype=pl.UInt32)
+
+    def _windows(self, *, report: bool = False) -> Iterator[Window]:
+        """The rows, less the means over a day that did not say what they are."""
+        for last_day, rows in self._spool.windows():
+            for fault, keys in ((DAILY, self._daily), (RUNNING, self._running.to_frame("station"))):
+                if len(keys) and len(refused := rows.filter(UNSTATED).join(keys, keys.columns, "semi")):
+                    rows = rows.join(refused, ["station", "stamp", "period_s"], "anti", maintain_order="left")
+                    if report:
+                        self.summary.refuse(fault, refused["origin"].sort()[0], refused.height)
+            yield last_day, rows
 
     def _note_lonely_stations(self) -> None:
         names = self._names[self._profile["station"].to_numpy()]
@@ -60,8 +87,9 @@ class Dataset:
         summary.refused.pop("sub_hourly", None)
         wanted = pl.col("station").is_in(self._profile["station"].implode())
         waiting: list[pl.DataFrame] = []
-        for last_day, window in self._spool.windows():
-            rows = pl.concat([*waiting, hourly.hourly(window.filter(wanted), self._profile, summary)])
+        windows = ((last_day, rows.filter(wanted)) for last_day, rows in self._windows())
+        for last_day, window in hourly(windows, self._profile.filter(~pl.col("steady"))["station"], summary):
+            rows = pl.concat([*waiting, window])
             if not all(key.is_sorted() for key in rows.select(HOUR, "origin")):
                 rows = rows.sort(HOUR, "origin", maintain_order=True)
             # The next day's rows may belong to this day's last hour.

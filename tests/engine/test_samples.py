@@ -1,0 +1,159 @@
+"""Samples on the topic end as the hours that a file of them gives."""
+
+import json
+from datetime import UTC, datetime, timedelta, timezone
+from unittest.mock import patch
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+from replays import LATER, START, Replay, town
+from sources import read, write
+
+from airmend.engine.batches import HOUR_S
+from airmend.inputs import spool
+from airmend.inputs.messages import decode
+
+STATIONS = town(*"ABCDEF")
+RISING = [5, 30, 55, 80, 105, 130]
+
+
+def message(station, minute, pm25, zone=UTC, **fields):
+    time = datetime.fromtimestamp(START * HOUR_S + round(minute * 60), zone).isoformat()
+    return {"station": station, "time": time, "pm25": pm25, **fields}
+
+
+def every(minutes, values, first=0, station="A", **fields):
+    return [message(station, first + n * minutes, value, **fields) for n, value in enumerate(values)]
+
+
+class Stream(Replay):
+    def take(self, messages, now=LATER, through=None):
+        samples = decode([json.dumps(one).encode() for one in messages], LATER).readings
+        self.accepted = self.engine.accept_samples(samples, now)
+        self.published.append(self.accepted.records)
+        return self.wait(now, through)
+
+    def one_by_one(self, messages):
+        for one in messages:
+            self.take([one])
+        return self
+
+    def observed(self):
+        return self.table().filter(status="observed").select("hour", "pm25").rows()
+
+
+def test_an_hour_is_published_once_with_its_last_sample(paper):
+    stream = Stream(paper).one_by_one(every(10, RISING * 3))
+    assert [[(r["status"], r["pm25"]) for r in stream.history("A", hour)] for hour in range(3)] == [
+        [("observed", 5), ("unfilled", None), ("observed", 67.5)],  # the very first looked like an hourly reading
+        [("observed", 67.5)],
+        [("observed", 67.5)],
+    ]
+
+
+@pytest.mark.parametrize(("minutes", "first"), [(10, 20), (10, 30), (15, 45), (30, 30), (2, 31.5)])
+def test_a_stream_that_starts_within_an_hour_keeps_to_the_hours(paper, minutes, first):
+    stream = Stream(paper).one_by_one(every(minutes, [7] * int((180 - first) / minutes + 0.99), first))
+    assert stream.records().select("hour", "pm25").rows() == [(1, 7), (2, 7)]
+
+
+def test_hours_that_start_at_half_past_are_hours(paper):
+    india = timezone(timedelta(minutes=330))
+    assert Stream(paper).take([message("A", 30, 9, india)]).observed() == [(0.5, 9)]
+    assert Stream(paper).one_by_one(every(60, [1, 2, 3], 30)).observed() == [(0.5, 1), (1.5, 2), (2.5, 3)]
+    assert Stream(paper).take([message("A", 30, 9)]).wait(LATER + 1800).observed() == [(0.5, 9)]
+    assert Stream(paper).one_by_one(every(15, [1, 2, 3, 4], 30, zone=india)).observed() == [(0.5, 2.5)]
+    assert not len(Stream(paper).one_by_one(every(60, [1, 2, 3], 30)).engine.samples)
+
+
+def test_a_mean_that_lacks_its_last_sample_is_published_before_its_hour_closes(paper):
+    stream = Stream(paper, STATIONS).take(every(10, [6] * 11))
+    assert stream.observed() == [(0, 6)]
+    stream.take(every(60, [9] * 3, station="B") + every(60, [9] * 3, station="C"))
+    assert [record["status"] for record in stream.history("A", 1)] == ["observed"]
+    assert Stream(paper).take(every(10, [6] * 11)).wait(LATER + 1800).observed() == [(0, 6), (1, 6)]
+
+
+def test_a_retracted_sample_can_leave_a_gap_which_is_filled(paper):
+    stream = Stream(paper).take(every(15, [8] * 16)).take(every(15, [8, 8], 60, valid=False))
+    assert [(record["status"], record["flags"]) for record in stream.history("A", 1)][-1] == ("filled", [])
+
+
+def test_an_hourly_station_keeps_its_hours_when_a_stray_stamp_comes_or_it_begins_to_sample(paper):
+    stream = Stream(paper).one_by_one(every(60, range(10))).take([message("A", 9 * 60 + 7, 99)])
+    assert "off its hour" in stream.accepted.refused[0]
+    stream.one_by_one(every(60, range(10, 30), 600) + every(15, [1, 2, 3, 4] * 2, 1800))
+    assert stream.observed() == [*((hour, hour) for hour in range(30)), (30, 2.5), (31, 2.5)]
+    assert set(stream.records()["status"]) == {"observed"}
+
+
+def test_a_few_stated_hours_are_not_mistaken_for_lone_samples(paper):
+    stream = Stream(paper).take(every(60, [1, 2], period="1h")).one_by_one(every(15, [4] * 8, 120))
+    assert stream.observed() == [(0, 1), (1, 2), (2, 4), (3, 4)]
+
+
+def test_a_muted_hour_stays_out_once_the_mute_is_lifted(paper):
+    stream, station = Stream(paper).take(every(15, [5] * 8)), STATIONS[0]
+    stream.engine.describe([type(station)("A", state="muted")])
+    stream.take(every(15, [400] * 4, 120)).engine.describe([type(station)("A", state="active")])
+    assert stream.take(every(15, [6] * 4, 180)).observed() == [(0, 5), (1, 5), (3, 6)]
+
+
+def test_a_sample_that_is_too_old_to_average_is_refused(paper):
+    stream = Stream(paper).take(every(30, [5, 6] * 24 * 11)).take(every(30, [70, 80], 60))
+    assert list(stream.accepted.refused) == [0, 1]
+    assert [record["pm25"] for record in stream.history("A", 1)] == [5.5]
+
+
+def untidy(rng, hours=30):
+    """Stations of several rhythms, with lost samples, outages, error codes, retractions and repeats."""
+    messages = []
+    rhythms = [(10, {}), (15, {"stamps": "end"}), (2.03, {}), (5, {"period": "5min"}), (60, {}), (61, {})]
+    for station, (minutes, fields) in zip("ABCDEF", rhythms, strict=True):
+        minute = np.arange(minutes * ("stamps" in fields) + 4 * (minutes == 61), hours * 60, minutes)
+        values = (25 + 10 * np.sin(minute / 200) + rng.normal(0, 1, len(minute))).round(1)
+        outage = rng.integers(200, hours * 60)
+        lost = (rng.random(len(minute)) < 0.1) | ((minute > outage) & (minute < outage + rng.integers(400)))
+        for at, value, is_lost, luck in zip(minute, values, lost, rng.random(len(minute)), strict=True):
+            odd = at > 130 and minutes < 60
+            if at <= 130 or not is_lost:
+                value = -1 if odd and luck < 0.02 else -999 if odd and luck < 0.04 else value
+                messages += [(at, message(station, at, value, **fields))] * (1 + int(luck > 0.9))
+                messages += [(at + 300, message(station, at, value, **fields, valid=False))] * (
+                    bool(odd and 0.5 < luck < 0.51)
+                )
+    return messages
+
+
+@given(st.integers(0, 10_000))
+def test_late_and_shuffled_samples_end_as_a_file_of_them_does_through_restarts(paper, tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    sent = untidy(rng)
+    delay = rng.integers(0, 250, len(sent)) * (rng.random(len(sent)) < 0.2)
+    messages = [sent[n][1] for n in np.argsort([at for at, _ in sent] + delay, kind="stable")]
+
+    stream = Stream(paper, STATIONS)
+    stored = list(stream.engine.snapshot())
+    stream.engine.track_changes()
+    for piece in np.split(np.array(messages), np.sort(rng.integers(0, len(messages), 40))):
+        stored.append(stream.take(piece).engine.changes())
+        if rng.random() < 0.1:
+            stored = list(stream.engine.snapshot())
+        if rng.random() < 0.1:
+            stream.engine = Replay(paper).engine
+            for entry in stored:
+                stream.engine.apply(entry)
+            stream.engine.track_changes()
+            stream.engine.resume(LATER)
+
+    from_file = Replay(paper, STATIONS)
+    with patch.object(spool, "WINDOW_ROWS", 1):
+        for batch in read(write(tmp_path, "\n".join(map(json.dumps, messages)), "in.jsonl")).batches():
+            from_file.send(batch)
+    expected = from_file.finish().table()
+    assert expected.filter(status="filled").height and expected.filter(pl.col("status") == "observed").height > 100
+    assert_frame_equal(stream.finish().table(), expected, check_exact=True)
