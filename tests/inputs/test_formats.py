@@ -192,7 +192,7 @@ SAMPLES = {
     ),
     "GIOŚ": (
         lines(
-            "Czas pomiaru,XxMill\nCzas pomiaru,PM2.5\nCzas pomiaru,1g\nCzas pomiaru,ug/m3",
+            "Czas pomiaru,XxMill,XxIdle\nCzas pomiaru,PM2.5,PM2.5\nCzas pomiaru,1g,1g\nCzas pomiaru,ug/m3,ug/m3",
             "14/3/2024 {e}:00,{v}",
             shift=1,
         ),

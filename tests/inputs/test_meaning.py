@@ -36,7 +36,7 @@ def series(folder, header, *cells, name="in.csv"):
     ("text", "options", "cause"),
     [
         (
-            f"time,A town - a long street's name: Nitrogen Dioxide (ug/m3)\n{at(0)},1",
+            f"time,A town - a street with a very long name: Nitrogen Dioxide (ug/m3)\n{at(0)},1",
             {},
             r"Dioxide \(ug/m3\)', and no PM2.5$",
         ),
@@ -117,7 +117,7 @@ def test_stacked_blocks_each_have_their_own_titles_and_columns(tmp_path):
 
 def test_blocks_that_conflict_are_a_question(tmp_path):
     path = write(tmp_path, f"Inside\ntime,pm25\n{at(0)},1\nOutside\ntime,pm25\n{at(0)},2\n")
-    with pytest.raises(AirmendError, match="line 3: line 6 has another value .* under another heading"):
+    with pytest.raises(AirmendError, match=r"line 3: line 6 has another value .* under another heading"):
         read(path, station_id="A")
 
 
@@ -141,7 +141,7 @@ def test_an_estimate_or_an_invalid_value_is_no_measurement(tmp_path, header, cel
 
 @pytest.mark.parametrize("options", [{}, {"valid_column": "QC Code"}])
 def test_quality_codes_must_be_explained(tmp_path, options):
-    with pytest.raises(AirmendError, match="'9'.*--valid-codes"):
+    with pytest.raises(AirmendError, match=r"'9'.*--valid-codes"):
         read(series(tmp_path, "pm25,QC Code", "1,0", "9,9"), **options)
 
 
@@ -153,7 +153,7 @@ def test_values_that_look_like_milligrams_need_a_unit(tmp_path):
     series(tmp_path, "pm25", *range(10, 99), name="usual.csv")
     assert read(series(tmp_path, "pm25", 0.2, 0.4, 0.3, 0.1, name="clean air.csv")).rows == 4
     path = series(tmp_path, "pm25", 0.012, 0.013, 0.31)
-    with pytest.raises(AirmendError, match="in.csv: it states no unit.*--unit"):
+    with pytest.raises(AirmendError, match=r"in.csv: it states no unit.*--unit"):
         read(tmp_path)
     assert observed(read(path, unit="ug/m3")) == hours(0.012, 0.013, 0.31)
 

@@ -20,14 +20,18 @@ def _trimmed(row: Any) -> list[str]:
 
 def blocks(table: Table, options: ReadOptions) -> Iterator[Table]:
     """A block starts where the title of the time column comes again. It inherits the titles at the top."""
-    _, at, column = header_of(table.head, options, stations=False) if table.repeats else (None, 0, None)
-    if column is None or not (table.repeats and table.repeats(title := table.head[at][column])):
+    _, at, column = header_of(table.head, options, stations=False)
+    title = "" if column is None else table.head[at][column]
+    columns = list(range(max(map(len, table.head), default=0) + WIDER_BY))
+
+    def headers(wanted: list[int]) -> list[list[str]]:
+        is_header = pl.col(str(column)).cast(str).str.strip_chars() == title
+        return [_trimmed(row[:-1]) for chunk in table.body(at, wanted) for row in chunk.filter(is_header).rows()]
+
+    is_one = column is None or not (title and table.may_repeat(title)) or len(headers([column])) < 2
+    # Files of one kind that were joined are one table too, and are read as a stream however large they are.
+    if is_one or (not at and all(header == _trimmed(table.head[0]) for header in headers(columns))):
         yield table
-        return
-    columns = list(range(max(map(len, table.head)) + WIDER_BY))
-    found = (chunk.filter(pl.nth(column).cast(str).str.strip_chars() == title) for chunk in table.body(at, columns))
-    if not at and all(_trimmed(row[:-1]) == _trimmed(table.head[0]) for chunk in found for row in chunk.iter_rows()):
-        yield table  # files of one kind, joined: they are read as a stream, however large
         return
     rows: list[tuple[list[str], int]] = []
     titles, end, above = rows.copy(), 0, ""  # `end` counts the rows up to the last header or reading
@@ -36,14 +40,14 @@ def blocks(table: Table, options: ReadOptions) -> Iterator[Table]:
         return listed_table(*zip(*rows, strict=True), sheet=table.sheet, typed=table.typed)
 
     for *row, line in (row for chunk in table.body(0, columns) for row in chunk.iter_rows()):
-        cell = rules.text_of(row[column])
+        cell = rules.text_of(row[column or 0])
         if cell == title != above and end:
             yield block(rows[:end])
             rows = titles + rows[end:]
         elif cell == title and not end:
             titles = rows.copy()
         rows += [(cells, line)] if (cells := _trimmed(row)) else []
-        if (end or cell == title) and (cell == title or rules.NUMBER.fullmatch(cell) or times.has_date(cell)):
+        if (end or cell == title) and (cell == title or times.may_be_time(cell)):
             end = len(rows)
         above = cell
     yield block(rows)

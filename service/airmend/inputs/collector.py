@@ -1,6 +1,6 @@
 """Takes in tables one after another, and makes a dataset of them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,22 +8,22 @@ from typing import Any
 import polars as pl
 
 from airmend.errors import AirmendError
-from airmend.inputs import conflicts, rules, times
-from airmend.inputs.blocks import blocks
+from airmend.inputs import rules, times
+from airmend.inputs.conflicts import Repeats
 from airmend.inputs.dataset import Dataset
 from airmend.inputs.faults import Fault, Unsettled, listed, quoted
 from airmend.inputs.formats import Format
 from airmend.inputs.hourly import with_day
 from airmend.inputs.inference import settled
 from airmend.inputs.layout import Layout, named, table_layout
-from airmend.inputs.options import ReadOptions
+from airmend.inputs.options import ReadOptions, column_option
 from airmend.inputs.rows import Interpreter, cell_frames, without_blank_rows
+from airmend.inputs.series import Row
 from airmend.inputs.spool import Spool
-from airmend.inputs.summary import LINE_BITS, Summary
-from airmend.inputs.tables import Table, as_texts
+from airmend.inputs.summary import Summary
+from airmend.inputs.tables import Table, Tables, as_texts
 
 BATCH_ROWS = 200_000  # small files of one kind are interpreted together
-Tables = Callable[[Callable[[Fault, int], None]], Iterator[Table]]  # reads a source, and tells of its unreadable lines
 
 
 def _convention(layout: Layout, options: ReadOptions) -> str:
@@ -52,10 +52,10 @@ def _convention(layout: Layout, options: ReadOptions) -> str:
 def _ask_for_codes(layout: Layout, codes: set[str]) -> None:
     """One source's 0 is good and another's is bad, so codes that differ must be explained."""
     title = layout.header[layout.columns.get("quality", [layout.series[0].beside.get("quality", 0)])[0]]
-    known = (rules.GOOD, rules.FAULTY, rules.ESTIMATED)
-    if len(codes := codes - {title}) > 1 and not all(any(words.fullmatch(code) for words in known) for code in codes):
-        advice = "give the good ones as --valid-codes"
-        raise Unsettled("validity", f"{quoted(title)} has the codes {listed(sorted(codes))}: {advice}")
+    if len(codes := codes - {title}) > 1 and not all(map(rules.VERDICT.fullmatch, codes)):
+        raise Unsettled(
+            "validity", f"{quoted(title)} has {listed(sorted(codes))}: give the good codes as --valid-codes"
+        )
 
 
 class Collector:
@@ -65,40 +65,33 @@ class Collector:
         self._advance, self._spool = advance, Spool()
         self._waiting: dict[tuple[Format, ReadOptions, Any], list[pl.DataFrame]] = {}
         self._waiting_rows = 0
-        self._sources: dict[int, tuple[Tables, str]] = {}  # how to read each again, and its sheet
-        self._published: set[bool] = set()  # whether rows were records of an earlier run
-        self._ending: set[tuple[str, ...]] = set()  # the headers under which hours were numbered up to 24
-        self._unused = {*options.named_columns(), *["station id"] * bool(options.station_id)}
+        self._repeats = Repeats(options, self.interpreter)
+        self._ending: set[Row] = set()  # the headers under which hours were numbered up to 24
+        self._unused = {column_option(role) for role in options.named_columns()}
+        self._unused.update(["--station-id"] * bool(options.station_id), ["--valid-codes"] * bool(options.valid_codes))
 
     def read(self, name: str, tables: Tables, stations: bool) -> None:
-        """Sheets and blocks with no readings are passed over, as long as one can be read."""
-        origins = {"": len(self.summary.sources) << LINE_BITS}
-        passed_over, is_read = [], False
-
-        def origin_of(sheet: str) -> int:
-            if origins.setdefault(sheet, len(self.summary.sources) << LINE_BITS) >> LINE_BITS not in self._sources:
-                self.summary.add_source(f"{name} [{sheet}]" if sheet else name)
-                self._sources[origins[sheet] >> LINE_BITS] = tables, sheet
-            return origins[sheet]
-
-        for whole in tables(lambda fault, line: self.summary.refuse(fault, origin_of("") + line)):
-            for table in blocks(whole, self.options):
-                origin = origin_of(table.sheet)
-                try:
-                    self._take(table, table_layout(table, self.options, stations), origin)
-                    is_read = True
-                except Fault as fault:
-                    if isinstance(fault, Unsettled) or not (table.keys or fault.reason in ("columns", "daily")):
-                        raise self.summary.error(fault, origin) from fault
-                    if not table.keys:
-                        passed_over.append((len(table.head), str(self.summary.error(fault, origin))))
-                    for chunk in table.body(1, [0]) if table.keys else ():  # as on the topic, the others are read
-                        self.summary.refuse(fault, origin + chunk["line"][0], chunk.height)
+        """Sheets, blocks and objects with no readings are passed over, as long as one can be read."""
+        summary, passed_over, is_read, before = self.summary, [], False, len(self.summary.sources)
+        for table in tables(lambda fault, line: summary.refuse(fault, summary.origin(name) + line)):
+            origin = summary.origin(f"{name} [{table.sheet}]" if table.sheet else name)
+            self._repeats.sources[origin] = tables, table.sheet
+            try:
+                self._take(table, table_layout(table, self.options, stations), origin)
+                is_read = True
+            except Fault as fault:
+                if table.keys and not isinstance(fault, Unsettled):
+                    lines = next(table.body(1, [0]))["line"]
+                    summary.refuse(fault, origin + lines[0], len(lines))
+                elif fault.reason in ("columns", "daily"):
+                    passed_over.append((len(table.head), str(summary.error(fault, origin))))
+                else:
+                    raise summary.error(fault, origin) from fault
         if passed_over and not is_read:
             raise AirmendError(max(passed_over)[1])
-        self.summary.notes += dict.fromkeys(f"Skipped {message}" for rows, message in passed_over if rows)
-        if len(origins) == 1 and origins[""] >> LINE_BITS not in self._sources:
-            self.summary.notes.append(f"{self.summary.where(origin_of(''))} is empty")
+        summary.notes += dict.fromkeys(f"Skipped {message}" for rows, message in passed_over if rows)
+        if len(summary.sources) == before:
+            summary.notes.append(f"{summary.where(summary.origin(name))} is empty")
 
     def _station_id(self, table: Table, layout: Layout, source: str) -> dict[str, str]:
         names = {series.cells.get("station") for series in layout.series}
@@ -107,7 +100,7 @@ class Collector:
             return {}
         if not self.options.station_id:
             raise Fault("station", "there is no station id in it: give --station-column, or --station-id NAME")
-        self._unused.discard("station id")
+        self._unused.discard("--station-id")
         stem = Path(source.removesuffix(f" [{table.sheet}]").removesuffix(".gz")).stem
         return {"station": self.options.station_id.replace("{file}", stem).replace("{sheet}", table.sheet)}
 
@@ -121,14 +114,15 @@ class Collector:
             self.interpreter.describe(frame, layout.format)
 
     def _take(self, table: Table, layout: Layout, origin: int) -> None:
-        self._unused -= {role for role, wanted in self.options.named_columns().items() if named(layout.header, wanted)}
+        chosen = self.options.named_columns()
+        self._unused -= {column_option(role) for role in chosen if named(layout.header, chosen[role])}
         if not layout.series:
             self._describe(table, layout, origin)
             return
         source, options = self.summary.where(origin), settled(table, layout)
         if options.stamps != layout.options.stamps:
-            self._ending.add(tuple(layout.header))
-        elif not options.stamps and tuple(layout.header) in self._ending:  # such as today's file, with no 24 in it yet
+            self._ending.add(layout.header)
+        elif not options.stamps and layout.header in self._ending:  # such as today's file, with no 24 in it yet
             options = replace(options, stamps="end")
         if "period" not in layout.columns:
             rules.not_daily(min(times.period_s(series.cells.get("period", "")) for series in layout.series))
@@ -138,7 +132,9 @@ class Collector:
             sources.append(source)
         codes: set[str] = set()
         for frame in cell_frames(table, layout, origin, constants):
-            if "quality:0" in frame.columns and "valid:0" not in frame.columns:
+            if "valid:0" in frame.columns:
+                self._unused.discard("--valid-codes")
+            elif "quality:0" in frame.columns:
                 codes.update(as_texts(frame.drop_nulls("value:0")["quality:0"].unique()))
                 _ask_for_codes(layout, codes)
             self._waiting.setdefault((layout.format, options, tuple(frame.schema.items())), []).append(frame)
@@ -151,49 +147,16 @@ class Collector:
         for (form, options, _), frames in self._waiting.items():
             rows = self.interpreter.readings(pl.concat(frames, rechunk=True), form, options)
             self.summary.retracted += rows.height - int(rows["valid"].sum())
-            self._published.update(rows["published"].unique())
+            self._repeats.published.update(rows["published"].unique())
             self._spool.add(with_day(rows))
         self._waiting, self._waiting_rows = {}, 0
-
-    def _separate(self, seconds: list[tuple[int, int]]) -> None:
-        """Makes a station of each instrument that reports beside its station's first."""
-        codes, described, station = self.interpreter.codes, self.interpreter.described, pl.col("station")
-        names, renamed = list(codes), {}
-        for code, instrument in seconds:
-            name = f"{names[code]}-{instrument}"
-            renamed[code << 32 | instrument] = codes.setdefault(name, len(codes))
-            described[:0] = [(origin, replace(one, id=name)) for origin, one in described if one.id == names[code]]
-        pair = station.cast(pl.Int64) * (1 << 32) + pl.col("instrument")
-        moved = pair.replace_strict(renamed, default=station, return_dtype=pl.UInt32)
-        self._spool = conflicts.rewritten(self._spool, lambda rows: rows.with_columns(moved))
-        self.summary.notes.append(
-            f"Second instruments are stations of their own: {listed(list(codes)[len(names) :], 5)}"
-        )
-
-    def _settle_repeats(self) -> None:
-        if len(self._published) > 1:
-            self._spool = conflicts.without_superseded(self._spool)
-            self.summary.notes.append("Records of an earlier run were used only for hours that the other input lacks")
-        self.summary.changed, seconds, samples = conflicts.repeats(self._spool)
-        if seconds:
-            self._separate(seconds)
-            self.summary.changed, _, samples = conflicts.repeats(self._spool)
-        for rows in samples.sort("source").partition_by("source"):
-            tables, sheet = self._sources[rows["source"][0]]
-            again = (
-                one for whole in tables(lambda *_: None) if whole.sheet == sheet for one in blocks(whole, self.options)
-            )
-            if found := conflicts.question(rows, again, self.options):
-                raise self.summary.error(*found)
 
     def finish(self) -> Dataset:
         self._interpret()
         if not self._spool.is_empty():
-            for role in sorted(self._unused):
-                option = {"where": "--where", "station id": "--station-id"}.get(role, f"--{role}-column")
-                cause = "each names its own stations" if " " in role else "none has such a column"
-                raise AirmendError(f"{option} applies to none of the files: {cause}")
-            self._settle_repeats()
+            if self._unused:
+                raise AirmendError(f"{min(self._unused)} applies to none of the files: correct it or leave it out")
+            self._spool = self._repeats.settled(self._spool)
         described = [station for _, station in sorted(self.interpreter.described, key=lambda one: (one[0], one[1].id))]
         last_of_each = list(dict.fromkeys(reversed(described)))[::-1]
         states = {station.id: station.state for station in last_of_each if station.state}

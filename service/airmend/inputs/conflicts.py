@@ -1,8 +1,9 @@
 """Rows with one station and time: revisions, an earlier output, two instruments, or a question for the user."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 
@@ -10,96 +11,107 @@ from airmend.engine.batches import HOUR_S
 from airmend.inputs.faults import Fault, listed, quoted
 from airmend.inputs.layout import table_layout
 from airmend.inputs.options import ReadOptions
+from airmend.inputs.rows import Interpreter
 from airmend.inputs.spool import Spool
 from airmend.inputs.summary import LINE_BITS
-from airmend.inputs.tables import Table
+from airmend.inputs.tables import Tables
 
 KEY = ["station", "stamp", "period_s"]
-SOURCE, LINE = pl.col("origin") // (1 << LINE_BITS), pl.col("origin") % (1 << LINE_BITS)
+STATION, LINE = pl.col("station").cast(pl.Int64), pl.col("origin") % (1 << LINE_BITS)
 DIFFERS = pl.col("pm25").min() < pl.col("pm25").max()
-SAMPLE_ROWS = 50  # of a station, with a conflict and without, by which its other columns are judged
+SAMPLE_TIMES = 50  # of a station, with a conflict and without, by which its other columns are judged
 # What any revision may change: columns with these names, and cells that are measurements or times.
 REVISING = re.compile(r"revis|version|correct|updat|modif|receiv|ingest|batch|verif|note|remark|comment|categ", re.I)
 NO_LABEL = r"^\s*$|^[-+]?\d*[.,]\d*[1-9]|\d:\d\d|^\d+[-/.]\d+[-/.]\d+$|^1\d{9}(\d{3})?$"
-HEADING = "the heading"
 
 
-def rewritten(spool: Spool, change: Callable[[pl.DataFrame], pl.DataFrame]) -> Spool:
-    changed = Spool()
-    for _, rows in spool.windows():
-        changed.add(change(rows))
-    return changed
+def _spooled(windows: Iterable[pl.DataFrame]) -> Spool:
+    spool = Spool()
+    for rows in windows:
+        spool.add(rows)
+    return spool
 
 
-def without_superseded(spool: Spool) -> Spool:
+def _not_superseded(spool: Spool) -> Iterator[pl.DataFrame]:
     """Drops the records of an earlier run for the hours in which their station has any other row."""
-    moment = (pl.col("stamp") - pl.col("ends")).alias("moment")
-    given = pl.concat(rows.filter(~pl.col("published")).select("station", moment) for _, rows in spool.windows())
-    given = given.sort("moment")
-
-    def kept(rows: pl.DataFrame) -> pl.DataFrame:
-        within = rows.sort("stamp", maintain_order=True).join_asof(
-            given, left_on="stamp", right_on="moment", by="station", strategy="forward", check_sortedness=False
-        )
-        superseded = pl.col("published") & (pl.col("moment") - pl.col("stamp") < HOUR_S).fill_null(False)
-        return within.filter(~superseded).drop("moment")
-
-    return rewritten(spool, kept)
-
-
-def repeats(spool: Spool) -> tuple[int, list[tuple[int, int]], pl.DataFrame]:
-    """How many rows change a value; each station's second instruments; and samples around each file's conflicts."""
-    changes, seconds, samples = 0, set(), []
+    moment = pl.col("stamp") - pl.col("ends")
+    given = pl.concat(rows.filter(~pl.col("published")).select("station", next=moment) for _, rows in spool.windows())
+    given, superseded = given.sort("next"), pl.col("published") & (pl.col("next") - pl.col("stamp") < HOUR_S)
     for _, rows in spool.windows():
-        if rows.select(pl.col("station").cast(pl.Int64) * (1 << 34) + pl.col("stamp")).n_unique() == rows.height:
-            continue
-        rows = rows.drop_nulls("pm25").with_columns(source=SOURCE).sort("origin")
-        differing = rows.filter(DIFFERS.over(KEY))
-        changes += differing.select((pl.col("pm25").diff().over(KEY) != 0).sum()).item()
-        second = pl.col("instrument") > pl.col("instrument").min().over(KEY)
-        seconds.update(differing.filter(second).select("station", "instrument").unique().rows())
-        rows = rows.with_columns(conflict=DIFFERS.over("source", *KEY)).sort("stamp", maintain_order=True)
-        early = pl.col("stamp").rank("dense").over("source", "station", "conflict") <= SAMPLE_ROWS
-        samples.append(rows.filter(pl.col("conflict").any().over("source", "station"), early))
-    return changes, sorted(seconds), pl.concat(samples) if samples else pl.DataFrame({"source": []})
+        joined = rows.sort("stamp", maintain_order=True).join_asof(
+            given, left_on="stamp", right_on="next", by="station", strategy="forward", check_sortedness=False
+        )
+        yield joined.remove(superseded).drop("next")
 
 
-def _other_cells(tables: Iterable[Table], options: ReadOptions, lines: pl.Series) -> Iterator[pl.DataFrame]:
-    """The cells of these lines that the readings were not made of, as line, column and cell."""
-    for table in tables:
-        with suppress(Fault):  # such a table gave no rows
-            layout = table_layout(table, options, stations=False)
-            titles = {str(n): layout.header[n] for n in layout.spare if not REVISING.search(layout.header[n])}
-            heading = None if table.keys else str(hash(str(table.head[: layout.first_row])))
-            for chunk in table.body(layout.first_row, sorted({0, *map(int, titles)})):
-                chunk = chunk.filter(pl.col("line").is_in(lines.implode()))
-                yield chunk.select("line", column=pl.lit(HEADING), cell=pl.lit(heading, pl.String))
-                for name, title in titles.items():
-                    if not chunk[name].dtype.is_nested():
-                        yield chunk.select("line", column=pl.lit(title), cell=pl.col(name).cast(pl.String))
+class Repeats:
+    def __init__(self, options: ReadOptions, interpreter: Interpreter) -> None:
+        self._options, self._interpreter, self._summary = options, interpreter, interpreter.summary
+        self.sources: dict[int, tuple[Tables, str]] = {}  # by origin: how to read each again, and its sheet
+        self.published: set[bool] = set()  # whether rows were records of an earlier run
 
+    def settled(self, spool: Spool) -> Spool:
+        """Leaves only revisions, and counts those that change a value. Raises AirmendError."""
+        if len(self.published) > 1:
+            spool, self.published = _spooled(_not_superseded(spool)), set()
+            self._summary.notes.append("Records of an earlier run were used only for hours that the other input lacks")
+        self._summary.changed, seconds, samples = 0, set(), []
+        for _, rows in spool.windows():
+            if rows.select(STATION * (1 << 34) + pl.col("stamp")).n_unique() < rows.height:
+                rows = rows.drop_nulls("pm25").with_columns(source=pl.col("origin") - LINE).sort("origin")
+                differing = rows.filter(DIFFERS.over(KEY))
+                self._summary.changed += differing.select((pl.col("pm25").diff().over(KEY) != 0).sum()).item()
+                is_second = pl.col("instrument") > pl.col("instrument").min().over(KEY)
+                seconds.update(differing.filter(is_second).select("station", "instrument").unique().rows())
+                rows = rows.with_columns(conflict=DIFFERS.over("source", *KEY))
+                is_early = pl.col("stamp").rank("dense").over("source", "station", "conflict") <= SAMPLE_TIMES
+                samples.append(rows.filter(pl.col("conflict").any().over("source", "station"), is_early))
+        if seconds:
+            return self.settled(self._separated(spool, sorted(seconds)))
+        for rows in pl.concat(samples).sort("origin").partition_by("source") if samples else ():
+            self._ask(rows.with_columns(line=LINE, at_once=pl.len().over(KEY)))
+        return spool
 
-def question(rows: pl.DataFrame, tables: Iterable[Table], options: ReadOptions) -> tuple[Fault, int] | None:
-    """What tells one file's conflicting rows apart, and where. None if nothing does, so that they are revisions."""
-    if (twice := rows.filter(DIFFERS.over("origin", *KEY))).height:
-        return Fault("columns", "two columns give one station different values: rename one"), twice["origin"][0]
-    rows = rows.with_columns(line=LINE, at_once=pl.len().over(KEY))
-    cells = pl.concat(_other_cells(tables, options, rows["line"])).filter(~pl.col("cell").str.contains(NO_LABEL))
-    # A label has about as many values as there are rows at one time. A counter or a message id has far more.
-    at_once, cell = pl.col("at_once").max(), pl.col("cell")
-    is_label = cell.n_unique() <= pl.max_horizontal(at_once, pl.min_horizontal(3 * at_once, pl.len() // 4))
-    labels = rows.join(cells, "line").filter(is_label.over("station", "column"), "conflict")
-    apart = labels.filter((cell.n_unique() > 1).over("column", *KEY)).sort("origin", "column")
-    if apart.is_empty():
-        return None
-    first = apart.row(0, named=True)
-    clash = apart.filter(**{name: first[name] for name in ("column", *KEY)})
-    title, values = first["column"], clash["cell"].unique(maintain_order=True).to_list()
-    cause = f"line {clash['line'][-1]} has another value for this station and time, "
-    if title == HEADING:
-        return Fault("columns", cause + "under another heading: save each block as a file of its own"), first["origin"]
-    advice = (
-        f"and {quoted(title)} tells them apart ({listed(values)}): give --where {quoted(f'{title}=VALUE')} to keep "
-        "one, add it to --station-column if each is a station, or give it as --revision-column if the later is right"
-    )
-    return Fault("columns", cause + advice), first["origin"]
+    def _separated(self, spool: Spool, seconds: list[tuple[int, int]]) -> Spool:
+        """Makes a station of each instrument that reports beside its station's first."""
+        codes, described = self._interpreter.codes, self._interpreter.described
+        names, renamed = list(codes), {}
+        for code, instrument in seconds:
+            renamed[code << 32 | instrument] = codes.setdefault(name := f"{names[code]}-{instrument}", len(codes))
+            described[:0] = [(origin, replace(one, id=name)) for origin, one in described if one.id == names[code]]
+        self._summary.notes.append(f"Second instruments became stations: {listed(list(codes)[len(names) :], 5)}")
+        moved = (STATION * (1 << 32) + pl.col("instrument")).replace_strict(renamed, default=STATION).cast(pl.UInt32)
+        return _spooled(rows.with_columns(moved) for _, rows in spool.windows())
+
+    def _other_cells(self, source: int, lines: pl.Series) -> Iterator[pl.DataFrame]:
+        """These lines' cells that no reading was made of. The column "" stands for the titles over their block."""
+        tables, sheet = self.sources[source]
+        for table in (table for table in tables(lambda *_: None) if table.sheet == sheet):
+            with suppress(Fault):  # such a table gave no rows
+                layout = table_layout(table, self._options, stations=False)
+                titles = {str(n): layout.header[n] for n in layout.spare if not REVISING.search(layout.header[n])}
+                heading = "" if table.keys else str(hash(str(table.head[: layout.first_row])))
+                for chunk in table.body(layout.first_row, sorted({0, *map(int, titles)})):
+                    chunk = chunk.filter(pl.col("line").is_in(lines.implode()))
+                    yield chunk.select("line", column=pl.lit(""), cell=pl.lit(heading))
+                    for name in (name for name in titles if not chunk[name].dtype.is_nested()):
+                        yield chunk.select("line", column=pl.lit(titles[name]), cell=pl.col(name).cast(pl.String))
+
+    def _ask(self, rows: pl.DataFrame) -> None:
+        """Stops if anything tells one file's conflicting rows apart. If nothing does, they are revisions."""
+        for origin in rows.filter(DIFFERS.over("origin", *KEY))["origin"]:
+            raise self._summary.error(Fault("columns", "two columns give one station different values"), origin)
+        cell, at_once = pl.col("cell"), pl.col("at_once").max()
+        cells = pl.concat(self._other_cells(rows["source"][0], rows["line"])).remove(cell.str.contains(NO_LABEL))
+        # A label has about as many values as there are rows at one time. A counter or a message id has far more.
+        is_label = cell.n_unique() <= pl.max_horizontal(at_once, pl.min_horizontal(3 * at_once, pl.len() // 4))
+        labels = rows.join(cells, "line").filter(is_label.over("station", "column"), "conflict")
+        apart = labels.filter((cell.n_unique() > 1).over("column", *KEY)).sort("origin", "column")
+        for (title, *_), clash in apart.group_by("column", *KEY, maintain_order=True):
+            advice = (
+                f"and {quoted(title)} tells them apart ({listed(clash['cell'])}): give --where '{title}=VALUE' "
+                "to keep one, add it to --station-column if each is a station, or name it as --revision-column"
+            )
+            advice = advice if title else "under another heading: save each block as a file of its own"
+            cause = f"line {clash['line'][-1]} has another value for this station and time, {advice}"
+            raise self._summary.error(Fault("columns", cause), clash["origin"][0])

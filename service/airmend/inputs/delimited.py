@@ -95,8 +95,8 @@ def delimited_table(
                 yield (rows := _parse(block, separator, line, columns))
                 line += block.count("\n") if '"' in block else rows.height
 
-    def repeats(title: str) -> bool:
+    def may_repeat(title: str) -> bool:
         with open_text() as text:
             return sum(block.count(title) for block in iter(lambda: text.read(BLOCK) + read_line(text), "")) > 1
 
-    return Table(head, body, typed=False, repeats=None if form else repeats)
+    return Table(head, body, typed=False, may_repeat=may_repeat)

@@ -1,14 +1,14 @@
 """JSON and JSON Lines files as tables."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
 
 from airmend.inputs import objects
 from airmend.inputs.faults import Fault
-from airmend.inputs.tables import Table, listed_table, read_line
+from airmend.inputs.tables import Reject, Table, listed_table, read_line
 
 CHUNK_OBJECTS = 20_000
 MAX_DOCUMENT = 256 << 20  # characters: a document is read whole
@@ -47,7 +47,7 @@ def _objects(text: IO[str], by_line: bool) -> Iterator[tuple[int, Any]]:
             yield number, document
 
 
-def json_tables(text: IO[str], by_line: bool, reject: Callable[[Fault, int], None]) -> Iterator[Table]:
+def json_tables(text: IO[str], by_line: bool, reject: Reject) -> Iterator[Table]:
     """A table for each set of keys, a chunk at a time."""
     numbered = _objects(text, by_line)
     for first in numbered:

@@ -17,6 +17,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 import polars as pl
 
 from airmend.errors import AirmendError
+from airmend.inputs.blocks import blocks
 from airmend.inputs.collector import Collector
 from airmend.inputs.dataset import Dataset
 from airmend.inputs.delimited import delimited_table
@@ -24,14 +25,13 @@ from airmend.inputs.documents import json_tables
 from airmend.inputs.faults import Fault
 from airmend.inputs.formats import FORMATS
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
-from airmend.inputs.tables import Table, frame_table
+from airmend.inputs.tables import Reject, Table, frame_table
 from airmend.inputs.workbooks import workbook_tables
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".zip")
-Reject = Callable[[Fault, int], None]  # takes a line that is not JSON
 
 
 def _suffix(path: Path) -> str:
@@ -88,13 +88,11 @@ def _text_tables(path: Path, options: ReadOptions, stations: bool, reject: Rejec
 
     with open_text() as text:
         opening = text.read(4096).lstrip()
-    if (suffix := _suffix(path)) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening):
+    if opening and (_suffix(path) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening)):
         with open_text() as text:
-            yield from (
-                json_tables(text, suffix in (".jsonl", ".ndjson") and opening[:1] != "[", reject) if opening else ()
-            )
+            yield from json_tables(text, _suffix(path) in (".jsonl", ".ndjson") and opening[0] != "[", reject)
     elif opening:
-        yield delimited_table(open_text, form, options, stations)
+        yield from blocks(delimited_table(open_text, form, options, stations), options)
 
 
 def _tables(source: Path | pl.DataFrame, options: ReadOptions, stations: bool, reject: Reject) -> Iterator[Table]:
@@ -105,15 +103,10 @@ def _tables(source: Path | pl.DataFrame, options: ReadOptions, stations: bool, r
     elif source.suffix.lower() in PARQUET:
         yield frame_table(pl.scan_parquet(source, glob=False))
     elif source.suffix.lower() in WORKBOOKS:
-        yield from workbook_tables(source, None if stations else options.sheet)
+        for sheet in workbook_tables(source, None if stations else options.sheet):
+            yield from blocks(sheet, options)
     else:
         yield from _text_tables(source, options, stations, reject)
-
-
-def _read(collector: Collector, source: Path | pl.DataFrame, stations: bool) -> None:
-    name = str(source) if isinstance(source, Path) else "the stations" if stations else "the readings"
-    with _naming(name):
-        collector.read(name, partial(_tables, source, collector.options, stations), stations)
 
 
 def _dataset(
@@ -124,11 +117,17 @@ def _dataset(
     advance: Callable[[int], None] = lambda rows: None,
 ) -> Dataset:
     collector = Collector(replace(options, only_file=len(sources) == 1), time.time(), advance)
+
+    def read(source: Path | pl.DataFrame, is_list: bool) -> None:
+        name = str(source) if isinstance(source, Path) else "the stations" if is_list else "the readings"
+        with _naming(name):
+            collector.read(name, partial(_tables, source, options, is_list), is_list)
+
     for source in sources:
-        _read(collector, source, stations=False)
+        read(source, is_list=False)
     if stations is not None:
         before = len(collector.interpreter.described)
-        _read(collector, stations, stations=True)
+        read(stations, is_list=True)
         if len(collector.interpreter.described) == before:
             raise AirmendError(
                 "; ".join([f"{collector.summary.sources[-1]} describes no station", *collector.summary.refusals()[:1]])
@@ -136,12 +135,8 @@ def _dataset(
     with _naming("the input"):
         dataset = collector.finish()
     if not dataset.rows and (need_readings or dataset.summary.conventions or not dataset.stations):
-        summary = dataset.summary
-        causes = (
-            summary.refusals()
-            or summary.notes
-            or ["it lists stations alone" if dataset.stations else "it has no values"]
-        )
+        summary, otherwise = dataset.summary, "it lists stations alone" if dataset.stations else "it has no values"
+        causes = summary.refusals() or summary.notes or [otherwise]
         raise AirmendError(f"no hourly PM2.5 readings in {', '.join(summary.sources[:3])}: {causes[0]}")
     return dataset
 

@@ -16,7 +16,7 @@ class Format:
     marks: str  # the columns by which it is recognised
     columns: dict[str, str]
     says: dict[str, Any] = field(default_factory=dict)  # the ReadOptions that it settles
-    id_widths: tuple[int, ...] = ()  # for the parts of a station id, which lose their zeros when re-saved
+    id_pattern: str = ""  # for the parts of a station id, which lose their zeros when re-saved
     wide: bool = False  # such a format has no column of stations or of values
     ends: bool = False  # its stamps end the hour unless the user says otherwise, as it does not say so itself
     refusal: str = ""  # why it cannot be read unless a value column is named
@@ -71,57 +71,52 @@ STATION_LIST = Format(
 )
 _UTC_STARTS = {"timezone": "UTC", "stamps": "start"}
 _AIRNOW = _UTC_STARTS | {"date_order": "mdy"}
-_AIRNOW_COLUMNS = {"station": "aqsid", "time": "validdate+validtime", "offset": "gmtoffset"}
+_HOURS = {"stamps": "start", "period_minutes": 60}
+_ENDS = {"stamps": "end"}
+
+
+def _usual(**columns: str) -> dict[str, str]:
+    """The usual names for the roles that a format does not name itself."""
+    return TABLE.columns | columns
+
+
+_V3 = _usual(
+    station="locationsid locationid",
+    time="perioddatetimefromlocal perioddatetimefromutc",
+    end="perioddatetimetoutc",
+    unit="parameterunits",
+    flagged="flaginfohasflags",
+    complete="coveragepercentcomplete",
+    covered="coveragepercentcoverage",
+    observed="coverageobservedinterval",
+    count="coverageobservedcount",
+)
+_AQS = _usual(station="statecode+countycode+sitenum+poc", time="dategmt+timegmt", local="datelocal+timelocal")
+_AIRNOW_COLUMNS = _usual(station="aqsid", time="validdate+validtime", offset="gmtoffset")
 
 FORMATS = (
     Format(
-        "OpenAQ archive",
-        "locationid sensorsid datetime parameter units value",
-        TABLE.columns | {"station": "locationid", "instrument": "sensorsid"},
-        {"stamps": "end"},
+        "OpenAQ archive", "locationid sensorsid datetime parameter units value", _usual(instrument="sensorsid"), _ENDS
     ),
     Format(
         "OpenAQ Explorer",
         "locationid parameter value unit datetimeutc datetimelocal",
-        TABLE.columns | {"station": "locationid", "time": "datetimelocal"},
-        {"stamps": "end"},
+        _usual(time="datetimelocal"),
+        _ENDS,
     ),
-    Format(
-        "OpenAQ download",
-        "location city country utc local parameter value",
-        TABLE.columns | {"time": "local"},
-        {"stamps": "end"},
-    ),
+    Format("OpenAQ download", "location city country utc local parameter value", _usual(time="local"), _ENDS),
     Format(
         "OpenAQ fetch",
         "dateutc parameter value location",
-        TABLE.columns | {"station": "country+city+location country+location location", "time": "dateutc"},
+        _usual(station="country+city+location country+location location", time="dateutc"),
         {"stamps": "end", "timezone": "UTC"},
     ),
-    Format(
-        "OpenAQ v3 measurements",
-        "perioddatetimefromutc value parametername",
-        POSITION
-        | {
-            "station": "locationsid locationid",
-            "time": "perioddatetimefromlocal perioddatetimefromutc",
-            "end": "perioddatetimetoutc",
-            "value": "value",
-            "parameter": "parametername",
-            "unit": "parameterunits",
-            "complete": "coveragepercentcomplete",
-            "covered": "coveragepercentcoverage",
-            "observed": "coverageobservedinterval",
-            "count": "coverageobservedcount",
-            "flagged": "flaginfohasflags",
-        },
-        {"stamps": "start"},
-    ),
+    Format("OpenAQ v3 measurements", "perioddatetimefromutc value parametername", _V3, {"stamps": "start"}),
     Format(
         "OpenAQ v3 latest",
         "datetimeutc value sensorsid locationsid",
-        POSITION | {"station": "locationsid", "time": "datetimelocal datetimeutc", "value": "value"},
-        {"stamps": "end"},
+        _usual(station="locationsid", time="datetimelocal datetimeutc", instrument="sensorsid"),
+        _ENDS,
         refusal="OpenAQ's latest values do not name their pollutant: if all are PM2.5, give --value-column value",
     ),
     Format(
@@ -130,16 +125,11 @@ FORMATS = (
         {},
         refusal="this is OpenAQ's list of sensors, with no station id or hourly readings: download /sensors/ID/hours",
     ),
-    Format(
-        "AirNow HourlyAQObs",
-        "aqsid validdate validtime pm25",
-        POSITION | _AIRNOW_COLUMNS | {"value": "pm25", "unit": "pm25unit"},
-        _AIRNOW,
-    ),
+    Format("AirNow HourlyAQObs", "aqsid validdate validtime pm25", _AIRNOW_COLUMNS | {"value": "pm25"}, _AIRNOW),
     Format(
         "AirNow HourlyData",
         "validdate validtime aqsid sitename gmtoffset parameter unit value datasource",
-        TABLE.columns | _AIRNOW_COLUMNS,
+        _AIRNOW_COLUMNS,
         _AIRNOW,
         first_line=rb"\d\d/\d\d/\d\d\|\d\d:\d\d\|\w{9,12}(\|[^|\n]*){6}$",
     ),
@@ -150,38 +140,19 @@ FORMATS = (
         first_line=rb"\w{9,12}(\|[^|\n]*){3}\|(Active|Inactive)\|",
         encoding="cp437",
     ),
-    Format(
-        "AirNow embassy",
-        "site parameter rawconc qcname",
-        TABLE.columns | {"time": "date", "value": "rawconc"},
-    ),
+    Format("AirNow embassy", "site parameter rawconc qcname", _usual(time="date", value="rawconc")),
     Format(
         "EPA AQS hourly",
         "statecode countycode sitenum parametercode poc dategmt timegmt samplemeasurement",
-        POSITION
-        | {
-            "station": "statecode+countycode+sitenum+poc",
-            "time": "dategmt+timegmt",
-            "value": "samplemeasurement",
-            "local": "datelocal+timelocal",
-            "parameter": "parametercode",
-            "instrument": "parametercode",
-            "unit": "unitsofmeasure",
-            "period": "sampleduration",
-        },
+        _AQS | {"parameter": "parametercode", "instrument": "parametercode", "unit": "unitsofmeasure"},
         _UTC_STARTS,
-        id_widths=(2, 3, 4, 1),
+        id_pattern="{:0>2}-{:0>3}-{:0>4}-{}",
     ),
-    Format(
-        "UK-AIR",
-        "date time pm25particulatematter status",
-        {"time": "date+time"},
-        {"timezone": "UTC", "stamps": "end"},
-    ),
+    Format("UK-AIR", "date time pm25particulatematter status", _usual(), {"timezone": "UTC", "stamps": "end"}),
     Format(
         "EEA download",
         "samplingpoint pollutant start end value aggtype",
-        TABLE.columns | {"station": "samplingpoint"},
+        _usual(station="samplingpoint"),
         {"timezone": "+01:00", "pm25_code": "6001"},
     ),
     Format(
@@ -189,22 +160,17 @@ FORMATS = (
         "provincia municipio estacion magnitud ano mes dia h24",
         {"station": "provincia+municipio+estacion", "time": "ano+mes+dia", "parameter": "magnitud"},
         {"pm25_code": "9"},
-        id_widths=(2, 3, 3),
+        id_pattern="{:0>2}{:0>3}{:0>3}",
     ),
     Format(
         "SINCA",
         "fecha hora registrosvalidados",
-        {"time": "fecha+hora"},
+        _usual(),
         refusal="SINCA's files do not name their pollutant: if it is PM2.5, give --value-column "
         "'Registros validados,Registros preliminares'",
     ),
     Format("CNEMC", "date hour type", {"time": "date+hour", "parameter": "type"}, wide=True, ends=True),
-    Format(
-        "airmend records",
-        "station time pm25 status stage revision",
-        {"station": "station", "time": "time", "value": "pm25", "status": "status"},
-        {"stamps": "start", "period_minutes": 60, "unit": None},
-    ),
+    Format("airmend records", "station time pm25 status stage revision", _usual(), _HOURS | {"unit": None}),
 )
 
 # Rows around the header that say something about the columns beside them, by their first cell.

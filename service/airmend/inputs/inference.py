@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
@@ -13,42 +13,43 @@ from airmend.inputs.options import ReadOptions
 from airmend.inputs.tables import Table, as_texts
 
 
+@dataclass
 class Evidence:
-    def __init__(self, layout: Layout) -> None:
-        self.options, self.is_known = layout.options, "stamps" in layout.format.says
-        self.orders = {"dmy", "mdy", "ymd"}  # those that every date so far allows
-        self.dates_are_ambiguous = False
-        self.hours: set[int] = set()  # of the stamps that have a time of day
-        self.has_instants = False  # stamps with an offset, or numbers, which a day's numbering does not concern
-        self.date_alone = ""
-        self.marks: set[str] = set()  # the decimal marks that were used unmistakably
-        self.numbers_are_ambiguous: bool | None = None  # None until a number is seen
+    options: ReadOptions
+    orders: set[str] = field(default_factory=lambda: {"dmy", "mdy", "ymd"})  # those that every date so far allows
+    needs_order: bool = False
+    hours: set[int] = field(default_factory=set)  # of the stamps that have a time of day
+    has_instants: bool = False  # numbers, or stamps with a zone: neither is a numbered hour
+    date_alone: str = ""
+    marks: set[str] = field(default_factory=set)  # the decimal marks that were used unmistakably
+    needs_mark: bool | None = None  # None until a number is seen
 
     def look(self, stamps: set[str], numbers: set[str]) -> None:
         for stamp in stamps:
             match = times.STAMP.fullmatch(stamp)
-            meanings = times.dates(match["date"]) if match else {}
-            if match and meanings and not match["hour"]:
-                self.date_alone = stamp
-            elif match and meanings:
+            if not match or not (meanings := times.dates(match["date"])):
+                self.has_instants |= bool(rules.NUMBER.fullmatch(stamp))
+                continue
+            self.has_instants |= bool(match["zone"])
+            if match["hour"]:
                 self.hours.add(int(match["hour"]) % 12 if match["half"] in ("a", "A") else int(match["hour"]))
-            self.has_instants |= bool(match["zone"] if match and meanings else rules.NUMBER.fullmatch(stamp))
-            if meanings and "" not in meanings and not self.options.date_order:
-                self.orders &= set(meanings)
-                self.dates_are_ambiguous = True
+            else:
+                self.date_alone = stamp
+            if "" not in meanings and not self.options.date_order:
+                self.orders, self.needs_order = self.orders & set(meanings), True
                 if not self.orders:
                     raise Unsettled("ambiguous_time", f"{quoted(stamp)} differs in order from other dates: mend them")
         for number in numbers:
             if rules.GROUPED.fullmatch(number):
-                self.numbers_are_ambiguous = self.numbers_are_ambiguous or "," in number
+                self.needs_mark = self.needs_mark or "," in number
             elif match := re.fullmatch(r"[-+]?[\d.,' ]*?([.,]?)\d+", number):
-                self.numbers_are_ambiguous = self.numbers_are_ambiguous or False
+                self.needs_mark = self.needs_mark or False
                 self.marks.update(match[1])
 
-    def is_done(self) -> bool:
-        knows_order = len(self.orders) == 1 or not self.dates_are_ambiguous
-        knows_mark = self.options.decimal or self.marks or self.numbers_are_ambiguous is False
-        knows_hours = self.has_instants or 0 in self.hours or {1, 24} <= self.hours or self.is_known
+    def is_done(self, knows_hours: bool) -> bool:
+        knows_order = len(self.orders) == 1 or not self.needs_order
+        knows_mark = self.options.decimal or self.marks or self.needs_mark is False
+        knows_hours |= self.has_instants or 0 in self.hours or {1, 24} <= self.hours
         return bool(knows_order and knows_mark and knows_hours)
 
 
@@ -56,8 +57,7 @@ def _samples(table: Table, layout: Layout) -> Iterator[tuple[set[str], set[str]]
     """Distinct stamps and values: of the first rows, then of the whole table for as long as they are asked for."""
     time, values = layout.columns["time"], [series.column for series in layout.series]
     rows = [row + [""] * len(layout.header) for row in table.head[layout.first_row :]]
-    hours = [one.cells["hour"] for one in layout.series if "hour" in one.cells]
-    clocks = [[hour] for hour in hours[:1] + hours[-1:]] or [[]]
+    clocks = [[one.cells["hour"]] for one in (layout.series[0], layout.series[-1]) if "hour" in one.cells] or [[]]
 
     def stamps(written: Iterable[Sequence[str]]) -> set[str]:
         return {spell("time", [*parts, *clock], layout.format) for parts in written for clock in clocks}
@@ -71,10 +71,10 @@ def _samples(table: Table, layout: Layout) -> Iterator[tuple[set[str], set[str]]
 
 def settled(table: Table, layout: Layout) -> ReadOptions:
     """The layout's options, completed by evidence alone. Raises Fault for a table of dates with no times."""
-    options, seen = layout.options, Evidence(layout)
+    options, seen = layout.options, Evidence(layout.options)
     for stamps, numbers in _samples(table, layout):
         seen.look(stamps, numbers)
-        if seen.is_done():
+        if seen.is_done(knows_hours="stamps" in layout.format.says and not seen.date_alone):
             break
     if seen.date_alone and not (seen.hours or seen.has_instants) and not options.period_minutes:
         raise Fault(

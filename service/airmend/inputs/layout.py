@@ -1,17 +1,17 @@
 """Which columns hold what, from a table's first rows or a message's keys."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import pairwise, takewhile
+from itertools import pairwise, product, takewhile
 from typing import Any
 
 from airmend.inputs import rules, times
 from airmend.inputs.faults import Fault, listed, quoted
 from airmend.inputs.formats import FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
-from airmend.inputs.options import ReadOptions
-from airmend.inputs.quantities import PM25, names_other, names_pm25, names_quantity
+from airmend.inputs.options import ReadOptions, column_option
+from airmend.inputs.quantities import PM25_NAME, names_other, names_pm25, names_quantity
 from airmend.inputs.series import Row, Series, cell_at, find_series, simple
 from airmend.inputs.tables import Table
 
@@ -49,9 +49,8 @@ def spell(role: str, parts: Sequence[str], form: Format) -> str:
     """One cell from the columns that share a role."""
     if len(parts) == 1:
         return parts[0]
-    if role == "station" and len(form.id_widths) == len(parts) and all(parts):
-        joint = "-" if len(form.id_widths) > 3 else ""
-        return joint.join(part.removesuffix(".0").zfill(n) for part, n in zip(parts, form.id_widths, strict=False))
+    if role == "station" and form.id_pattern.count("{") == len(parts) and all(parts):
+        return form.id_pattern.format(*(part.removesuffix(".0") for part in parts))
     if role in ("time", "end", "local"):
         return times.joined(parts)
     if role in ("label", "where"):
@@ -77,13 +76,11 @@ def _find_time(candidates: str, header: Row, names: list[str]) -> tuple[int, ...
 
 def named(header: Row, wanted: str) -> tuple[int, ...]:
     """The columns that the user named: as typed, or else as loosely as any name is matched."""
-    for parts in ([wanted], wanted.split(",")):
-        for titles, names in (
-            (header, list(map(str.strip, parts))),
-            (list(map(simple, header)), list(map(simple, parts))),
-        ):
-            if all(name and name in titles for name in names):
-                return tuple(map(titles.index, names))
+    spellings: list[Callable[[str], str]] = [str.strip, simple]
+    for spelling, parts in product(spellings, ([wanted], wanted.split(","))):
+        titles, names = list(map(spelling, header)), list(map(spelling, parts))
+        if all(name and name in titles for name in names):
+            return tuple(map(titles.index, names))
     return ()
 
 
@@ -155,20 +152,18 @@ def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadO
     time_title = header[columns["time"][-1]].lower()
     if simple(header[columns.get("end", [0])[0]]) == "enddate" and not re.search("start|begin|from|date", time_title):
         columns.pop("end", None)  # more likely the station's last day than the reading's
-    if (station := columns.get("station")) and not options.station_column:
-        is_vague = simple(header[station[0]]) in VAGUE_IDS.split()
-        if (is_vague and _is_counter(station[0], columns["time"], sample)) or (
-            options.station_id and (is_vague or options.only_file)
-        ):
+    if "station" in columns and not options.station_column:
+        is_vague = simple(header[columns["station"][0]]) in VAGUE_IDS.split()
+        is_replaced = options.station_id and (is_vague or options.only_file)
+        if is_replaced or (is_vague and _is_counter(columns["station"][0], columns["time"], sample)):
             del columns["station"]
     if options.valid_codes and "valid" not in columns and (codes := {"quality", "status"} & columns.keys()):
         columns["valid"] = columns.pop(min(codes))
     for column, title in enumerate(header):
         if PERIOD_TITLE.fullmatch(title):
             columns.setdefault("period", (column,))
-        elif "parameter" not in columns and not cell_at([*sample, ()][0], column)[:1].isdigit():
-            if any(map(PM25.fullmatch, {cell_at(row, column) for row in sample})):
-                columns["parameter"] = (column,)
+        elif "parameter" not in columns and any(map(PM25_NAME.fullmatch, {cell_at(row, column) for row in sample})):
+            columns["parameter"] = (column,)
 
 
 def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) -> Layout:
@@ -190,7 +185,7 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
         option = "--station-column, --latitude-column and --longitude-column" if stations else "--time-column"
         raise Fault("columns", f"there is no {need} among {listed(header)}: give {option}")
     headings = list(takewhile(lambda row: _is_heading(row, columns["time"][0]), below))
-    sample = [row for row in below[len(headings) :] if cell_at(row, columns["time"][0])]
+    sample = [row for row in below[len(headings) :] if times.may_be_time(cell_at(row, columns["time"][0]))]
     _refine(columns, header, sample, options)
     series = find_series(form, columns, head[:at], header, headings, sample, options)
     is_named = all(names_pm25(header[one.column]) for one in series)
@@ -222,7 +217,7 @@ def table_layout(table: Table, options: ReadOptions, stations: bool) -> Layout:
     for role, wanted in options.named_columns().items():
         may_be_for_others = role in (*POSITION, "where", "revision") or (role == "station" and len(layout.series) > 1)
         if layout.format is TABLE and not may_be_for_others and not named(layout.header, wanted):
-            raise Fault("columns", f"--{role}-column {quoted(wanted)} is not among {listed(layout.header)}")
+            raise Fault("columns", f"{column_option(role)} {quoted(wanted)} is not among {listed(layout.header)}")
     return layout
 
 

@@ -56,7 +56,7 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
         raise Fault("unreadable", "the message is empty")
     if len(value) > rules.MAX_MESSAGE_BYTES:
         raise Fault("too_large", f"the message has {len(value):,} bytes, over the limit of {rules.MAX_MESSAGE_BYTES:,}")
-    fields = objects.retraction_completed(objects.flat(objects.parse(objects.unframed(value) or b"")))
+    fields = objects.retraction_completed(objects.flat(objects.parse(objects.unframed(value))))
     layout, row = record_layout(tuple(fields), options), list(fields.values())
     cells = layout.cells(row)
     if not cells.get("time") and all(row[series.column] is None for series in layout.series):
@@ -83,7 +83,7 @@ def _put(readings: Samples, right: Array, at: Array | list[int], columns: Iterab
 def _shape_like(value: bytes | None, options: ReadOptions) -> Shape | None:
     with suppress(Fault):
         reading, station = _read_any(value, math.inf, options)
-        if reading and not station and objects.flat(sample := objects.parse(objects.unframed(value) or b"")) is sample:
+        if reading and not station and objects.flat(sample := objects.parse(objects.unframed(value or b""))) is sample:
             return shape_of(tuple(sample), tuple(map(type, sample.values())), options)
     return None
 

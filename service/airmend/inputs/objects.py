@@ -13,13 +13,9 @@ LIST = "[\n]"  # no rule accepts it, not even as an id
 RETRACTION_KEYS = {"station", "time", "valid", "stamps", "period", "latitude", "longitude"}
 
 
-def is_framed(message: bytes | None) -> bool:
+def unframed(message: bytes) -> bytes:
     """Schema Registry's serializers put a zero and the schema's four-byte id before the JSON."""
-    return message is not None and message[:1] == b"\0" and message[5:6] == b"{"
-
-
-def unframed(message: bytes | None) -> bytes | None:
-    return message[5:] if message and is_framed(message) else message
+    return message[5:] if message[:1] == b"\0" and message[5:6] == b"{" else message
 
 
 def parse(data: bytes | str) -> Any:

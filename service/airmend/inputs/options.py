@@ -46,4 +46,8 @@ class ReadOptions:
         return {role: names for role, names in named.items() if names}
 
 
+def column_option(role: str) -> str:
+    return "--where" if role == "where" else f"--{role}-column"
+
+
 NO_OPTIONS = ReadOptions()

@@ -4,7 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
-PM25 = re.compile(r"pm[ _.-]?2[ _.,pd]?5(?!\d)|fine partic\w+|^88(101|502)(\.0)?$", re.I)
+PM25_NAME = re.compile(r"pm[ _.-]?2[ _.,pd]?5(?!\d)|fine partic\w+", re.I)
+PM25 = re.compile(rf"{PM25_NAME.pattern}|^88(101|502)(\.0)?$", re.I)  # with the EPA's codes
 DERIVED = r"aqi|24 ?-?h|daily|nowcast|volatile|rolling|running"
 NOT_HOURLY_PM25 = re.compile(
     rf"{DERIVED}|_measured|(?<![a-z])(index|flag|units?|status|qc|valid|count|min|max|sd|std|ppm|ppb)(?![a-z])", re.I

@@ -45,7 +45,9 @@ def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, 
     facts = [series.cells | constants for series in layout.series]
     roles = sorted({role for fact in facts for role in fact} - set(layout.columns))
     names = {role: "time:9" if role == "hour" else f"{role}:0" for role in roles}  # an hour completes its row's date
-    fixed = pl.DataFrame({name: [fact.get(role, "") for fact in facts] for role, name in names.items()})
+    fixed = pl.DataFrame(
+        {name: [fact.get(role, "PM2.5" * (role == "parameter")) for fact in facts] for role, name in names.items()}
+    )
     beside = {role: [one.beside.get(role) for one in layout.series] for one in layout.series for role in one.beside}
     companions = {column for one in layout.series for column in one.beside.values()}
     for chunk in table.body(layout.first_row, sorted({*parts.values(), *map(int, values), *companions})):
@@ -179,11 +181,10 @@ class Interpreter:
             if rule.gives == ("pm25",):
                 frame = self._values(frame, form, rule, options)
             else:
-                in_files: dict[str, Callable[..., Any]] = {
-                    "station": code,
-                    "time": partial(_unless_heading, rule.apply),
-                }
-                frame = self._apply(frame, form, rule._replace(apply=in_files.get(rule.roles[0], rule.apply)))
+                apply: Any = {"station": code, "time": partial(_unless_heading, rule.apply)}.get(
+                    rule.roles[0], rule.apply
+                )
+                frame = self._apply(frame, form, rule._replace(apply=apply))
         if (future := frame["stamp"] - HOUR_S * frame["ends"].cast(int) > self.latest).any():
             first = frame.filter(future).sort("origin")
             self.summary.refuse(rules.in_future(as_texts(first["time:0"][:1])[0]), first["origin"][0], first.height)

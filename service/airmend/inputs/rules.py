@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from airmend.engine.batches import HOUR_S, Station
@@ -44,6 +44,7 @@ ESTIMATED = re.compile(r"(un|gap.?)?filled|estimated?|interpolated|imputed|model
 UNIT = re.compile(r"([uμm]|mc|micro|milli)g(?:rams?)?\.? ?(?:/|per|_)? ?(?:m\^?-?3|cubic met(?:er|re))", re.I)
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # thousands or a fraction
+VERDICT = re.compile(f"{GOOD.pattern}|{FAULTY.pattern}|{ESTIMATED.pattern}", re.I)
 
 
 def text_of(cell: Any) -> str:
@@ -238,7 +239,7 @@ class Rule(NamedTuple):
     apply: Callable[..., Any]
     gives: tuple[str, ...] = ()  # a rule that gives nothing applies only where it has a cell
 
-    def results(self, *cells: str) -> tuple[Any, ...]:
+    def results(self, *cells: Any) -> tuple[Any, ...]:
         found = self.apply(*cells)
         return found if isinstance(found, tuple) else (found,) * len(self.gives)
 
@@ -262,14 +263,20 @@ def rules_for(options: ReadOptions) -> tuple[Rule, ...]:
     )
 
 
+@lru_cache(maxsize=256)
+def _plan(roles: tuple[str, ...], options: ReadOptions) -> tuple[list[Rule], dict[str, Any]]:
+    """The rules that have a cell among these roles, and what the others always give."""
+    idle = [rule for rule in rules_for(options) if {"station", *roles}.isdisjoint(rule.roles)]
+    given = [zip(rule.gives, rule.results(*[""] * len(rule.roles)), strict=True) for rule in idle if rule.gives]
+    return [rule for rule in rules_for(options) if rule not in idle], dict(chain(*given))
+
+
 def meaning(cells: Mapping[str, str], options: ReadOptions) -> dict[str, Any]:
     """What the rules give for one reading's cells, by role."""
-    found: dict[str, Any] = {}
-    for roles, apply, gives in rules_for(options):
-        if gives or not cells.keys().isdisjoint(roles):
-            result = apply(*map(cells.get, roles, repeat("")))
-            if gives:
-                found.update(zip(gives, result if gives[1:] else [result], strict=True))
+    rules, always = _plan(tuple(cells), options)
+    found = always.copy()
+    for rule in rules:
+        found.update(zip(rule.gives, rule.results(*map(cells.get, rule.roles, repeat(""))), strict=False))
     return found
 
 

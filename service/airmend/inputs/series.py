@@ -81,7 +81,7 @@ def _beside(column: int, header: Row, options: ReadOptions) -> dict[str, int]:
     return found
 
 
-def _cells(column: int, titles: Sequence[Row], header: Row, headings: Sequence[Row]) -> dict[str, str]:
+def _cells(column: int, titles: Sequence[Row], header: Row, headings: Sequence[Row], chosen: bool) -> dict[str, str]:
     cells = {
         role: cell
         for role, labels in LABELS.items()
@@ -98,7 +98,7 @@ def _cells(column: int, titles: Sequence[Row], header: Row, headings: Sequence[R
             cells.setdefault("period", cell)
     # Unless its own title does, the nearest text above a column that names a quantity says what it holds.
     lines = [" ".join(filter(None, row)) for row in titles[::-1] if row and not NOT_LABELS.match(simple(row[0]))]
-    if quantity := next(filter(names_quantity, [header[column], *around[: len(headings)], *lines]), ""):
+    if quantity := next(filter(names_quantity, [header[column], *around[: len(headings)], *lines * (not chosen)]), ""):
         cells |= {} if names_pm25(quantity) else {"parameter": quantity}
         if station := TITLED_STATION.match(plain(quantity)):
             cells.setdefault("station", station[1])
@@ -165,7 +165,8 @@ def find_series(
         several = listed(header[column] for column in found)
         wide = ", or --wide if each is a station" * ("station" not in columns)
         raise Fault("columns", f"several columns hold PM2.5, {several}: give --value-column{wide}")
-    series = [Series(column, _cells(column, titles, header, headings), beside[column]) for column in found]
+    chosen = bool(options.value_column)  # then a title about the whole table does not overrule the user
+    series = [Series(column, _cells(column, titles, header, headings, chosen), beside[column]) for column in found]
     for one, name in zip(series, names, strict=False):
         one.cells["station"] = name
     for one, hour in zip(series, hours.values(), strict=False):

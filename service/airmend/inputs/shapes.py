@@ -100,8 +100,8 @@ class Shape:
     def _decoded(self, values: Sequence[bytes | None]) -> list[Any]:
         if max(map(len, filter(None, values)), default=0) > rules.MAX_MESSAGE_BYTES:
             values = [value if value and len(value) <= rules.MAX_MESSAGE_BYTES else None for value in values]
-        if values and objects.is_framed(values[len(values) // 2]):
-            values = list(map(objects.unframed, values))
+        if values and (values[len(values) // 2] or b"").startswith(b"\0"):
+            values = [value and objects.unframed(value) for value in values]
         found: list[Any] = []
         rest: Any = iter(values)
         while len(found) < len(values):

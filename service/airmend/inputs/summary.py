@@ -44,9 +44,9 @@ class Summary:
     no_position: list[str] = field(default_factory=list)
     no_neighbour: list[str] = field(default_factory=list)
 
-    def add_source(self, name: str) -> int:
-        """The origin of its line 0."""
-        self.sources.append(name)
+    def origin(self, name: str) -> int:
+        """The origin of line 0 of the source that is being read."""
+        self.sources += [name] * (self.sources[-1:] != [name])
         return (len(self.sources) - 1) << LINE_BITS
 
     def where(self, origin: int) -> str:

@@ -22,7 +22,11 @@ class Table(NamedTuple):
     sheet: str = ""
     typed: bool = True  # a number in it has no thousands separator
     keys: tuple[str, ...] = ()  # where it is a run of JSON objects
-    repeats: Callable[[str], bool] | None = None  # whether a text may be in it twice; None if it has one header
+    may_repeat: Callable[[str], bool] = lambda title: False  # whether a title may come again, over another block
+
+
+Reject = Callable[[Fault, int], None]  # takes a line that is not JSON
+Tables = Callable[[Reject], Iterator[Table]]  # reads a source from its start
 
 
 def read_line(text: IO[str]) -> str:

@@ -166,6 +166,10 @@ def has_date(text: str) -> bool:
     return bool((match := STAMP.fullmatch(text)) and dates(match["date"]))
 
 
+def may_be_time(text: str) -> bool:
+    return text[:1].isdigit() or has_date(text)
+
+
 def is_date_alone(text: str) -> bool:
     match = len(text) <= 30 and ":" not in text and STAMP.fullmatch(text)
     return bool(match and not match["hour"] and dates(match["date"]))

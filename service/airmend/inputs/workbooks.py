@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +21,9 @@ def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:
             found = book.get_sheet_by_name(name, load_merged_cells=False)
             rows = [[_clock(cell) for cell in row] for row in found.to_python()]
             first = (found.start or (0, 0))[0] + 1
-            yield listed_table(rows, range(first, first + len(rows)), sheet=name, repeats=partial(_repeats, rows))
+            yield listed_table(rows, range(first, first + len(rows)), sheet=name, may_repeat=bool)
     except CalamineError as error:
         raise Fault("unreadable", f"it is not a readable workbook: {error}") from error
-
-
-def _repeats(rows: list[list[Any]], title: str) -> bool:
-    return sum(type(cell) is str and title in cell for row in rows for cell in row) > 1
 
 
 def _clock(cell: Any) -> Any:
