@@ -22,13 +22,11 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from aiokafka.protocol.offset import OffsetResetStrategy
+from aiokafka import AIOKafkaConsumer
 
 from airmend.demo.network import SimulatedNetwork
 from airmend.kafka.cluster import Cluster
-from airmend.kafka.connection import connected
 from airmend.kafka.publisher import publisher
-from airmend.kafka.reader import Reader
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from brokers import AIRMEND, Broker, Process, wait_for
@@ -62,7 +60,7 @@ def load(broker, network, hours):
     """A new name, whose readings topic `airmend send` has filled. Also the readings' number, and send's CPU time."""
     name, readings, stations = next(NAMES), broker.folder / "readings.parquet", broker.folder / "stations.csv"
     for role in ("readings", "records"):
-        broker.create(f"{name}.{role}", PARTITIONS)
+        broker.create(f"{name}.{role}", PARTITIONS, {"cleanup.policy": "compact"} if role == "records" else {})
     table = pl.concat(
         pl.DataFrame({"station": some.station.tolist(), "time": some.time, "pm25": some.pm25})
         for some in (stretch.readings() for stretch in network.stretches(hours))
@@ -92,17 +90,16 @@ async def live(cluster, network, pace, scrape=None):
     """Sends hours as a fast feed would. Returns when each reading was sent, and each output with its arrival."""
     sent, arrivals = [], []
 
-    async def watch(reader):
+    async def watch():
         while True:
-            answers = await reader.fetch(reader.partitions(), 0.1)
-            if values := [message.value for fetched in answers for message in fetched.messages]:
+            found = await consumer.getmany(timeout_ms=1000)
+            if values := [message.value for messages in found.values() for message in messages]:
                 arrivals.append((time.monotonic(), b"\n".join(values)))
 
-    async with publisher(cluster) as publish, connected(cluster, cluster.topic("records")) as client:
-        reader = Reader(client, cluster.topic("records"))
-        for partition in reader.partitions():
-            reader.positions[partition] = await reader.bound(partition, OffsetResetStrategy.LATEST)
-        watcher = asyncio.create_task(watch(reader))
+    options = {"bootstrap_servers": cluster.broker, "isolation_level": "read_committed"}
+    async with publisher(cluster) as publish, AIOKafkaConsumer(cluster.topic("records"), **options) as consumer:
+        await consumer.seek_to_end()
+        watcher = asyncio.create_task(watch())
         for stretch in network.stretches(pace.hours, 1):
             readings = stretch.readings()
             cuts = np.cumsum(pace.shares) * len(readings.time) // sum(pace.shares)
@@ -207,7 +204,7 @@ def measure_shards(broker, options):
         whole_s = work_off(broker, name, worker, network)
     sharded = ("--shards", 2, "--readings-topic", f"{name}.readings", *options)
     pair = next(NAMES)
-    broker.create(f"{pair}.records", PARTITIONS)  # as the single shard's was, which the broker does not compact
+    broker.create(f"{pair}.records", PARTITIONS)  # as the single shard's was
     with broker.worker(pair, *sharded) as one, broker.worker(pair, *sharded) as other:
         # Both take the same time to start, so whichever joins first holds both shards for only a moment.
         ready_s = [worker.wait_ready().cpu_s for worker in (one, other)]

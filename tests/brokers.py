@@ -12,7 +12,8 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
@@ -151,16 +152,14 @@ class Worker(Process):
         return self
 
 
-class Broker(Process):
-    def __init__(self, folder, *settings, env=None):
-        self.folder, port = Path(folder), free_port()
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.address = f"127.0.0.1:{port}"
-        self.client = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+class Node(Process):
+    """One process of Apache Kafka."""
+
+    def __init__(self, folder, port, *settings, env=None):
+        Path(folder).mkdir(parents=True, exist_ok=True)
         # Short sessions let tests see a failover in seconds.
         quick = ["group.min.session.timeout.ms=1000", "log.cleaner.backoff.ms=1000"]
-        super().__init__([RUN_KAFKA, port, self.folder, *quick, *settings], self.folder / "broker.log", env)
-        self.admin = AdminClient(self.client)
+        super().__init__([RUN_KAFKA, port, folder, *quick, *settings], Path(folder) / "broker.log", env)
 
     def start(self):
         super().start()
@@ -170,12 +169,30 @@ class Broker(Process):
             self.kill()
             raise
 
+
+class Kafka:
+    """What tests do with a cluster."""
+
+    def connect(self, folder, ports):
+        self.folder, self.replicas = Path(folder), len(ports)
+        self.address = ",".join(f"127.0.0.1:{port}" for port in ports)
+        self.client = {"bootstrap.servers": self.address, "log_level": 0, "reconnect.backoff.max.ms": 500}
+        self.admin = AdminClient(self.client)
+
     def worker(self, name, *options, **details):
         """`airmend run --name NAME`, started but maybe not yet ready."""
         return Worker(self.address, name, options, self.folder, **details)
 
     def create(self, topic, partitions=1, settings=None):
-        self.admin.create_topics([NewTopic(topic, partitions, config=settings or {})])[topic].result()
+        self.admin.create_topics([NewTopic(topic, partitions, self.replicas, config=settings or {})])[topic].result()
+
+    def settings(self, topic):
+        [answer] = self.admin.describe_configs([ConfigResource("topic", topic)]).values()
+        return {name: entry.value for name, entry in answer.result().items()}
+
+    def partitions(self, topic):
+        """Each with its leader, replicas and isrs."""
+        return list(self.admin.list_topics(timeout=PATIENCE_S).topics[topic].partitions.values())
 
     def configure(self, topic, setting, value):
         change = ConfigEntry(setting, str(value), incremental_operation=AlterConfigOpType.SET)
@@ -230,6 +247,40 @@ class Broker(Process):
 
     def read(self, topic):
         return [json.loads(message.value()) for message in self.messages(topic)]
+
+
+class Broker(Node, Kafka):
+    """A cluster of one node."""
+
+    def __init__(self, folder, *settings, env=None):
+        super().__init__(folder, port := free_port(), *settings, env=env)
+        self.connect(folder, [port])
+
+
+class ThreeBrokers(Kafka, ExitStack):
+    """Brokers 1 to 3 and a controller. As on a stock cluster, only Kafka's own topics get 3 replicas by default."""
+
+    def __init__(self, folder):
+        super().__init__()
+        ports = [free_port() for _ in range(4)]
+        common = [f"controller.quorum.voters=0@127.0.0.1:{ports[0]}", "transaction.state.log.min.isr=2"]
+        common += [f"{topic}.replication.factor=3" for topic in ("offsets.topic", "transaction.state.log")]
+
+        def start(number):
+            role, listener = ("broker", "PLAINTEXT") if number else ("controller", "CONTROLLER")
+            own = f"node.id={number}", f"process.roles={role}", f"listeners={listener}://127.0.0.1:{ports[number]}"
+            node = Node(
+                Path(folder) / str(number), ports[number], *common, *own, env={"KAFKA_CLUSTER_ID": "A" * 20 + "gA"}
+            )
+            return self.enter_context(node)
+
+        try:
+            with ThreadPoolExecutor(4) as pool:
+                self.nodes = list(pool.map(start, range(4)))
+        except BaseException:
+            self.close()
+            raise
+        self.connect(folder, ports[1:])
 
 
 def last_records(records):

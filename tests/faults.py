@@ -48,9 +48,9 @@ class FaultRun:
             self.messages.insert(at, ("junk", b"junk %d" % at))
         self.workers, self.stack, self.done = [], ExitStack(), Counter()
 
-    def run(self, faults):
-        """Causes these faults in a seeded order, with readings flowing. Raises AssertionError on any difference."""
-        faults = self.random.sample(faults, len(faults))
+    def run(self, faults, shuffled=True):
+        """Causes these faults, with readings flowing. Raises AssertionError on any difference."""
+        faults = self.random.sample(faults, len(faults)) if shuffled else faults
         for name in ("quiet", "faults"):
             self.broker.create(f"{name}.readings", 4)
             self.broker.send(f"{name}.readings", self.stations)

@@ -5,7 +5,8 @@ Files in FOLDER set them off while it runs:
 - `die-in-transaction`, `die-after-commit`, `die-in-snapshot` and `die-in-recovery` make the first worker that gets
   there delete the file and kill itself.
 - `slow-day` holds the seconds that the next day close takes.
-The engine also fails on the value POISON, as if it had a bug.
+- `fail-close` makes every hour close fail, as if the engine had a bug.
+The engine also fails on the value POISON, and the shard that is to publish it fails on OWNERS_POISON.
 """
 
 import os
@@ -15,7 +16,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-POISON = 666.625
+POISON, OWNERS_POISON = 666.625, 555.625
 
 
 def program(folder):
@@ -26,7 +27,7 @@ def rig(folder):
     from aiokafka import AIOKafkaProducer
 
     from airmend.engine.engine import Engine
-    from airmend.kafka import journal, shard
+    from airmend.kafka import changelog, shard
 
     def take(name):
         with suppress(FileNotFoundError):
@@ -53,7 +54,7 @@ def rig(folder):
         await commit(producer)
         maybe_die("after-commit")
 
-    @around(journal.Journal, "snapshot")
+    @around(changelog.Changelog, "snapshot")
     def _(snapshot, *args):
         for number, part in enumerate(snapshot(*args)):
             if number >= 2 and os.urandom(1)[0] % 2:
@@ -65,10 +66,10 @@ def rig(folder):
         apply(*args)
         maybe_die("in-recovery")
 
-    @around(Engine, "accept")
+    @around(Engine, "accept_samples")
     def _(accept, engine, readings, now):
         accepted = accept(engine, readings, now)
-        if POISON in readings.pm25:
+        if POISON in readings.pm25 or OWNERS_POISON in accepted.records.cell["pm25"]:
             raise ArithmeticError("a planted bug")
         return accepted
 
@@ -76,10 +77,13 @@ def rig(folder):
     def _(advance, engine, *args):
         if engine.stations.day_due.any():
             time.sleep(float(take("slow-day") or 0))
-        return advance(engine, *args)
+        records = advance(engine, *args)
+        if records is not None and (folder / "fail-close").exists():
+            raise ArithmeticError("a planted bug")
+        return records
 
     # Small states then take snapshots often, and in several transactions, as large ones do.
-    journal.MIN_JOURNAL_BYTES, shard.SNAPSHOT_PIECES = 0, 1
+    changelog.MIN_CHANGELOG_BYTES, shard.SNAPSHOT_PARTS = 0, 1
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ def network():
 
 
 def main():
-    """The first worker leaves a journal. The second, which has no transactions, starts with a snapshot."""
+    """The first worker leaves a changelog. The second, which has no transactions, starts with a snapshot."""
     simulated = network()
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
         broker.create(f"{NAME}.readings")

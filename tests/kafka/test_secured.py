@@ -115,8 +115,8 @@ def test_each_way_in_works(secured, listener, options):
         ("tls", sasl("PLAIN"), "does not use SASL"),
         ("sasl", sasl("PLAIN", "hunter2"), "authentication failed for the user ada"),
         ("sasl", sasl("SCRAM-SHA-512", "hunter2"), "authentication failed for the user ada"),
-        ("sasl", sasl("PLAIN") + " --name shut", "denies access to the topic shut.readings"),
-        ("sasl", sasl("PLAIN") + " --name open2", "open2.readings does not exist, and the broker refuses to create it"),
+        ("sasl", sasl("PLAIN") + " --name shut", "shut.readings is missing or barred by ACLs"),
+        ("sasl", sasl("PLAIN") + " --name open2", "open2.readings is missing or barred by ACLs, and cannot be created"),
         (None, "--name a/b", "cannot be a topic's name"),
         ("unused", "", "connection refused"),
     ],
@@ -144,7 +144,7 @@ def test_a_worker_needs_no_admin_rights(secured):
         worker.wait_until(lambda: any(record["station"] == "B" for record in secured.read("open.records")))
         assert worker.stop() == 0
         assert PASSWORD not in worker.log
-        assert "denies access to the consumer group open.other" in denied.refusal()
+        assert "denies access to the transactional id open.other" in denied.refusal()
 
 
 def test_a_worker_names_a_wrong_topic_setting_or_a_taken_port(broker, name):

@@ -12,9 +12,9 @@ from brokers import QUICK, histories, last_records
 
 from airmend.demo.network import FIRST_HOUR, SimulatedNetwork
 from airmend.errors import AirmendError
-from airmend.kafka import journal
+from airmend.kafka import changelog
+from airmend.kafka.changelog import Changelog, Checkpoint
 from airmend.kafka.group import share_out
-from airmend.kafka.journal import Checkpoint, Journal
 
 COMPACT = {"cleanup.policy": "compact"}
 # Random bytes do not compress, so this takes several messages.
@@ -28,14 +28,14 @@ def at(offset):
 
 def written():
     """Two generations, each with a step after its snapshot, as (key, value) in the order of the topic."""
-    writer = Journal("state", 0)
+    writer = Changelog("state", 0)
     parts = [*writer.snapshot([SMALL], at(1)), writer.append(SMALL, at(2))]
     parts += [*writer.snapshot([LARGE, SMALL], at(2)), writer.append(LARGE, at(3))]
     return [message for part in parts for message in zip(part.keys, part.values, strict=True)]
 
 
 def loaded(messages):
-    reader = Journal("state", 0)
+    reader = Changelog("state", 0)
     for key, value in messages:
         reader.load(key, value)
     return reader, list(reader.replay())
@@ -67,7 +67,7 @@ def test_a_write_cut_short_anywhere_leaves_a_whole_state_and_no_litter():
 
 
 def test_a_step_in_the_midst_of_a_snapshot_survives_whether_or_not_that_is_finished():
-    writer, step = Journal("state", 0), {"step": np.ones(1)}
+    writer, step = Changelog("state", 0), {"step": np.ones(1)}
     parts = [*writer.snapshot([SMALL], at(1))]
     snapshot = writer.snapshot([{"first": np.ones(1)}, {"second": np.ones(1)}], at(1))
     parts += [next(snapshot), writer.append(step, at(2)), *snapshot]
@@ -89,7 +89,7 @@ def test_a_step_in_the_midst_of_a_snapshot_survives_whether_or_not_that_is_finis
         (lambda topic: {b"1/4": None, b"1/7": None}, "no snapshot is complete"),
         (lambda topic: {b"1/1": pickle.dumps(SMALL)}, "is not airmend's"),
         (lambda topic: {None: b"junk"}, "is not airmend's"),
-        (lambda topic: {b"1/1": journal.MAGIC + b"\x00\x02" + topic[b"1/1"][6:]}, "version 2, newer than"),
+        (lambda topic: {b"1/1": changelog.MAGIC + b"\x00\x02" + topic[b"1/1"][6:]}, "version 2, newer than"),
     ],
 )
 def test_damage_is_reported(change, words):
@@ -129,6 +129,11 @@ def test_the_stored_state_of_version_1_carries_on_under_another_profile(broker):
     assert all(fill["neighbours"] for fill in fills)
 
 
+def generations(broker, name, deleted):
+    last = {message.key(): message.value() for message in broker.messages(f"{name}.state")}
+    return {key.split(b"/")[0] for key, value in last.items() if (value is None) == deleted}
+
+
 def test_the_topic_stays_small_and_restarts_change_no_record(broker, name, tmp_path):
     network, topic = SimulatedNetwork(10, seed=3), f"{name}.readings"
     broker.create(topic)
@@ -144,13 +149,11 @@ def test_the_topic_stays_small_and_restarts_change_no_record(broker, name, tmp_p
                 assert worker.stop() == 0
                 worker.start()
         steady.wait_closed(FIRST_HOUR + 24 * 20 - 2)
+        worker.wait_until(lambda: len(generations(broker, name, deleted=False)) == 1)  # no snapshot is under way
         assert [worker.stop(), steady.stop()] == [0, 0]
     assert histories(broker.read(f"{name}.records")) == histories(broker.read(f"{name}-steady.records"))
     assert last_records(broker.read(f"{name}.daily")) == last_records(broker.read(f"{name}-steady.daily"))
-    kept = {message.key(): message.value() for message in broker.messages(f"{name}.state")}
-    generations = {key.split(b"/")[0] for key in kept}
-    assert len(generations) > 3
-    assert len({key.split(b"/")[0] for key, value in kept.items() if value is not None}) == 1
+    assert len(generations(broker, name, deleted=True)) >= 3
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import msgspec
 import numpy as np
+from aiokafka import AIOKafkaConsumer
 from confluent_kafka import Producer
 
 from airmend.alerts.settings import AlertSettings
@@ -21,9 +22,8 @@ from airmend.engine.batches import HOUR_S, Readings
 from airmend.engine.days import CLOSE_DELAY_HOURS
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.publisher import publisher
-from airmend.kafka.reader import follow
 from airmend.kafka.settings import WorkerSettings
-from airmend.kafka.worker import running
+from airmend.kafka.worker import Worker
 from airmend_models.arrays import Profile
 
 STATIONS, TOWN_SIZE = 90, 23
@@ -55,39 +55,48 @@ async def run_demo(settings: DemoSettings, profile: Profile, wait_for_compiler: 
     with embedded_broker() as address:
         cluster, port = Cluster(address), settings.port or _free_port()
         alerts = AlertSettings(max_age_h=np.inf)  # the simulated days are in the past
-        worker = WorkerSettings(cluster, port=port, embedded=True, settle_s=1, alerts=alerts)
-        async with running(worker, profile), publisher(cluster) as publish:
-            network = SimulatedNetwork(STATIONS, settings.seed, city_size=TOWN_SIZE)
-            tally = Tally(network.ids, network.first_hour, 24 * settings.days - 1)
-            page = f"Status page: [bold]http://127.0.0.1:{port}/"
-            console.print(f"{page}\n")
-            console.print(
-                f"{STATIONS} simulated stations lose a tenth of their readings. A sample of the records, in µg/m³:"
-            )
-            await publish(network.stations())
-            await asyncio.to_thread(compile_the_rest)
-            await asyncio.to_thread(wait_for_compiler)
+        worker = Worker(WorkerSettings(cluster, port=port, embedded=True, settle_s=1, alerts=alerts), profile)
 
-            ticker = Ticker()
+        async def show() -> None:
+            while not worker.ready:
+                await asyncio.sleep(0.05)
+            await _show(settings, cluster, f"Status page: [bold]http://127.0.0.1:{port}/", wait_for_compiler)
 
-            def on_records(records: list[Message]) -> None:
-                ticker.changes([change for record in records if (change := tally.note(record))])
+        await worker.run_until(asyncio.create_task(show()))
 
-            async with asyncio.TaskGroup() as tasks:
-                readers = [
-                    tasks.create_task(_read(cluster, "records", on_records)),
-                    tasks.create_task(_read(cluster, "alerts", ticker.alerts)),
-                ]
-                hours = _feed(network, tally, publish, np.random.default_rng(settings.seed))
-                await _until_settled(hours, tally, network.first_hour + 24 * settings.days, settings.hour_s)
-                show_result(tally.result())
-                if settings.keep_running:
-                    console.print(f"\nStill running; Ctrl-C ends it. {page}")
-                    console.quiet = True
-                    async for _ in hours:
-                        await asyncio.sleep(IDLE_HOUR_S)
-                for reader in readers:
-                    reader.cancel()
+
+async def _show(settings: DemoSettings, cluster: Cluster, page: str, wait_for_compiler: Callable[[], object]) -> None:
+    async with publisher(cluster) as publish:
+        network = SimulatedNetwork(STATIONS, settings.seed, city_size=TOWN_SIZE)
+        tally = Tally(network.ids, network.first_hour, 24 * settings.days - 1)
+        console.print(f"{page}\n")
+        console.print(
+            f"{STATIONS} simulated stations lose a tenth of their readings. A sample of the records, in µg/m³:"
+        )
+        await publish(network.stations())
+        await asyncio.to_thread(compile_the_rest)
+        await asyncio.to_thread(wait_for_compiler)
+
+        ticker = Ticker()
+
+        def on_records(records: list[Message]) -> None:
+            ticker.changes([change for record in records if (change := tally.note(record))])
+
+        async with asyncio.TaskGroup() as tasks:
+            readers = [
+                tasks.create_task(_read(cluster, "records", on_records)),
+                tasks.create_task(_read(cluster, "alerts", ticker.alerts)),
+            ]
+            hours = _feed(network, tally, publish, np.random.default_rng(settings.seed))
+            await _until_settled(hours, tally, network.first_hour + 24 * settings.days, settings.hour_s)
+            show_result(tally.result())
+            if settings.keep_running:
+                console.print(f"\nStill running; Ctrl-C ends it. {page}")
+                console.quiet = True
+                async for _ in hours:
+                    await asyncio.sleep(IDLE_HOUR_S)
+            for reader in readers:
+                reader.cancel()
 
 
 async def _until_settled(hours: AsyncIterator[int], tally: Tally, midnight: int, hour_s: float) -> None:
@@ -121,8 +130,13 @@ async def _feed(
 
 
 async def _read(cluster: Cluster, role: str, take: Callable[[list[Message]], None]) -> None:
-    async for values in follow(cluster, role):
-        take([msgspec.json.decode(value) for value in values])
+    topic = cluster.topic(role)
+    async with AIOKafkaConsumer(
+        topic, bootstrap_servers=cluster.broker, auto_offset_reset="earliest", fetch_max_wait_ms=100
+    ) as consumer:
+        while True:
+            for messages in (await consumer.getmany(timeout_ms=1000)).values():
+                take([msgspec.json.decode(message.value) for message in messages])
 
 
 def _free_port() -> int:

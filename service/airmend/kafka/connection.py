@@ -1,22 +1,20 @@
-"""Opens connections, and says in one line why one cannot be opened."""
+"""Opens and closes aiokafka's clients, and says in one line what has gone wrong."""
 
+import asyncio
 import logging
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
-from aiokafka import errors
-from aiokafka.client import AIOKafkaClient
-from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 
 from airmend.errors import AirmendError
 from airmend.kafka.cluster import Cluster
 
 CONNECT_TIMEOUT_S = 10
-# How long a broker may keep us waiting before the work in hand is given up.
-BROKER_TIMEOUT_S = 30
+BROKER_TIMEOUT_S = 30  # how long a broker may keep us waiting before the work in hand is given up
+GOODBYE_S = 2
 # What may pass by itself, or with a fresh start from the stored state.
 TROUBLE = (errors.KafkaError, OSError)
 DENIED = {
@@ -25,31 +23,38 @@ DENIED = {
     errors.TransactionalIdAuthorizationFailed: "transactional id",
 }
 
-# aiokafka logs every retry, ten a second while a broker is down. We report what comes of them.
-logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
+
+class LastError(logging.Handler):
+    """Takes aiokafka's log, which has every retry and is the only place that says why a connection failed."""
+
+    error: BaseException | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.error = next((part for part in record.args or () if isinstance(part, BaseException)), self.error)
+
+
+logging.getLogger("aiokafka").addHandler(_logged := LastError())
+logging.getLogger("aiokafka").propagate = False
 # A failed producer also puts its error into futures of its own, which nobody awaits.
-logging.getLogger("asyncio").addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], errors.KafkaError))
-)
-
-
-def _tls_context(cluster: Cluster) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=cluster.tls_ca)
-        if cluster.tls_cert:
-            context.load_cert_chain(cluster.tls_cert, cluster.tls_key, password="")
-    except OSError as error:
-        raise AirmendError(f"cannot load the TLS files, which must be PEM with no password: {error}") from error
-    return context
+logging.getLogger("asyncio").addFilter(lambda it: not (it.exc_info and isinstance(it.exc_info[1], errors.KafkaError)))
 
 
 def client_options(cluster: Cluster) -> dict[str, Any]:
-    """What every aiokafka client takes, but for the address."""
-    protocol = "SSL" if cluster.encrypted else "PLAINTEXT"
+    """What every aiokafka client takes."""
+    context, protocol = None, "SSL" if cluster.encrypted else "PLAINTEXT"
+    try:
+        if cluster.encrypted:
+            context = ssl.create_default_context(cafile=cluster.tls_ca)
+        if context and cluster.tls_cert:
+            context.load_cert_chain(cluster.tls_cert, cluster.tls_key, password="")
+    except OSError as error:
+        raise AirmendError(f"cannot load the TLS files, which must be PEM with no password: {error}") from error
     return {
+        "bootstrap_servers": cluster.broker,
         "client_id": "airmend",
+        "metadata_max_age_ms": 5000,
         "security_protocol": f"SASL_{protocol}" if cluster.sasl_mechanism else protocol,
-        "ssl_context": _tls_context(cluster) if cluster.encrypted else None,
+        "ssl_context": context,
         "sasl_mechanism": cluster.sasl_mechanism or "PLAIN",
         "sasl_plain_username": cluster.sasl_username,
         "sasl_plain_password": cluster.sasl_password,
@@ -87,44 +92,40 @@ def _why_not(error: BaseException, cluster: Cluster) -> str:
             return f"authentication failed for the user {cluster.sasl_username}; check the name and the password"
         case ConnectionRefusedError():
             return "connection refused"
-        case TimeoutError():
-            return f"no answer in {CONNECT_TIMEOUT_S} s"
         case errors.KafkaConnectionError() | ssl.SSLError() | ConnectionResetError():
             return "it closed the connection; check the port, and its need for TLS, a client certificate or SASL"
     return explain(error)
 
 
-async def _first_answer(cluster: Cluster, addresses: list[tuple[str, int]], known_as: str) -> Any:
-    options, reasons = client_options(cluster), []
-    for host, port in addresses:
-        try:
-            link = await create_conn(host, port, request_timeout_ms=CONNECT_TIMEOUT_S * 1000, **options)
-            try:
-                return await link.send(MetadataRequest([]))
-            finally:
-                link.close()
-        except (*TROUBLE, ValueError) as error:
-            reasons.append(f"{host}:{port}: {_why_not(error, cluster)}")
-    raise AirmendError(f"cannot connect to {known_as} {'; '.join(reasons)}")
-
-
 async def check_connection(cluster: Cluster) -> None:
-    """aiokafka only logs why it cannot connect, and waits for ever for a broker that advertises a wrong address."""
-    given = [(host, port) for host, port, _ in collect_hosts(cluster.broker)]
-    answer = await _first_answer(cluster, given, "the Kafka broker at")
-    advertised = [(host, port) for _, host, port, *_ in answer.brokers]
-    if advertised and not set(advertised) <= set(given):
-        await _first_answer(cluster, advertised, "the address in the broker's advertised.listeners,")
+    """Other clients would wait for ever for a broker that advertises a wrong address."""
+    probe = AIOKafkaProducer(request_timeout_ms=CONNECT_TIMEOUT_S * 1000, **client_options(cluster))
+    where, _logged.error = f"the Kafka broker at {cluster.broker}", None
+    try:
+        await probe.start()
+        advertised = ", ".join(f"{broker.host}:{broker.port}" for broker in probe.client.cluster.brokers())
+        where = f"the address in the broker's advertised.listeners, {advertised}"
+        await probe.client.fetch_all_metadata()
+    except (*TROUBLE, ValueError) as error:
+        raise AirmendError(f"cannot connect to {where}: {_why_not(_logged.error or error, cluster)}") from error
+    finally:
+        await say_goodbye(probe.stop())
+
+
+async def say_goodbye(closing: Coroutine[Any, Any, None]) -> None:
+    """A client cannot finish closing while its broker is away. It is then left to do so in the background."""
+    await asyncio.wait([asyncio.create_task(closing)], timeout=GOODBYE_S)
 
 
 @asynccontextmanager
-async def connected(cluster: Cluster, *topics: str) -> AsyncIterator[AIOKafkaClient]:
-    """A client that keeps track of the topics' partitions and their leaders."""
-    client = AIOKafkaClient(bootstrap_servers=cluster.broker, metadata_max_age_ms=5000, **client_options(cluster))
+async def open_consumer(cluster: Cluster, *topics: str, **options: Any) -> AsyncIterator[AIOKafkaConsumer]:
+    """It sees only committed messages, and moves no offset by itself."""
+    options |= {"isolation_level": "read_committed", "enable_auto_commit": False, "auto_offset_reset": "none"}
+    consumer = AIOKafkaConsumer(*topics, **options, **client_options(cluster))
     try:
-        await client.bootstrap()
-        if topics:
-            await client.set_topics(topics)
-        yield client
+        await consumer.start()
+        yield consumer
     finally:
-        await client.close()
+        consumer.unsubscribe()  # stop() would trip over a fetch that waits to be retried, and leave connections open
+        await asyncio.sleep(0.01)
+        await say_goodbye(consumer.stop())

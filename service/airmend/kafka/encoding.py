@@ -26,24 +26,18 @@ class Rejected(NamedTuple):
     value: bytes | None = None
 
 
-def _bytes(column: pl.Series) -> list[bytes]:
-    values: list[bytes] = column.cast(pl.Binary).to_list()
-    return values
-
-
 def frame_messages(topic: str, frame: pl.DataFrame) -> Messages:
     """A message for each row, keyed by its `key` column, with all of a station's in one partition."""
     if frame.is_empty():
-        return Messages(topic, [], [])
-    text = io.BytesIO()
-    frame.drop("key").write_ndjson(text)
-    stations = frame["station"].fill_null("")
-    return Messages(topic, _bytes(frame["key"]), text.getvalue().split(b"\n")[:-1], lambda: _bytes(stations))
+        return Messages(topic, [], [], 0)
+    frame.drop("key").write_ndjson(text := io.BytesIO())
+    keys, stations = (frame[name].fill_null("").cast(pl.Binary).to_list() for name in ("key", "station"))
+    return Messages(topic, keys, text.getvalue().split(b"\n")[:-1], stations)
 
 
 def record_messages(topic: str, records: Records, model: str) -> Messages:
     if not len(records.time):
-        return Messages(topic, [], [])
+        return Messages(topic, [], [], 0)
     frame = json_ready(records_frame(records, model))
     return frame_messages(topic, frame.with_columns(key=frame["station"] + "|" + frame["time"]))
 
@@ -65,4 +59,4 @@ def _reject_fields(source: str, rejected: Rejected) -> dict[str, Any]:
 
 def reject_messages(topic: str, source: str, rejects: Sequence[Rejected]) -> Messages:
     keys = [f"{source}|{rejected.partition}|{rejected.offset}".encode() for rejected in rejects]
-    return Messages(topic, keys, [msgspec.json.encode(_reject_fields(source, rejected)) for rejected in rejects])
+    return Messages(topic, keys, [msgspec.json.encode(_reject_fields(source, one)) for one in rejects], keys)

@@ -2,24 +2,18 @@
 
 import asyncio
 import json
-import math
-import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
 from typing import Any
 
-from aiokafka import OffsetAndMetadata, TopicPartition, errors
-from aiokafka.client import AIOKafkaClient, ConnectionGroup
-from aiokafka.consumer.group_coordinator import GroupCoordinator
-from aiokafka.consumer.subscription_state import SubscriptionState
-from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
-from aiokafka.protocol.group import HeartbeatRequest
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 
-from airmend.errors import AirmendError
-from airmend.kafka.connection import BROKER_TIMEOUT_S, TROUBLE, connected
-from airmend.kafka.outbox import GOODBYE_S
+from airmend.kafka.connection import GOODBYE_S, TROUBLE, open_consumer
 from airmend.kafka.settings import WorkerSettings
+
+NO_OFFSET = -1
 
 
 def share_out(shards: int, held: Mapping[str, list[int]]) -> dict[str, list[int]]:
@@ -34,105 +28,68 @@ def share_out(shards: int, held: Mapping[str, list[int]]) -> dict[str, list[int]
     return {member: [*share, *islice(free, wanted[member] - len(share))] for member, share in shares.items()}
 
 
-class Alone:
-    """No group, for the embedded broker."""
-
-    def __init__(self) -> None:
-        self.shards: frozenset[int] | None = frozenset([0])  # None until the first assignment
-
-    @property
-    def member(self) -> str:
-        """Changes whenever the group has given us up."""
-        return ""
-
-    def check(self) -> None:
-        """Raises what has gone wrong in the background."""
-
-    async def confirm(self, shard: int) -> bool:
-        return True
-
-    async def report(self, topic: str, positions: Mapping[int, int]) -> None:
-        """Commits offsets for lag dashboards. They are never read back."""
-
-
-class Group(Alone):
-    """A member, which is also its own assignor. aiokafka's sticky one shares its memory between all consumers."""
+class Group(RoundRobinPartitionAssignor):
+    """A member's view of the group, and its consumer's assignor. The base class only makes the messages."""
 
     name = "airmend"
 
-    def __init__(self, client: AIOKafkaClient, settings: WorkerSettings) -> None:
-        self._client, self._settings = client, settings
-        self.shards = None
-        self._reported: Mapping[int, int] = {}
-        self._join_by = time.monotonic() + settings.session_timeout_s + BROKER_TIMEOUT_S
-        self._subscription = SubscriptionState()
-        self._subscription.register_fetch_waiters(set())  # this member fetches nothing
-        self._subscription.subscribe({settings.cluster.topic("state")})
-        self.coordinator = GroupCoordinator(
-            client,
-            self._subscription,
-            group_id=settings.group,
-            session_timeout_ms=int(settings.session_timeout_s * 1000),
-            rebalance_timeout_ms=int(min(settings.session_timeout_s, 30) * 1000),
-            heartbeat_interval_ms=int(settings.session_timeout_s * 100),
-            max_poll_interval_ms=math.inf,  # however long a day close takes, heartbeats alone keep us in
-            enable_auto_commit=False,
-            assignors=[self],
-        )
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._settings = settings
+        self._state, self._readings = settings.cluster.topic("state"), settings.cluster.topic("readings")
+        self.consumer: AIOKafkaConsumer | None = None  # none on the embedded broker
+        self.shards: set[int] = {0} if settings.embedded else set()
+        self.assigned = settings.embedded
+        self.member = b""  # changes whenever the group has given us up
 
-    def metadata(self, topics: Iterable[str]) -> ConsumerProtocolMemberMetadata:
-        return ConsumerProtocolMemberMetadata(0, list(topics), json.dumps(sorted(self.shards or ())).encode())
+    @asynccontextmanager
+    async def joined(self) -> AsyncIterator[AIOKafkaConsumer]:
+        """Leaving at the end lets a standby take over at once."""
+        session_ms = int(self._settings.session_timeout_s * 1000)
+        async with open_consumer(
+            self._settings.cluster,
+            group_id=self._settings.group,
+            partition_assignment_strategy=[self],
+            session_timeout_ms=session_ms,
+            rebalance_timeout_ms=min(session_ms, 30_000),
+            heartbeat_interval_ms=session_ms // 10,
+        ) as self.consumer:
+            self.consumer.subscribe([self._state, self._readings])
+            yield self.consumer
 
-    def assign(self, _cluster: Any, members: Mapping[str, Any]) -> dict[str, ConsumerProtocolMemberAssignment]:
+    def metadata(self, topics: Iterable[str]) -> Any:
+        metadata = super().metadata(topics)
+        metadata.user_data = json.dumps(sorted(self.shards)).encode()
+        return metadata
+
+    def assign(self, cluster: Any, members: Mapping[str, Any]) -> Any:
         held = {member: json.loads(metadata.user_data) for member, metadata in members.items()}
-        topic = self._settings.cluster.topic("state")
-        shares = share_out(self._settings.shards, held)
-        return {member: ConsumerProtocolMemberAssignment(0, [(topic, share)], b"") for member, share in shares.items()}
+        assignments = super().assign(cluster, members)
+        for member, share in share_out(self._settings.shards, held).items():
+            assignments[member].assignment, assignments[member].user_data = [(self._state, share)], member.encode()
+            if 0 in share and self._readings in members[member].subscription:  # so that it may commit their offsets
+                assignments[member].assignment += [(self._readings, cluster.partitions_for_topic(self._readings) or [])]
+        return assignments
 
-    def on_assignment(self, assignment: ConsumerProtocolMemberAssignment) -> None:
-        self.shards = frozenset(place.partition for place in assignment.partitions())
-
-    @property
-    def member(self) -> str:
-        return str(self.coordinator.member_id)
-
-    def check(self) -> None:
-        self.coordinator.check_errors()
-        if self.shards is None and time.monotonic() > self._join_by:
-            raise AirmendError(
-                f"cannot join the consumer group {self._settings.group}: check the broker's offsets.topic.* settings"
-            )
+    def on_assignment(self, assignment: Any) -> None:
+        self.shards = {place.partition for place in assignment.partitions() if place.topic == self._state}
+        self.member, self.assigned = assignment.user_data, True
+        if self.consumer:  # shards have consumers of their own, which no rebalance interrupts
+            self.consumer.pause(*assignment.partitions())
+            for place in assignment.partitions():
+                self.consumer.seek(place, 0)
 
     async def confirm(self, shard: int) -> bool:
         """Whether the broker agrees, now, that we are of the generation that gave us this shard."""
-        coordinator = self.coordinator
-        if self._subscription.reassignment_in_progress or shard not in (self.shards or ()):
-            return False
-        beat = HeartbeatRequest(coordinator.group_id, coordinator.generation, coordinator.member_id)
-        try:
-            answer = await self._client.send(coordinator.coordinator_id, beat, group=ConnectionGroup.COORDINATION)
-        except errors.KafkaError:
-            return False
-        return not answer.error_code
+        return await self._commit(self._state, {shard: NO_OFFSET}) and shard in self.shards
 
-    async def report(self, topic: str, positions: Mapping[int, int]) -> None:
-        if positions == self._reported or self._subscription.reassignment_in_progress:
-            return
-        offsets = {TopicPartition(topic, number): OffsetAndMetadata(offset, "") for number, offset in positions.items()}
+    async def report(self, positions: Mapping[int, int]) -> None:
+        """Commits offsets for lag dashboards. They are never read back."""
+        await self._commit(self._readings, positions)
+
+    async def _commit(self, topic: str, positions: Mapping[int, int]) -> bool:
+        offsets = {TopicPartition(topic, number): offset for number, offset in positions.items()}
         with suppress(*TROUBLE):
-            await asyncio.wait_for(self.coordinator.commit_offsets(None, offsets), GOODBYE_S)
-            self._reported = positions
-
-
-@asynccontextmanager
-async def membership(settings: WorkerSettings) -> AsyncIterator[Alone]:
-    if settings.embedded:
-        yield Alone()
-        return
-    async with connected(settings.cluster, settings.cluster.topic("state")) as client:
-        group = Group(client, settings)
-        try:
-            yield group
-        finally:
-            with suppress(*TROUBLE):  # leaving lets a standby take over at once
-                await asyncio.wait_for(group.coordinator.close(), GOODBYE_S)
+            if self.consumer and offsets:
+                await asyncio.wait_for(self.consumer.commit(offsets), GOODBYE_S)
+            return True
+        return False

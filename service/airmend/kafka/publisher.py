@@ -1,18 +1,17 @@
 """Puts stations and readings into the readings topic."""
 
+import asyncio
 import statistics
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
-
-from aiokafka.protocol.offset import OffsetResetStrategy
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 
 from airmend.engine.batches import HOUR_S, Readings, Station
 from airmend.inputs.messages import decode, encode
 from airmend.kafka.cluster import Cluster
-from airmend.kafka.connection import TROUBLE, check_connection, connected, explained
+from airmend.kafka.connection import CONNECT_TIMEOUT_S, TROUBLE, check_connection, explained
 from airmend.kafka.outbox import Messages, open_outbox
-from airmend.kafka.reader import Reader
+from airmend.kafka.reader import open_reader
 from airmend.kafka.topics import prepare_topics
 
 # Each round waits for every partition, so none runs far ahead of another.
@@ -32,8 +31,9 @@ async def publisher(cluster: Cluster) -> AsyncIterator[Publish]:
         for start in range(0, len(ids), ROUND_MESSAGES):
             part = slice(start, start + ROUND_MESSAGES)
             values = encode(items.select(part) if isinstance(items, Readings) else items[part])
+            keys = list(map(str.encode, ids[part]))
             with explained(f"publish to {topic}"):
-                await outbox.commit([Messages(topic, list(map(str.encode, ids[part])), values)])
+                await outbox.commit([Messages(topic, keys, values, keys)])
 
     await check_connection(cluster)
     async with AsyncExitStack() as stack:
@@ -45,15 +45,14 @@ async def publisher(cluster: Cluster) -> AsyncIterator[Publish]:
 
 async def lateness_warning(cluster: Cluster, first_time: int) -> str | None:
     """Says so if the topic has already moved more than a day past the start of what is about to be sent."""
-    try:
-        async with connected(cluster, cluster.topic("readings")) as client:
-            reader, values = Reader(client, cluster.topic("readings")), []
-            for partition in reader.partitions():
-                first, end = await reader.bound(partition), await reader.bound(partition, OffsetResetStrategy.LATEST)
-                reader.positions[partition] = max(first, end - TAIL_MESSAGES)
-                values += [message.value for fetched in await reader.fetch([partition]) for message in fetched.messages]
-    except TROUBLE:  # a producer needs no right to read
-        return None
+    values: list[bytes | None] = []
+    with suppress(*TROUBLE):  # a producer needs no right to read
+        async with asyncio.timeout(CONNECT_TIMEOUT_S), open_reader(cluster, cluster.topic("readings"), {}) as reader:
+            reader.assign()
+            ends = await reader.consumer.end_offsets(reader.consumer.assignment())
+            for place in filter(ends.get, ends):
+                async for fetched in reader.to_end(place.partition, max(0, ends[place] - TAIL_MESSAGES)):
+                    values += [message.value for message in fetched.messages]
     times = decode(values, time.time()).readings.time.tolist()
     if not times or (reached := statistics.median_low(times)) <= first_time + 24 * HOUR_S:
         return None

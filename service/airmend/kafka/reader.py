@@ -1,125 +1,116 @@
-"""Reads a topic's committed messages, a fetch at a time.
+"""Reads a topic from given offsets, and says how far each partition is from its end."""
 
-AIOKafkaConsumer spends more on wrapping a message than airmend does on decoding it, drops what it has fetched when a
-partition is paused, and cannot say when a partition was last seen at its end. So we send the fetch requests ourselves.
-"""
-
-import asyncio
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Mapping
-from typing import Any, NamedTuple
+from contextlib import asynccontextmanager
+from typing import NamedTuple
 
-from aiokafka import TopicPartition, errors
-from aiokafka.client import AIOKafkaClient
-from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.protocol.offset import OffsetRequest, OffsetResetStrategy
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 
+from airmend.kafka.batch_limit import MAX_BATCH_BYTES, UNREADABLE
 from airmend.kafka.cluster import Cluster
-from airmend.kafka.connection import BROKER_TIMEOUT_S, connected
-from airmend.kafka.unpacking import Lost, Room, unpack
+from airmend.kafka.connection import open_consumer
 
-READ_COMMITTED = 1
-FETCH_BYTES = 1536 * 1024
-PARTITION_BYTES = 1024**2
-RETRY_S = 0.2
+FETCHING = {"max_poll_records": 16_000, "fetch_max_bytes": 1536 * 1024, "fetch_max_wait_ms": 200}
+
+
+class Lost(NamedTuple):
+    """Offsets that were passed over."""
+
+    first: int
+    stop: int
+    why: str
+
+    def __str__(self) -> str:
+        return f"the offsets {self.first} to {self.stop - 1} {self.why}"
 
 
 class Fetched(NamedTuple):
     """One partition's answer."""
 
     partition: int
-    messages: list[Any]  # aiokafka's records, with a key, a value and an offset
+    messages: list[ConsumerRecord]
     start: int  # the offset that was asked for
     position: int  # the next offset to read
     readable: int  # the end of what is committed
     end: int  # the end, with open transactions
+    asked_at: float  # the two ends were seen no earlier than this, in seconds on the steady clock
     lost: Lost | None = None
 
 
 class Reader:
-    def __init__(self, client: AIOKafkaClient, topic: str, positions: Mapping[int, int] | None = None) -> None:
+    def __init__(self, consumer: AIOKafkaConsumer, topic: str, positions: Mapping[int, int]) -> None:
         """A partition with no position is read from its oldest message."""
-        self._client, self.topic = client, topic
-        self.positions = dict(positions or {})
-        self._served_at: dict[int, float] = {}
+        self.consumer, self._topic, self._positions = consumer, topic, dict(positions)
+        self.partitions: list[int] = []
+        self._answered_ms: dict[int, float] = {}  # when each partition's last answer came, since 1970
+        self._heard_at: dict[int, float] = {}
 
-    def partitions(self) -> list[int]:
-        return sorted(self._client.cluster.partitions_for_topic(self.topic) or self.positions)
+    @property
+    def heard_at(self) -> float:
+        """Since when, on the steady clock, we have been waiting for the most silent partition."""
+        return min(self._heard_at.values(), default=time.monotonic())
 
-    async def fetch(self, partitions: Collection[int], wait_s: float = 0) -> list[Fetched]:
-        """An answer from each partition whose leader is up. Raises TimeoutError if none has been for a long time."""
-        async with asyncio.timeout(BROKER_TIMEOUT_S):
-            while True:
-                by_leader = defaultdict(list)
-                # A fetch fills up from the first partitions, so those that were served last go to the back.
-                for partition in sorted(partitions, key=lambda number: self._served_at.get(number, 0)):
-                    by_leader[self._leader(partition)].append(partition)
-                # A reading on one broker must not wait long for a poll of another to run out.
-                wait_ms = int(wait_s * 1000 / (1 if len(by_leader) < 2 else 5))
-                asks = (self._ask(leader, held, wait_ms, len(by_leader)) for leader, held in by_leader.items())
-                answers = [fetched for answer in await asyncio.gather(*asks) for fetched in answer]
-                if len(answers) < max(len(partitions), 1):
-                    self._client.force_metadata_update()
-                if answers:
-                    return sorted(answers, key=lambda fetched: fetched.partition)
-                await asyncio.sleep(RETRY_S)
+    def assign(self, partitions: Collection[int] | None = None) -> None:
+        """Reads these partitions from now on, or all that the topic now has."""
+        partitions = sorted(partitions or self.consumer.partitions_for_topic(self._topic) or self.partitions)
+        if partitions != self.partitions:
+            self.partitions, self._answered_ms = partitions, dict.fromkeys(partitions, time.time() * 1000)
+            self.consumer.assign([TopicPartition(self._topic, number) for number in partitions])
+            for place in self.consumer.assignment():
+                self.consumer.seek(place, self._positions.get(place.partition, 0))
 
-    async def bound(self, partition: int, which: int = OffsetResetStrategy.EARLIEST) -> int:
-        """The partition's first offset, or its last committed one."""
-        request = OffsetRequest(-1, READ_COMMITTED, [(self.topic, [(partition, which)])])
-        [(_, [(_, code, _, offset, *_)])] = (await self._client.send(self._leader(partition), request)).topics
-        self._raise_for(code)
-        return int(offset)
-
-    def _leader(self, partition: int) -> int | None:
-        leader: int | None = self._client.cluster.leader_for_partition(TopicPartition(self.topic, partition))
-        return leader
-
-    def _raise_for(self, code: int) -> None:
-        if code:
-            raise errors.for_code(code)(self.topic)
-
-    async def _ask(self, leader: int | None, partitions: list[int], wait_ms: int, leaders: int) -> list[Fetched]:
+    async def fetch(self, partitions: Collection[int], wait_s: float) -> list[Fetched]:
+        """What these partitions have answered since the last call. Waits up to `wait_s` for a message."""
+        places = [TopicPartition(self._topic, number) for number in partitions]
         try:
-            for partition in set(partitions) - set(self.positions):
-                self.positions[partition] = await self.bound(partition)
-            wanted = [(self.topic, [(number, self.positions[number], PARTITION_BYTES) for number in partitions])]
-            request = FetchRequest(wait_ms, 1, FETCH_BYTES // leaders, READ_COMMITTED, wanted)
-            answer, room = await self._client.send(leader, request), Room(leaders)
-            self._raise_for(getattr(answer, "error_code", 0))
-            answers = [await self._take(room, *part) for _, parts in answer.topics for part in parts]
-        except errors.KafkaError as error:
-            if error.retriable:
-                return []
-            raise
-        found = [fetched for fetched in answers if fetched]
-        self.positions.update({fetched.partition: fetched.position for fetched in found})
-        self._served_at.update({one.partition: time.monotonic() for one in found if one.position != one.start})
-        return found
+            found = await self.consumer.getmany(*places, timeout_ms=wait_s * 1000) if places else {}
+            answers = [one for place in places if (one := await self._answer(place, found.get(place, [])))]
+        except errors.OffsetOutOfRangeError as error:
+            answers = [one for place, offset in error.args[0].items() if (one := await self._reset(place, offset))]
+        now, heard = time.monotonic(), {one.partition for one in answers}
+        self._heard_at = {number: now if number in heard else self._heard_at.get(number, now) for number in partitions}
+        self._positions |= {one.partition: one.position for one in answers}
+        return answers
 
-    async def _take(self, room: Room, partition: int, code: int, end: int, readable: int, *rest: Any) -> Fetched | None:
-        position = self.positions[partition]
-        if code == errors.OffsetOutOfRangeError.errno:
-            first, end = await self.bound(partition), await self.bound(partition, OffsetResetStrategy.LATEST)
-            if first <= position <= end:  # a new leader was still catching up
-                return None
-            expired = Lost(position, first, "expired before they were read")
-            cut = Lost(end, position, "are gone: the topic was cut or made anew, so it is read from its start")
-            return Fetched(partition, [], position, first, end, end, expired if position < first else cut)
-        if code and errors.for_code(code).retriable:
-            return None
-        self._raise_for(code)
-        aborted = next((part for part in rest if isinstance(part, list)), [])
-        messages, following, lost = unpack(rest[-1] or b"", aborted, position, room)
-        return Fetched(partition, messages, position, following, readable, end, lost)
-
-
-async def follow(cluster: Cluster, role: str) -> AsyncIterator[list[bytes]]:
-    """The values of a topic from its start, as they are committed."""
-    async with connected(cluster, cluster.topic(role)) as client:
-        reader = Reader(client, cluster.topic(role))
+    async def to_end(self, partition: int, start: int = 0) -> AsyncIterator[Fetched]:
+        """A partition's answers up to its end, for which open transactions must be settled."""
+        self.assign([partition])
+        self.consumer.seek(TopicPartition(self._topic, partition), start)
         while True:
-            answers = await reader.fetch(reader.partitions(), wait_s=0.1)
-            if values := [message.value for fetched in answers for message in fetched.messages]:
-                yield values
+            for fetched in await self.fetch([partition], 0.05):
+                yield fetched
+                if fetched.position >= fetched.end:
+                    return
+
+    async def _answer(self, place: TopicPartition, messages: list[ConsumerRecord]) -> Fetched | None:
+        consumer, number = self.consumer, place.partition
+        start, position = self._positions.get(number, 0), await consumer.position(place)
+        before_ms, answered_ms = self._answered_ms[number], consumer.last_poll_timestamp(place)
+        if answered_ms in (None, before_ms) and position == start:
+            return None
+        # The consumer asks again only once it has an answer, so this answer was asked for after the one before came.
+        asked_at, lost = time.monotonic() - max(0, time.time() - before_ms / 1000), None
+        self._answered_ms[number] = answered_ms
+        if messages and messages[0].key == UNREADABLE:
+            why = f"are in a batch that is damaged, or over {MAX_BATCH_BYTES >> 20} MiB when unpacked"
+            messages, lost = [], Lost(start, position, why)
+        ends = consumer.last_stable_offset(place), consumer.highwater(place)
+        return Fetched(number, messages, start, position, *ends, asked_at, lost)
+
+    async def _reset(self, place: TopicPartition, offset: int) -> Fetched | None:
+        asked_at, consumer = time.monotonic(), self.consumer
+        first, end = (await consumer.beginning_offsets([place]))[place], (await consumer.end_offsets([place]))[place]
+        if first <= offset <= end:  # a new leader was still catching up
+            return None
+        consumer.seek(place, first)
+        expired = Lost(offset, first, "expired before they were read") if place.partition in self._positions else None
+        cut = Lost(end, offset, "are gone: the topic was cut or made anew, so it is read from its start")
+        return Fetched(place.partition, [], offset, first, end, end, asked_at, expired if offset < first else cut)
+
+
+@asynccontextmanager
+async def open_reader(cluster: Cluster, topic: str, positions: Mapping[int, int]) -> AsyncIterator[Reader]:
+    async with open_consumer(cluster, topic, **FETCHING) as consumer:
+        consumer.unsubscribe()  # it has learned the partitions, which are assigned by hand from here on
+        yield Reader(consumer, topic, positions)

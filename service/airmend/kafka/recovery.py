@@ -1,19 +1,16 @@
 """Rebuilds a shard from the state topic."""
 
-import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-from aiokafka.client import AIOKafkaClient, CoordinationType
-from aiokafka.protocol.admin import DescribeGroupsRequest
 
 from airmend.engine.engine import Engine, EngineSettings
 from airmend.errors import AirmendError
-from airmend.kafka.journal import Checkpoint, DamagedState, Journal
-from airmend.kafka.reader import Reader
+from airmend.kafka.changelog import Changelog, Checkpoint, DamagedState
+from airmend.kafka.reader import open_reader
 from airmend.kafka.settings import WorkerSettings
-from airmend.kafka.topics import count_partitions
+from airmend.kafka.topics import count_partitions, open_admin
 from airmend.pipeline import Pipeline
 from airmend_models.arrays import Profile
 
@@ -22,26 +19,21 @@ log = logging.getLogger(__name__)
 
 class Recovered(NamedTuple):
     pipeline: Pipeline
-    journal: Journal
+    changelog: Changelog
     checkpoint: Checkpoint | None  # None if nothing was stored
 
 
+@dataclass
 class Recovery:
-    def __init__(
-        self,
-        client: AIOKafkaClient,
-        settings: WorkerSettings,
-        profile: Profile,
-        thread: Callable[..., Awaitable[Any]],
-        progress: Callable[[], None],
-    ) -> None:
-        self._client, self._settings, self._profile = client, settings, profile
-        self._thread, self._progress = thread, progress
+    settings: WorkerSettings
+    profile: Profile
+    thread: Callable[..., Awaitable[Any]]  # runs a function off the event loop
+    note_progress: Callable[[], None]
 
-    async def recover(self, shard: int) -> tuple[Pipeline, Journal, dict[int, int]]:
+    async def recover(self, shard: int) -> tuple[Pipeline, Changelog, dict[int, int]]:
         """The shard as its last owner, now fenced, left it, and the next offset of each input partition."""
-        settings, topic = self._settings, self._settings.cluster.topic
-        pipeline, journal, checkpoint = await self._read(topic("state"), shard, settings.shards)
+        settings, topic = self.settings, self.settings.cluster.topic
+        pipeline, changelog, checkpoint = await self._read(topic("state"), shard, settings.shards)
         if checkpoint is None and settings.state_from:
             checkpoint = await self._inherit(pipeline.engine, settings.state_from)
         if checkpoint is None:
@@ -49,27 +41,23 @@ class Recovery:
         elif checkpoint.topic != topic("readings"):
             log.warning("the state was built from %s: reading %s from its start", checkpoint.topic, topic("readings"))
         else:
-            return pipeline, journal, checkpoint.positions
-        return pipeline, journal, {}
+            return pipeline, changelog, checkpoint.positions
+        return pipeline, changelog, {}
 
     async def _read(self, topic: str, shard: int, shards: int) -> Recovered:
-        await self._client.add_topic(topic)
-        reader, journal = Reader(self._client, topic), Journal(topic, shard)
-        while True:
-            [fetched] = await reader.fetch([shard], wait_s=0)
-            if fetched.lost:
-                raise DamagedState(journal.where, str(fetched.lost))
-            for message in fetched.messages:
-                journal.load(message.key, message.value)
-            if fetched.position >= fetched.end:
-                break
-            if fetched.position >= fetched.readable:  # the last owner's transaction is still being settled
-                await asyncio.sleep(0.05)
-            else:
-                self._progress()
-        recovered = await self._thread(self._replay, journal, shard, shards)
-        if recovered.checkpoint is None and await reader.bound(shard) > 0:
-            raise DamagedState(journal.where, "its messages have been deleted")
+        changelog = Changelog(topic, shard)
+        async with open_reader(self.settings.cluster, topic, {}) as reader:
+            async for fetched in reader.to_end(shard):
+                if fetched.lost:
+                    raise DamagedState(changelog.where, str(fetched.lost))
+                for message in fetched.messages:
+                    changelog.load(message.key, message.value)
+                if fetched.messages:
+                    self.note_progress()
+            [first_offset] = (await reader.consumer.beginning_offsets(reader.consumer.assignment())).values()
+        recovered = await self.thread(self._replay, changelog, shard, shards)
+        if recovered.checkpoint is None and first_offset > 0:
+            raise DamagedState(changelog.where, "its messages have been deleted")
         if recovered.checkpoint and recovered.checkpoint.shards != shards:
             raise AirmendError(
                 f"the state in {topic} was written by {recovered.checkpoint.shards} shards, not {shards}: "
@@ -77,29 +65,29 @@ class Recovery:
             )
         return recovered
 
-    def _replay(self, journal: Journal, shard: int, shards: int) -> Recovered:
-        settings = self._settings
+    def _replay(self, changelog: Changelog, shard: int, shards: int) -> Recovered:
+        settings = self.settings
         engine_settings = EngineSettings(settings.grace_s, shard, shards, settings.max_stations, settings.checks)
-        engine = Engine(self._profile, engine_settings)
+        engine = Engine(self.profile, engine_settings)
         pipeline, checkpoint = Pipeline(engine, settings.alerts), None
         try:
-            for item in journal.replay():
+            for item in changelog.replay():
                 if isinstance(item, Checkpoint):
                     checkpoint = item
                 else:
                     engine.apply(item)
-                self._progress()
+                self.note_progress()
         except (ValueError, LookupError, TypeError) as error:
-            raise DamagedState(journal.where, f"an entry cannot be applied ({error!r})") from error
-        return Recovered(pipeline, journal, checkpoint)
+            raise DamagedState(changelog.where, f"an entry cannot be applied ({error!r})") from error
+        return Recovered(pipeline, changelog, checkpoint)
 
     async def _inherit(self, engine: Engine, topic: str) -> Checkpoint:
         """Fills an empty engine from all the shards of another state topic."""
-        coordinator = await self._client.coordinator_lookup(CoordinationType.GROUP, topic)
-        [(_, _, _, _, _, members, *_)] = (await self._client.send(coordinator, DescribeGroupsRequest([topic]))).groups
-        if members:
+        async with open_admin(self.settings.cluster) as admin:
+            shards = (await count_partitions(admin)).get(topic, 0)
+            [group] = await admin.describe_consumer_groups([topic])
+        if group.to_object()["groups"][0]["members"]:
             raise AirmendError(f"workers are still running on {topic}: stop them before using --state-from")
-        shards = (await count_partitions(self._client, [topic])).get(topic, 0)
         first = None
         for shard in range(shards):
             old = await self._read(topic, shard, shards)
@@ -111,13 +99,9 @@ class Recovery:
                     "until they have no lag, and stop them again"
                 )
             if old is not first:
-                await self._thread(first.pipeline.engine.merge, old.pipeline.engine)
+                await self.thread(first.pipeline.engine.merge, old.pipeline.engine)
         if first is None or first.checkpoint is None:
             raise AirmendError(f"--state-from names {topic}, which holds no state")
-        await self._thread(_copy, first.pipeline.engine, engine)
+        for entry in first.pipeline.engine.snapshot():
+            await self.thread(engine.apply, entry)
         return first.checkpoint
-
-
-def _copy(source: Engine, target: Engine) -> None:
-    for entry in source.snapshot():
-        target.apply(entry)

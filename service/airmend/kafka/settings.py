@@ -31,5 +31,5 @@ class WorkerSettings:
         """Named after the state topic, so that workers compete exactly when they share state."""
         return self.cluster.topic("state")
 
-    def transactional_id(self, shard: int) -> str | None:
+    def transactional_id(self, shard: int | str) -> str | None:
         return None if self.at_least_once or self.embedded else f"{self.group}-{shard}"

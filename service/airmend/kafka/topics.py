@@ -1,99 +1,121 @@
-"""Creates the topics that are missing, and checks the settings of those that are there."""
+"""Creates the topics that are missing, checks the settings of those that are there, and says which are down."""
 
 import asyncio
-from collections.abc import Sequence
+import logging
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 
 from aiokafka import errors
-from aiokafka.admin.config_resource import ConfigResourceType
-from aiokafka.client import AIOKafkaClient
-from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
-from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin.config_resource import ConfigResource
 
 from airmend.errors import AirmendError
-from airmend.kafka.cluster import Cluster
-from airmend.kafka.connection import BROKER_TIMEOUT_S, connected
+from airmend.kafka.cluster import ROLES, Cluster
+from airmend.kafka.connection import BROKER_TIMEOUT_S, TROUBLE, client_options
+from airmend.kafka.outbox import BATCH_BYTES
 
-# The most that is sent to one partition at once. Kafka's default limit is twice this.
-BATCH_BYTES = 512 * 1024
-BROKER_DEFAULT = -1
-COMPACT = {"cleanup.policy": "compact"}
-SETTINGS = {
-    "records": COMPACT,
-    "daily": COMPACT,
-    # Only closed segments are compacted, so short ones keep the topic near the size of its live state.
-    "state": COMPACT
-    | {
-        "segment.bytes": str(32 * 1024**2),
-        "segment.ms": "3600000",
-        "delete.retention.ms": "3600000",
-        "min.cleanable.dirty.ratio": "0.2",
-    },
-}
+log = logging.getLogger(__name__)
+
+REPLICAS = 3
+SET_ON_THE_TOPIC = 1  # as the source of a setting's value
+POLICY, TIMESTAMPS = "cleanup.policy", "message.timestamp.type"
+# What a topic must have, and what would go wrong without it.
+COMPACT = POLICY, "compact", "which loses {}"
+BROKER_TIME = TIMESTAMPS, "LogAppendTime", "so shards could disagree on which {} are in the future"
+NEEDS = {"readings": BROKER_TIME, "records": COMPACT, "daily": COMPACT, "state": COMPACT}
+# Only closed segments are compacted, so short ones keep the state topic near the size of its live state.
+# Confluent Cloud allows none under 50 MiB.
+SMALL_STATE = {"segment.bytes": str(50 * 1024**2), "delete.retention.ms": "3600000", "segment.ms": "3600000"}
 
 
-async def count_partitions(client: AIOKafkaClient, topics: Sequence[str], create: bool = False) -> dict[str, int]:
-    """For those of the topics that exist. `create` lets a broker make the others with its defaults."""
-    answer = await client.send(client.get_random_node(), MetadataRequest(list(topics), create))
-    for code, topic, *_ in answer.topics:
-        if code == errors.TopicAuthorizationFailedError.errno:
-            raise errors.TopicAuthorizationFailedError(topic)
+@asynccontextmanager
+async def open_admin(cluster: Cluster) -> AsyncIterator[AIOKafkaAdminClient]:
+    admin = AIOKafkaAdminClient(**client_options(cluster))
+    try:
+        async with asyncio.timeout(BROKER_TIMEOUT_S):
+            await admin.start()
+            yield admin
+    finally:
+        await admin.close()
+
+
+async def count_partitions(admin: AIOKafkaAdminClient) -> dict[str, int]:
+    """Of all topics that we may see. Asking for one by name would have the broker create it with its defaults."""
+    return {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
+
+
+async def _create(admin: AIOKafkaAdminClient, topic: str, role: str, partitions: int | None, brokers: int) -> None:
+    """Hosted brokers refuse some settings, so those are dropped from the end until it is accepted, but for POLICY."""
+    replicas = min(REPLICAS, brokers)
+    settings = dict([NEEDS[role][:2]] if role in NEEDS else []) | {"min.insync.replicas": str(max(1, replicas - 1))}
+    settings |= SMALL_STATE if role == "state" else {}
+    while True:
+        # aiokafka accepts -1, for the broker's default, only beside an empty list of replica assignments.
+        new = NewTopic(topic, partitions or -1, replicas, None if partitions else {}, settings)
+        [(_, code, reason)] = (await admin.create_topics([new])).topic_errors
+        if code in (0, errors.TopicAlreadyExistsError.errno):
+            return
         if code == errors.InvalidTopicError.errno:
             raise AirmendError(f"{topic!r} cannot be a topic's name: use letters, digits and . _ -")
-    return {topic: len(partitions) for code, topic, *_, partitions in answer.topics if not code}
+        if not settings.keys() - {POLICY}:
+            raise AirmendError(f"the topic {topic} is missing or barred by ACLs, and cannot be created: {reason}")
+        settings.popitem()
 
 
-async def _create(client: AIOKafkaClient, cluster: Cluster, roles: Sequence[str], shards: int) -> None:
-    wanted: list[tuple[object, ...]] = [
-        (
-            cluster.topic(role),
-            shards if role == "state" else cluster.partitions or BROKER_DEFAULT,
-            BROKER_DEFAULT,
-            [],
-            list(SETTINGS.get(role, {}).items()),
-        )
-        for role in roles
-    ]
-    controller = client.cluster.controller
-    node = controller.nodeId if controller else client.get_random_node()
-    answer = await client.send(node, CreateTopicsRequest(wanted, BROKER_TIMEOUT_S * 1000, False))
-    for topic, code, reason in answer.topic_errors:
-        if code and code != errors.TopicAlreadyExistsError.errno:
-            raise AirmendError(f"the topic {topic} does not exist, and the broker refuses to create it: {reason}")
-
-
-async def _check_settings(client: AIOKafkaClient, cluster: Cluster, topics: Sequence[str]) -> None:
-    """A topic whose settings we may not read is taken on trust."""
-    asked = [(ConfigResourceType.TOPIC, topic, ["cleanup.policy", "max.message.bytes"]) for topic in topics]
-    answer = await client.send(client.get_random_node(), DescribeConfigsRequest(asked, False))
-    for code, _, _, topic, entries in answer.resources:
-        if code:
-            continue
-        settings = {name: value for name, value, *_ in entries}
-        policy, limit = settings.get("cleanup.policy", ""), int(settings.get("max.message.bytes", BATCH_BYTES))
-        if topic == cluster.topic("state") and "delete" in policy:
-            raise AirmendError(f"the topic {topic} has cleanup.policy={policy}, which loses state: set it to compact")
-        if limit < BATCH_BYTES:
-            raise AirmendError(f"the topic {topic} has max.message.bytes={limit}: set it to {BATCH_BYTES} or more")
+async def _check(admin: AIOKafkaAdminClient, topic: str, role: str, written: bool, shards: int) -> None:
+    """Mends a setting that nobody chose, as when a consumer made the topic. One that we may not read is trusted."""
+    [answer] = await admin.describe_configs([ConfigResource("topic", topic)])
+    [(*_, entries)] = answer.resources
+    settings = {name: value for name, value, *_ in entries}
+    chosen = {name: value for name, value, _, source, *_ in entries if source == SET_ON_THE_TOPIC}
+    if written and int(limit := settings.get("max.message.bytes", BATCH_BYTES)) < BATCH_BYTES:
+        raise AirmendError(f"the topic {topic} has max.message.bytes={limit}: set it to {BATCH_BYTES} or more")
+    if role not in NEEDS or (role == "readings" and shards == 1):  # a single shard has nobody to disagree with
+        return None
+    name, needed, harm = NEEDS[role]
+    # Beside compaction, an operator may have old records deleted, but never old state.
+    if needed == (found := settings.get(name, needed)) or (needed in found and role != "state"):
+        return None
+    if not (name in chosen or (name == POLICY and chosen.keys() & {"retention.ms", "retention.bytes"})):
+        [answer] = await admin.alter_configs([ConfigResource("topic", topic, chosen | {name: needed})])
+        if not answer.resources[0][0]:
+            return log.info("the topic %s had %s=%s, and now has %s", topic, name, found, needed)
+    raise AirmendError(f"the topic {topic} has {name}={found}, {harm.format(role)}: set it to {needed}")
 
 
 async def prepare_topics(cluster: Cluster, roles: Sequence[str], written: Sequence[str], shards: int = 1) -> bool:
-    """False for a stand-in for Kafka, such as the embedded broker, which makes topics as it sees fit."""
-    topics = [cluster.topic(role) for role in roles]
-    async with asyncio.timeout(BROKER_TIMEOUT_S), connected(cluster) as client:
-        found = await count_partitions(client, topics)
-        try:
-            if missing := [role for role in roles if cluster.topic(role) not in found]:
-                await _create(client, cluster, missing, shards)
-            while len(found := await count_partitions(client, topics)) < len(topics):
-                await asyncio.sleep(0.05)
-            await _check_settings(client, cluster, [cluster.topic(role) for role in written])
-        except errors.IncompatibleBrokerVersion:
-            await count_partitions(client, topics, create=True)
+    """False for a stand-in for Kafka, such as the embedded broker, which has no controller to make topics."""
+    async with open_admin(cluster) as admin:
+        nodes = await admin.describe_cluster()
+        if nodes["controller_id"] not in (brokers := [broker["node_id"] for broker in nodes["brokers"]]):
             return False
-    state = cluster.topic("state")
-    if found.get(state, shards) != shards:
+        for role, topic in zip(roles, map(cluster.topic, roles), strict=True):
+            if topic not in await count_partitions(admin):
+                await _create(admin, topic, role, shards if role == "state" else cluster.partitions, len(brokers))
+            while not (partitions := (await count_partitions(admin)).get(topic)):
+                await asyncio.sleep(0.05)
+            with suppress(errors.IncompatibleBrokerVersion):  # it shows no settings
+                await _check(admin, topic, role, role in written, shards)
+            if role == "state":
+                check_shards(topic, partitions, shards)
+    return True
+
+
+def check_shards(topic: str, made_for: int, shards: int) -> None:
+    if made_for != shards:
         raise AirmendError(
-            f"--shards is {shards}, but {state} was made for {found[state]}: use --shards {found[state]}, "
+            f"--shards is {shards}, but {topic} was made for {made_for}: use --shards {made_for}, "
             "or change the number with a new --state-topic and --state-from"
         )
-    return True
+
+
+async def find_outage(cluster: Cluster) -> str | None:
+    """Names a partition, of ours or of Kafka's own, that has lost too many brokers to be written to."""
+    with suppress(*TROUBLE):
+        async with open_admin(cluster) as admin:
+            for topic in await admin.describe_topics():
+                ours = topic["is_internal"] or topic["topic"] in map(cluster.topic, ROLES)
+                for one in topic["partitions"] if ours else ():
+                    if one["leader"] < 0 or len(one["isr"]) < min(2, len(one["replicas"])):
+                        return f"partition {one['partition']} of {topic['topic']} has too few of its brokers up"
+    return None

@@ -23,9 +23,7 @@ LEAD_READINGS = 75_000
 MIN_LEAD_HOURS = 4
 
 
-class Lane:
-    """What is known of one partition."""
-
+class Partition:
     def __init__(self) -> None:
         self.reached = self._furthest = NEVER
         self.backlog = 1
@@ -33,12 +31,12 @@ class Lane:
         self._goal, self._goal_seen_at = -1, -math.inf  # an end offset that the reader has yet to pass
         self._drained_at = self._needed_at = self._progress_at = -math.inf
 
-    def note(self, fetched: Fetched, hours: Array, due: int, asked_at: float, now: float) -> float:
+    def note(self, fetched: Fetched, hours: Array, due: int, now: float) -> float:
         """Takes in a fetch and its open hours. Returns the time since when it is known to have been in the topic."""
         known_at = self._goal_seen_at if fetched.position <= self._goal else now
         self.backlog = max(0, fetched.readable - fetched.position)
         if fetched.position >= fetched.end:
-            self._drained_at = asked_at
+            self._drained_at = fetched.asked_at
         elif not self.backlog and fetched.position >= self._goal:  # there is always some transaction open
             self._drained_at = self._goal_seen_at
         if fetched.position >= self._goal:
@@ -61,10 +59,10 @@ class Lane:
         return -math.inf
 
 
-class Gate:
+class Watermark:
     def __init__(self, settle_s: float, now: float) -> None:
         self._settle_s = settle_s
-        self._lanes: defaultdict[int, Lane] = defaultdict(Lane)
+        self._partitions: defaultdict[int, Partition] = defaultdict(Partition)
         self._due_since: deque[tuple[float, int]] = deque()
         self._newest_at = now
         self._lead = MIN_LEAD_HOURS
@@ -72,12 +70,12 @@ class Gate:
 
     @property
     def backlog(self) -> int:
-        return sum(lane.backlog for lane in self._lanes.values())
+        return sum(partition.backlog for partition in self._partitions.values())
 
-    def note(self, fetched: Fetched, hours: Array, due: int, closed: int, asked_at: float, now: float) -> None:
+    def note(self, fetched: Fetched, hours: Array, due: int, closed: int, now: float) -> None:
         """`hours` are those of the fetch's readings, which the engine has already accepted."""
         hours = hours[hours > closed]
-        known_at = self._lanes[fetched.partition].note(fetched, hours, due, asked_at, now)
+        known_at = self._partitions[fetched.partition].note(fetched, hours, due, now)
         if len(hours):
             self._newest_at = max(self._newest_at, known_at)
 
@@ -93,20 +91,20 @@ class Gate:
             self._due_since.append((self._newest_at, due))
         while self._due_since and self._due_since[0][1] <= closed:
             self._due_since.popleft()
-        self._through = min((self._allowed_by(self._lanes[partition]) for partition in partitions), default=NEVER)
+        self._through = min((self._allowed_by(self._partitions[number]) for number in partitions), default=NEVER)
         return self._through
 
-    def _allowed_by(self, lane: Lane) -> int:
-        if lane.backlog:  # a slow provider's readings lie behind the others', so look ahead for them
-            return lane.reached - 1 - self._lead
-        finished = lane.finished_with(self._settle_s)
-        return max([lane.reached - 1, *(due for since, due in self._due_since if since <= finished)])
+    def _allowed_by(self, partition: Partition) -> int:
+        if partition.backlog:  # a slow provider's readings lie behind the others', so look ahead for them
+            return partition.reached - 1 - self._lead
+        finished = partition.finished_with(self._settle_s)
+        return max([partition.reached - 1, *(due for since, due in self._due_since if since <= finished)])
 
     def to_read(self, partitions: Iterable[int], busy: bool) -> list[int]:
         """Leaves out partitions that are far ahead of what holds the clock, whose readings would only pile up."""
-        lanes = {partition: self._lanes[partition] for partition in partitions}
-        holds = [lane.reached - self._lead for lane in lanes.values() if lane.backlog]
+        known = {number: self._partitions[number] for number in partitions}
+        holds = [partition.reached - self._lead for partition in known.values() if partition.backlog]
         holds += [self._through] if self._due > self._through else []
         holds += [self._closed] if busy else []
         limit = max(min(holds, default=FOREVER), self._closed) + 2 * self._lead
-        return [partition for partition, lane in lanes.items() if lane.reached <= limit]
+        return [number for number, partition in known.items() if partition.reached <= limit]

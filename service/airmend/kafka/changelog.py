@@ -23,8 +23,7 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from airmend.engine.batches import Entry
 from airmend.errors import AirmendError
-from airmend.kafka.outbox import Messages
-from airmend.kafka.topics import BATCH_BYTES
+from airmend.kafka.outbox import BATCH_BYTES, Messages
 
 VERSION = 1
 MAGIC = b"amnd"
@@ -33,7 +32,7 @@ HEADER = struct.Struct(">4sHBI")
 PIECE_BYTES = BATCH_BYTES - 1024
 # Applying an entry takes about as long as loading this many bytes, however small it is.
 ENTRY_WEIGHT_BYTES = 16 * 1024
-MIN_JOURNAL_BYTES = 2 * 1024**2
+MIN_CHANGELOG_BYTES = 2 * 1024**2
 
 
 class Ends(IntEnum):
@@ -111,7 +110,7 @@ class Generation:
         return messages
 
 
-class Journal:
+class Changelog:
     """One shard's partition of the state topic: `load` all that it holds, `replay` it, then append to it."""
 
     def __init__(self, topic: str, shard: int) -> None:
@@ -130,9 +129,9 @@ class Journal:
 
     @property
     def outgrown(self) -> bool:
-        """Snapshots then cost no more than the journal does, and recovery reads at most twice the state."""
+        """Snapshots then cost no more than the changelog does, and recovery reads at most twice the state."""
         snapshot = self._current.snapshot_weight
-        return self._current.weight - snapshot > max(snapshot, MIN_JOURNAL_BYTES)
+        return self._current.weight - snapshot > max(snapshot, MIN_CHANGELOG_BYTES)
 
     def load(self, key: bytes | None, value: bytes | None) -> None:
         if value is None:
@@ -193,7 +192,7 @@ class Journal:
     def snapshot(self, entries: Iterable[Entry], checkpoint: Checkpoint) -> Iterator[Messages]:
         """Starts a generation and then deletes the older ones. Stored in order, it may stop anywhere.
 
-        Unless the journal is empty, steps may be appended between its parts.
+        Unless the changelog is empty, steps may be appended between its parts.
         """
         # Until there has been a whole state, every attempt at one is generation 0.
         self._newest = 0 if self.empty else self._newest + 1

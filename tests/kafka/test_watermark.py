@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from airmend.kafka.gate import Gate
 from airmend.kafka.reader import Fetched
+from airmend.kafka.watermark import Watermark
 
 SETTLE_S = 3
 STATIONS = 7_500  # for which reading runs 10 hours ahead
@@ -13,16 +13,16 @@ class Topic:
     """Two partitions, polled as a shard would poll them."""
 
     def __init__(self):
-        self.gate, self.positions, self.closed = Gate(SETTLE_S, 0), [0, 0], 0
+        self.watermark, self.positions, self.closed = Watermark(SETTLE_S, 0), [0, 0], 0
 
     def poll(self, now, due, first=(), second=(), backlogs=(0, 0), uncommitted=0):
         for partition, hours in enumerate((first, second)):
             start = self.positions[partition]
             position = self.positions[partition] = start + len(hours)
             readable = position + backlogs[partition]
-            fetched = Fetched(partition, [], start, position, readable, readable + uncommitted)
-            self.gate.note(fetched, np.array(hours, int), due, self.closed, now, now)
-        return min(due, self.gate.through([0, 1], due, self.closed, STATIONS))
+            fetched = Fetched(partition, [], start, position, readable, readable + uncommitted, now)
+            self.watermark.note(fetched, np.array(hours, int), due, self.closed, now)
+        return min(due, self.watermark.through([0, 1], due, self.closed, STATIONS))
 
 
 def test_an_hour_closes_at_once_when_every_partition_is_past_it_but_for_one_stamp():
@@ -66,7 +66,7 @@ def test_an_open_transaction_is_waited_for_but_an_endless_series_of_them_is_not(
 def test_a_partition_far_ahead_of_a_backlog_is_left_unread_until_that_has_caught_up():
     topic = Topic()
     topic.poll(0, 499, [500] * 8, [100] * 8, backlogs=(1000, 1000))
-    assert topic.gate.to_read([0, 1], busy=False) == [1]
+    assert topic.watermark.to_read([0, 1], busy=False) == [1]
     topic.poll(1, 499, second=[495] * 8, backlogs=(1000, 992))
-    assert topic.gate.to_read([0, 1], busy=False) == [0, 1]
-    assert topic.gate.to_read([0, 1], busy=True) == []
+    assert topic.watermark.to_read([0, 1], busy=False) == [0, 1]
+    assert topic.watermark.to_read([0, 1], busy=True) == []
