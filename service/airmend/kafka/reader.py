@@ -75,8 +75,8 @@ class Reader:
 
     async def to_end(self, partition: int, start: int = 0) -> AsyncIterator[Fetched]:
         """A partition's answers up to its end, for which open transactions must be settled."""
+        self.partitions, self._positions = [], {partition: start} if start else {}
         self.assign([partition])
-        self.consumer.seek(TopicPartition(self._topic, partition), start)
         while True:
             for fetched in await self.fetch([partition], 0.05):
                 yield fetched
