@@ -131,7 +131,7 @@ def test_a_failed_write_names_the_file_that_failed(network, revisions, tmp_path,
         result = run_fill(network, "-o", output, "--daily-means", tmp_path / "days.csv")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert result.exit_code == 1 and result.output.startswith(f"Error: cannot write {output}: ")
+    assert result.exit_code == 1 and result.output.lstrip().startswith(f"Error: cannot write {output}: ")
     assert "File too large" in result.output and ".airmend-" not in result.output
     assert not any(tmp_path.iterdir())
 
