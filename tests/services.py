@@ -1,4 +1,4 @@
-"""OpenAQ and AirNow on loopback, as their documents describe them, on a clock that never waits."""
+"""OpenAQ and AirNow on loopback, as their documents and source code describe them, on a clock that never waits."""
 
 import hashlib
 import json
@@ -71,6 +71,11 @@ class OpenAQService(Service):
         super().__init__(clock)
         self.locations, self.hours = {}, {}  # hours: sensor -> start -> value
         self.thin = set()  # (sensor, start) with one sample in four
+        self.flagged = set()  # (sensor, start)
+        self.averaged = set()  # sensors whose coverage shows a 24 h mean
+        self.rollup_s = 0  # from the end of an hour, when its latest value shows, to its mean
+        self.unlisted = set()  # sensors that fall between the pages of the latest values
+        self.latest_status = 200
         self.widest_s = float("inf")
         self.per_minute = 60
 
@@ -101,6 +106,8 @@ class OpenAQService(Service):
         if path == "/locations":
             results = self._locations(query)
         elif path == "/parameters/2/latest":
+            if self.latest_status != 200:
+                return self.latest_status, limits, b"{}"
             results = self._latest(seconds(query["datetime_min"]))
         else:
             start, stop = seconds(query["datetime_from"]), seconds(query["datetime_to"])
@@ -114,27 +121,34 @@ class OpenAQService(Service):
     def _locations(self, query):
         west, south, east, north = map(float, query.get("bbox", "-180,-90,180,90").split(","))
         return [
-            one
+            one | {"datetimeLast": {"utc": iso(max(self._last_end(sensor["id"]) for sensor in one["sensors"][1:]))}}
             for one in self.locations.values()
             if west <= one["coordinates"]["longitude"] <= east and south <= one["coordinates"]["latitude"] <= north
             if query.get("iso", one["country"]["code"]) == one["country"]["code"]
         ]
 
     def _latest(self, earliest):
-        ends = {sensor: min(max(hours) + HOUR, self.clock.now()) for sensor, hours in self.hours.items() if hours}
-        return [{"sensorsId": sensor, "datetime": {"utc": iso(end)}} for sensor, end in ends.items() if end >= earliest]
+        ends = {sensor: self._last_end(sensor) for sensor in self.hours.keys() - self.unlisted}
+        return [{"sensorsId": sensor, "datetime": {"utc": iso(end)}} for sensor, end in ends.items() if end > earliest]
+
+    def _last_end(self, sensor):
+        return max((start + HOUR for start in self.hours[sensor] if start + HOUR <= self.clock.now()), default=0)
 
     def _hours(self, sensor, after, until):
+        length = 24 if sensor in self.averaged else 1
+        coverage = {"observedCount": 1, "observedInterval": f"{length:02}:00:00", "percentCoverage": 100.0 * length}
         return [
             {
                 "value": value,
                 "parameter": {"id": 2, "name": "pm25", "units": "µg/m³"},
                 "period": {"datetimeFrom": {"utc": iso(start)}, "datetimeTo": {"utc": iso(start + HOUR)}},
                 "coordinates": None,
-                "coverage": {"percentComplete": 25.0 if (sensor, start) in self.thin else 100.0},
+                "flagInfo": {"hasFlags": (sensor, start) in self.flagged},
+                "coverage": coverage | {"percentComplete": 25.0 if (sensor, start) in self.thin else 100.0},
             }
             for start, value in sorted(self.hours[sensor].items())
             if after < start + HOUR <= until
+            if not self.rollup_s or start + HOUR + self.rollup_s <= self.clock.now()
         ]
 
 
@@ -144,6 +158,7 @@ class AirNowService(Service):
         "SiteName",
         "Latitude",
         "Longitude",
+        "GMTOffset",
         "ValidDate",
         "ValidTime",
         "PM25_Measured",
@@ -154,14 +169,16 @@ class AirNowService(Service):
     def __init__(self, clock):
         super().__init__(clock)
         self.hours = {}  # start -> (site, latitude, longitude) -> value
+        self.cut = {}  # start -> how many bytes its file lacks
 
     def answer(self, path, query, headers):
         for start, values in self.hours.items():
             moment = datetime.fromtimestamp(start, UTC)
             if path == f"{moment:/%Y/%Y%m%d/HourlyAQObs_%Y%m%d%H.dat}":
-                when = f"{moment:%m/%d/%Y}", f"{moment:%H:%M}"
+                when = -7, f"{moment:%m/%d/%Y}", f"{moment:%H:%M}"
                 rows = [(site, "Québec", *place, *when, 1, value, "UG/M3") for (site, *place), value in values.items()]
                 body = "".join(",".join(f'"{cell}"' for cell in row) + "\r\n" for row in [self.HEADER, *rows])
+                body = body[: len(body) - self.cut.get(start, 0)]
                 tag = f'"{hashlib.sha256(body.encode()).hexdigest()}"'
                 unchanged = headers.get("If-None-Match") == tag
                 return (304, {}, b"") if unchanged else (200, {"ETag": tag}, body.encode("cp437"))

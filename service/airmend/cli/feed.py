@@ -53,6 +53,7 @@ feed_settings = together(
 
 
 def _follow(
+    source: str,
     open_feed: Callable[["Client"], "Feed"],
     limits: Mapping[int, int],
     headers: dict[str, str],
@@ -67,14 +68,15 @@ def _follow(
 
     from airmend.feeds.client import Client, WallClock
     from airmend.feeds.polling import follow
-    from airmend.kafka.publisher import publisher
+    from airmend.feeds.topic import feed_publisher, recall
     from airmend.logs import start_logging
 
     async def run() -> None:
         agent, clock = {"User-Agent": f"airmend/{version('airmend')}"}, WallClock()
         session = aiohttp.ClientSession(headers=agent | headers, trust_env=url.startswith("https"))
-        async with session, publisher(cluster) as publish:
-            await follow(open_feed(Client(session, url, clock, limits)), publish, clock, None if once else every)
+        async with session, feed_publisher(cluster, source) as publish:
+            polled = open_feed(Client(session, url, clock, limits))
+            await follow(polled, await recall(cluster, source), publish, clock, None if once else every)
 
     async def until_stopped() -> None:
         task = asyncio.ensure_future(run())
@@ -94,20 +96,22 @@ def feed() -> None:
 
 @feed.command(cls=Command)
 @setting("--openaq-api-key", "key", help="Safer as AIRMEND_OPENAQ_API_KEY: other users can see a command line.")
-@setting("--country", metavar="CODE", help="Only stations in this country, such as GB.")
+@setting("--country", metavar="CODE", help="Only stations in this country, such as PL.")
 @setting("--openaq-url", "url", default="https://api.openaq.org/v3", callback=_url)
 @feed_settings
 def openaq(key: str | None, country: str | None, bbox: Box | None, history_days: float, **others: Any) -> None:
     """OpenAQ's fixed PM2.5 sensors in a box or a country."""
-    from airmend.feeds.openaq import LIMITS, OpenAQ
+    from airmend.feeds.openaq.api import LIMITS
+    from airmend.feeds.openaq.feed import MOST_SENSORS, OpenAQ
 
     if not re.fullmatch(r"[!-~]+", key := (key or "").strip()):
         raise click.UsageError("OpenAQ needs an API key: set AIRMEND_OPENAQ_API_KEY")
     if not (bbox or country):
-        raise click.UsageError("give --bbox or --country: OpenAQ's rate limit covers about 1,900 sensors")
+        raise click.UsageError(f"give --bbox or --country: OpenAQ's rate limit covers about {MOST_SENSORS:,} sensors")
     if country and not re.fullmatch("[A-Za-z]{2}", country):
-        raise click.UsageError("--country takes a two-letter code, such as GB")
-    _follow(lambda client: OpenAQ(client, bbox, country, history_days * DAY_S), LIMITS, {"X-API-Key": key}, **others)
+        raise click.UsageError("--country takes a two-letter code, such as PL")
+    headers = {"X-API-Key": key}
+    _follow("openaq", lambda client: OpenAQ(client, bbox, country, history_days * DAY_S), LIMITS, headers, **others)
 
 
 @feed.command(cls=Command)
@@ -117,4 +121,4 @@ def airnow(bbox: Box | None, history_days: float, **others: Any) -> None:
     """AirNow's PM2.5 monitors, from its hourly files. It needs no key."""
     from airmend.feeds.airnow import LIMITS, AirNow
 
-    _follow(lambda client: AirNow(client, bbox, history_days * DAY_S), LIMITS, {}, **others)
+    _follow("airnow", lambda client: AirNow(client, bbox, history_days * DAY_S), LIMITS, {}, **others)

@@ -4,57 +4,40 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Protocol
 
-import numpy as np
-
-from airmend.engine.batches import HOUR_S, Readings, Station
+from airmend.engine.batches import Readings, Station
 from airmend.feeds.client import Unavailable, WallClock
-
-LATE_S = 72 * HOUR_S  # both services go on revising an hour for about three days
+from airmend.feeds.published import Published
 
 Items = Readings | Sequence[Station]
 log = logging.getLogger(__name__)
 
 
 class Feed(Protocol):
-    def poll(self) -> AsyncIterator[Items]:
+    def poll(self, published: Published) -> AsyncIterator[Items]:
         """The first poll gives the history, in time order. A poll that fails loses nothing."""
 
 
-class News:
-    """Remembers what was published, for as long as a poll may bring it again."""
-
-    def __init__(self) -> None:
-        self._hours: dict[int, dict[str, tuple[float, bool]]] = {}
-
-    def among(self, readings: Readings) -> Readings:
-        new = []
-        for name, time, pm25, valid in zip(*(column.tolist() for column in readings[:4]), strict=True):
-            known = self._hours.setdefault(time, {})
-            new.append(pm25 == pm25 and known.get(name) != (pm25, valid))
-            if new[-1]:
-                known[name] = pm25, valid
-        return readings.select(np.array(new, bool))
-
-    def forget(self, before: float) -> None:
-        self._hours = {time: known for time, known in self._hours.items() if time >= before}
-
-
 async def follow(
-    feed: Feed, publish: Callable[[Items], Awaitable[None]], clock: WallClock, every_s: float | None
+    feed: Feed,
+    published: Published,
+    publish: Callable[[Items], Awaitable[None]],
+    clock: WallClock,
+    every_s: float | None,
 ) -> None:
     """For ever, or once if `every_s` is None. Trouble ends it only until one poll has succeeded."""
-    news, has_succeeded = News(), False
+    has_succeeded = False
     while True:
-        began, count = clock.now(), 0
+        began, readings, invalid = clock.now(), 0, 0
         try:
-            async for items in feed.poll():
+            async for items in feed.poll(published):
                 if isinstance(items, Readings):
-                    items = news.among(items)
-                    news.forget(began - 2 * LATE_S)
-                    count += len(items.time)
-                await publish(items)
+                    await publish(news := published.note(items))
+                    published.forget_old_hours(began)
+                    readings, invalid = readings + int(news.valid.sum()), invalid + int((~news.valid).sum())
+                else:
+                    await publish(published.note_stations(items, began))
             has_succeeded = True
-            log.info("polled", extra={"new_readings": count})
+            log.info("polled", extra={"new_readings": readings, "retractions": invalid})
         except Unavailable as error:
             if not has_succeeded:
                 raise

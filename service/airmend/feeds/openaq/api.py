@@ -1,0 +1,120 @@
+"""The three requests that the feed makes of OpenAQ. Each raises Unavailable if it gets no usable answer."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+
+from airmend.engine.batches import HOUR_S, Station
+from airmend.errors import AirmendError
+from airmend.feeds.client import Client, Unavailable
+from airmend.feeds.region import Box
+from airmend.inputs.messages import decode
+
+LIMITS = {60: 60, 3600: 2000}
+PARAMETER = 2  # OpenAQ's number for PM2.5
+PAGE = 1000
+MAX_PAGES = 200
+NARROWEST_S = 6 * HOUR_S  # a shorter query that times out is not split again
+
+
+class TooWide(Unavailable):
+    """OpenAQ gave up on a query."""
+
+
+class Listing(NamedTuple):
+    station: Station
+    sensors: list[int]
+    heard_at: float  # when it last reported any pollutant
+
+
+class Hours(NamedTuple):
+    values: dict[int, tuple[float, bool]]  # by the hour's start: the value, which may be NaN, and its validity
+    refused: Counter[str]  # the others, by reason
+
+
+def _stamp(seconds: float) -> str:
+    return f"{datetime.fromtimestamp(seconds // HOUR_S * HOUR_S, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _seconds(moment: dict[str, str]) -> float:
+    return datetime.fromisoformat(moment["utc"]).timestamp()
+
+
+@contextmanager
+def _expecting_v3() -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise Unavailable(f"OpenAQ's answer is not in the form of its v3 API ({error!r})") from error
+
+
+async def _pages(client: Client, path: str, **query: str | int) -> list[dict[str, Any]]:
+    """`meta.found` is no count to rely on, so a short page is the last."""
+    results = []
+    for page in range(1, MAX_PAGES + 1):
+        reply = await client.get(path, query | {"limit": PAGE, "page": page})
+        if reply.status in (401, 403):
+            raise AirmendError(f"OpenAQ refused the API key (HTTP {reply.status})")
+        if reply.status != 200:
+            raise (TooWide if reply.status == 408 else Unavailable)(f"{path} gave HTTP {reply.status}")
+        found = msgspec.json.decode(reply.body)["results"]
+        results += found
+        if len(found) < PAGE:
+            return results
+    raise Unavailable(f"{path} has more than {MAX_PAGES} pages")
+
+
+async def locations(client: Client, box: Box | None, country: str | None) -> list[Listing]:
+    """The fixed ones in the region."""
+    query: dict[str, str | int] = {"parameters_id": PARAMETER, "mobile": "false"}
+    if box and box.west <= box.east:
+        query["bbox"] = ",".join(f"{edge:.4f}" for edge in box)
+    if country:
+        query["iso"] = country.upper()
+    with _expecting_v3():
+        found = [one for one in await _pages(client, "/locations", **query) if not one.get("isMobile")]
+        parts = ({key: one.get(key) for key in ("id", "coordinates", "timezone")} for one in found)
+        now = client.clock.now()
+        return [
+            Listing(
+                station,
+                [sensor["id"] for sensor in found[at]["sensors"] if sensor["parameter"]["id"] == PARAMETER],
+                _seconds(last) if (last := found[at].get("datetimeLast")) else now,
+            )
+            for at, station in decode(list(map(msgspec.json.encode, parts)), now).stations
+            if not box or (station.latitude is not None and box.holds(station.latitude, station.longitude))
+        ]
+
+
+async def latest(client: Client, since: float) -> dict[int, float]:
+    """The end of each sensor's latest value, worldwide. The pages have no order, so any sensor may be missing."""
+    with _expecting_v3():
+        found = await _pages(client, f"/parameters/{PARAMETER}/latest", datetime_min=_stamp(since))
+        return {one["sensorsId"]: _seconds(one["datetime"]) for one in found}
+
+
+async def _span(client: Client, sensor: int, start: float, stop: float) -> list[dict[str, Any]]:
+    try:
+        return await _pages(client, f"/sensors/{sensor}/hours", datetime_from=_stamp(start), datetime_to=_stamp(stop))
+    except TooWide:
+        if stop - start <= NARROWEST_S:
+            raise
+        middle = (start + stop) / 2
+        return await _span(client, sensor, start, middle + HOUR_S) + await _span(client, sensor, middle, stop)
+
+
+async def hours(client: Client, sensor: int, since: float) -> Hours:
+    """A sensor's hours that have ended."""
+    now = client.clock.now()
+    with _expecting_v3():
+        found = await _span(client, sensor, since, now + HOUR_S)
+        ended = [hour for hour in found if _seconds(hour["period"]["datetimeTo"]) <= now]
+    # An hour names no station, and a message must.
+    decoded = decode([msgspec.json.encode(hour | {"locationsId": sensor}) for hour in ended], now)
+    whole = decoded.readings.select(decoded.readings.period_s == HOUR_S)
+    values = zip(whole.pm25.tolist(), whole.valid.tolist(), strict=True)
+    return Hours(dict(zip(whole.time.tolist(), values, strict=True)), Counter(one.reason for one in decoded.rejects))
