@@ -213,10 +213,11 @@ def messages(_folder, _args):
         "5,000 readings": plain,
         "3 readings": plain[:3],
         "5,000, one of them broken": [*plain[1:], b"{"],
+        "5,000 in a frame": [b"\0\0\0\0\1" + one for one in plain],
         "5,000 with a field more": [json.dumps(json.loads(one) | {"humidity": 40}).encode() for one in plain],
     }
     for name, values in cases.items():
-        rounds, sound = range(100_000 // len(values)), values[:-1]
+        rounds, sound = range(100_000 // len(values)), [one[one.index(b"{") :] for one in values[:-1]]
         ours = cpu_s(lambda values=values, rounds=rounds: [len(decode(values, 2e9)) for _ in rounds])
         bare = cpu_s(lambda sound=sound, rounds=rounds: [len(list(map(msgspec.json.decode, sound))) for _ in rounds])
         print(f"{name:28}{ours * 10:6.2f} µs a message; parsing alone {bare * 10 * len(values) / len(sound):.2f}")

@@ -43,7 +43,10 @@ def series(folder, header, *cells, name="in.csv"):
         (f"time,Benzene,CO\n{at(0)},1,2", {"wide": True}, "and no PM2.5$"),
         (f"time,Benzene,fine\n{at(0)},1,2", {}, "one of 'fine', give --value-column$"),
         (f"station,time,PM10\nA,{at(0)},1", {"value_column": "PM10"}, "holds 'PM10'"),
-        (f"Hourly ozone\ntime,A,B\n{at(0)},1,2", {}, "'Hourly ozone' is not hourly PM2.5"),
+        (f"Hourly ozone\ntime,A,B\n{at(0)},1,2", {}, "holds 'Hourly ozone', and no PM2.5$"),
+        (f"time,Toluol (ug/m3)\n{at(0)},1", {}, "give --value-column, or --wide"),
+        (f"time,pm25\n{at(0)},1\n\nDate,RH\n{at(1)},70", {"station_id": "A"}, "line 4: 'RH' heads another quantity"),
+        (f"station,time,pm25,lat,lon\nA,{at(0)},1,50,1\nA,{at(0)},2,40,2", {}, "two places share"),
         (
             f"station,time,value\nA,{at(0)},1\nPM10\nA,{at(1)},2".replace("\nPM10", "\n,PM10"),
             {},
@@ -131,6 +134,7 @@ def test_blocks_that_conflict_are_a_question(tmp_path):
         ("pm25,QC Code", ["1,0", "9,9", "9,1", "2,0.0"], {"valid_codes": "0"}),
         ("pm25,x", ["1,1", "9,2.6", "9,-1", "2,2.5"], {"valid_column": "x", "valid_codes": "1..2.5"}),
         ("pm10,pm10_flag,pm25,pm25_flag", ["5,X,1,K", "5,K,9,X", "5,K,9,Y", "5,X,2,k"], {"valid_codes": "K"}),
+        ("pm25_status,pm25", ["observed,1", "filled,9", "invalid,9", ",2"], {}),
         ("pm25", [1, 985, "E5", 2], {"missing": "985,E5"}),
         ("pm25", [0.001, "", "", 0.002], {"unit": "mg/m3"}),
     ],
@@ -188,6 +192,9 @@ def test_an_earlier_output_in_the_folder_overrides_nothing(tmp_path, name):
         ("time,end", f"{at(0)},{at(1)}", f"{at(0)},{at(24 * 365)}"),
         ("From,To", "2024-03-14 00:00,2024-03-14 00:59", "2024-03-14,2024-03-14"),
         ("time,Duration", f"{at(0)},1 HOUR", f"{at(0)},24-HR BLK AVG"),
+        ("timestamp,timestamp_end", f"{at(0)},{at(1)}", f"{at(0)},{at(24)}"),
+        ("time,statistic", f"{at(0)},hourly mean", f"{at(0)},daily mean"),
+        ("time,duration", f"{at(0)},3600", f"{at(0)},86400"),
         ("time,period", f"{at(0)},hourly", f"{at(0)},annual"),
         ("time,duration_minutes", f"{at(0)},60", f"{at(0)},1440"),
         ("time", "2024-03-14 00:00", "2024-03-14"),
@@ -220,7 +227,7 @@ def test_a_column_for_each_hour(tmp_path, numbers):
 )
 def test_standard_time_has_no_daylight_saving(tmp_path, header):
     path = table(tmp_path, [("A", "2024-03-14 00:00", 1), ("A", "2024-03-10 02:00", 2)], header)
-    options = {"timezone": "America/New_York"} | ({"time_column": "time_est"} if "_" in header else {})
+    options = {"timezone": "America/New_York"}
     assert observed(read(path, **options)) == {("A", at(5)): 1, ("A", "2024-03-10T07:00:00Z"): 2}
 
 

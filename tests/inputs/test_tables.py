@@ -45,6 +45,7 @@ SAME = {
     "date and hour": (LONG.format("14.03.2024,9", "14.03.2024,10").replace("time", "date,hour"), UTC),
     "spreadsheet days and a clock": (LONG.format("45365,9:00", "45365,10:00").replace("time", "date,time"), UTC),
     "spans": (LONG.format("2024-03-14,09:00-10:00", "2024-03-14,10:00 - 11:00").replace("time", "date,time"), UTC),
+    "whole numbers with a point": (LONG.format("2024-03-14,9.0", "2024-03-14,10.0").replace("time", "date,hour"), UTC),
     "date parts": (LONG.format("2024,3,14,9", "2024,3,14,10").replace("time", "year,month,day,hour"), UTC),
     "hour ending": (LONG.format(at(10), at(11)).replace("time", "hour_ending"), {}),
     "from and to": (LONG.format(f"{at(9)},{at(10)}", f"{at(10)},{at(11)}").replace("time", "From,To"), {}),

@@ -52,7 +52,7 @@ def _convention(layout: Layout, options: ReadOptions) -> str:
 def _ask_for_codes(layout: Layout, codes: set[str]) -> None:
     """One source's 0 is good and another's is bad, so codes that differ must be explained."""
     title = layout.header[layout.columns.get("quality", [layout.series[0].beside.get("quality", 0)])[0]]
-    if len(codes := codes - {title}) > 1 and not all(map(rules.VERDICT.fullmatch, codes)):
+    if len(codes) > 1 and not all(map(rules.VERDICT.fullmatch, codes)):
         raise Unsettled(
             "validity", f"{quoted(title)} has {listed(sorted(codes))}: give the good codes as --valid-codes"
         )
@@ -120,7 +120,9 @@ class Collector:
             self._describe(table, layout, origin)
             return
         source, options = self.summary.where(origin), settled(table, layout)
-        if options.stamps != layout.options.stamps:
+        if self.options.stamps not in (None, options.stamps):
+            self.summary.notes.append(f"--stamps does not apply to {source}, which says what its own stamps are")
+        elif options.stamps != layout.options.stamps:
             self._ending.add(layout.header)
         elif not options.stamps and layout.header in self._ending:  # such as today's file, with no 24 in it yet
             options = replace(options, stamps="end")
@@ -135,7 +137,8 @@ class Collector:
             if "valid:0" in frame.columns:
                 self._unused.discard("--valid-codes")
             elif "quality:0" in frame.columns:
-                codes.update(as_texts(frame.drop_nulls("value:0")["quality:0"].unique()))
+                timed = frame.drop_nulls("value:0").filter(pl.col("time:0").cast(str).str.contains(r"\d"))
+                codes.update(as_texts(timed["quality:0"].unique()))
                 _ask_for_codes(layout, codes)
             self._waiting.setdefault((layout.format, options, tuple(frame.schema.items())), []).append(frame)
             self._waiting_rows += frame.height

@@ -99,8 +99,13 @@ class Repeats:
 
     def _ask(self, rows: pl.DataFrame) -> None:
         """Stops if anything tells one file's conflicting rows apart. If nothing does, they are revisions."""
-        for origin in rows.filter(DIFFERS.over("origin", *KEY))["origin"]:
-            raise self._summary.error(Fault("columns", "two columns give one station different values"), origin)
+        is_far = (pl.col("latitude").max() - pl.col("latitude").min()).fill_nan(0) > 0.1
+        for sign, cause in (
+            (DIFFERS.over("origin", *KEY), "two columns give one station different values: rename one"),
+            (is_far.over(KEY) & pl.col("conflict"), "two places share this station's id: give --station-column"),
+        ):
+            for origin in rows.filter(sign)["origin"]:
+                raise self._summary.error(Fault("columns", cause), origin)
         cell, at_once = pl.col("cell"), pl.col("at_once").max()
         cells = pl.concat(self._other_cells(rows["source"][0], rows["line"])).remove(cell.str.contains(NO_LABEL))
         # A label has about as many values as there are rows at one time. A counter or a message id has far more.

@@ -45,10 +45,10 @@ TABLE = Format(
         "time": "date+time datum+uhrzeit datum+zeit fecha+hora date+heure time datetime timestamp date+hour+minute"
         " date+hour year+month+day+hour+minute year+month+day+hour startdate+starttime date+starttime datetimebegin"
         " datetimefrom fromdate starttime startdate datestart timestart datefrom periodstart start begin from"
-        " dateandtime measurementtime measurementdate czaspomiaru fechahora date datum zeit fecha ts"
+        " dateandtime readingdatetime measurementtime measurementdate czaspomiaru fechahora date datum zeit fecha ts"
         " year+month+day hour",
-        "end": "enddate+endtime date+endtime datetimeend datetimeto todate endtime timeend dateend dateto periodend"
-        " enddate end to date+hourending hourending",
+        "end": "enddate+endtime date+endtime datetimeend datetimeto todate endtime enddate end to date+hourending"
+        " hourending",
         "value": "value concentration conc measurement samplemeasurement reading wert valor valeur",
         "unit": "unit units pm25unit pm25units unitofmeasurement unitsofmeasure concunit",
         "parameter": "parameter parametername param pollutant pollutantname airpollutant species variable metric"
@@ -58,7 +58,7 @@ TABLE = Format(
         " duration period aggtype aggregation resolution",
         "stamps": "stamps",
         "valid": "valid validity isvalid qcname",
-        "status": "status",
+        "status": "status recordstatus datastatus",
         "quality": "qc qccode qcflag qaflag quality qualitycode qualityflag flag",
         "timezone": "timezone tz",
         "state": "state",
@@ -104,7 +104,7 @@ FORMATS = (
         _usual(time="datetimelocal"),
         _ENDS,
     ),
-    Format("OpenAQ download", "location city country utc local parameter value", _usual(time="local"), _ENDS),
+    Format("OpenAQ download", "location utc local parameter value", _usual(time="local"), _ENDS),
     Format(
         "OpenAQ fetch",
         "dateutc parameter value location",
@@ -125,7 +125,12 @@ FORMATS = (
         {},
         refusal="this is OpenAQ's list of sensors, with no station id or hourly readings: download /sensors/ID/hours",
     ),
-    Format("AirNow HourlyAQObs", "aqsid validdate validtime pm25", _AIRNOW_COLUMNS | {"value": "pm25"}, _AIRNOW),
+    Format(
+        "AirNow HourlyAQObs",
+        "aqsid validdate validtime pm25",
+        _AIRNOW_COLUMNS | {"value": "pm25", "status": ""},
+        _AIRNOW,
+    ),
     Format(
         "AirNow HourlyData",
         "validdate validtime aqsid sitename gmtoffset parameter unit value datasource",
@@ -187,7 +192,8 @@ NOT_STATIONS = re.compile(
 )
 # Nor do these say what a row's value is, whatever they hold.
 NOT_LABELS = re.compile(r"site|station|location|address|street|city|state|province|region|country|note|remark|comment")
-# A column that belongs to the values before it, by its role. It has one of these names, alone or with theirs.
-COMPANIONS = {"status": "status", "unit": "units?", "valid": r"valid|v\d\d?", "quality": "flag|qc|quality|calidad"}
+# A column about one column of values has one of these words beside that column's name, as in pm25_flag and V01.
+COMPANIONS = {"status": "status", "unit": "unit", "units": "unit", "valid": "valid", "v": "valid"}
+COMPANIONS |= dict.fromkeys(("flag", "qc", "quality", "calidad"), "quality")
 HOUR_TITLE = re.compile(r"(?:h|hr|hour|hora)?[ _]?(\d\d?)(?::00(?::00)?| ?h)?", re.I)
 TITLED_STATION = re.compile(r"(.+) PM2\.5 particulate matter")  # as UK-AIR heads a column for each hour

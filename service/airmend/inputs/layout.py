@@ -20,10 +20,12 @@ Likeness = tuple[bool, int, int]  # a known format, known columns, filled cells
 SURE = (False, 3, 0)
 ZONE_WORD = re.compile(r"(?:utc|gmt)(?: ?[-+]\d\d?(?::?\d\d)?)?(?![a-z/]| ?[-+]|[.,]?\d)", re.I)
 STATEMENT = re.compile(rf"(all )?(data|times?)( are)?( in|:)? {ZONE_WORD.pattern}(,? hour[ -]\w+)?\.?", re.I)
-ZONE_AFFIX = re.compile(r"^(utc|gmt|local)|(utc|gmt|local|lst)$")
+ZONE_AFFIX = re.compile(r"^(utc|gmt|local)|(utc|gmt|local|(?<=[ep])[lecmp]st)$")
 STANDARD_TIME = re.compile(r"(?<![a-z])([lecmph]st|akst|aest|nzst|mez)(?![a-z])|standard[ _]?time", re.I)
-# A column of periods may have their unit in its name.
+START, END = re.compile("start|begin|from"), re.compile("^(end|to)|(end|to|until|stop)$")
+# A column of periods is known by a name that has their unit in it, or by cells that can be nothing else.
 PERIOD_TITLE = re.compile(r"(?:av\w+ ?)?(?:period|duration)[ _(\[]*(s|sec|min|h|hour|day)(?:ond|ute)?s?\W?", re.I)
+PERIOD_CELL = re.compile(r"(hourly|daily|monthly|annual|(1|24)[ -]?h(ou)?r?s?)( (mean|average|avg))?", re.I)
 
 
 @dataclass(frozen=True)
@@ -149,8 +151,8 @@ def _is_counter(column: int, time: tuple[int, ...], sample: Sequence[Row]) -> bo
 def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadOptions) -> None:
     """Settles the roles of a table of readings that its names alone leave open."""
     columns.pop("state", None)  # beside a reading, it is more likely a part of the address
-    time_title = header[columns["time"][-1]].lower()
-    if simple(header[columns.get("end", [0])[0]]) == "enddate" and not re.search("start|begin|from|date", time_title):
+    time = simple(header[columns["time"][-1]])
+    if simple(header[columns.get("end", [0])[0]]) == "enddate" and not re.search("start|begin|from|date", time):
         columns.pop("end", None)  # more likely the station's last day than the reading's
     if "station" in columns and not options.station_column:
         is_vague = simple(header[columns["station"][0]]) in VAGUE_IDS.split()
@@ -159,11 +161,15 @@ def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadO
             del columns["station"]
     if options.valid_codes and "valid" not in columns and (codes := {"quality", "status"} & columns.keys()):
         columns["valid"] = columns.pop(min(codes))
-    for column, title in enumerate(header):
-        if PERIOD_TITLE.fullmatch(title):
+    taken = {column for found in columns.values() for column in found} - {*columns.get("station", ())}
+    for column, title in ((column, title) for column, title in enumerate(header) if column not in taken):
+        words = {cell_at(row, column) for row in sample}
+        if END.search(simple(title)) and END.sub("", simple(title)) in ("", START.sub("", time)):
+            columns.setdefault("end", (*columns["time"][:-1], column))
+        elif PERIOD_TITLE.fullmatch(title) or any(map(PERIOD_CELL.fullmatch, words)):
             columns.setdefault("period", (column,))
-        elif "parameter" not in columns and any(map(PM25_NAME.fullmatch, {cell_at(row, column) for row in sample})):
-            columns["parameter"] = (column,)
+        elif any(map(PM25_NAME.fullmatch, words)):
+            columns.setdefault("parameter", (column,))
 
 
 def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) -> Layout:

@@ -16,6 +16,7 @@ OTHER = re.compile(
     r"|ozon[eo](?! park)|nitr(ic|ogen)|sul(ph|f)ur ?di|(mon|di)oxid|black[ _]?carbon|benzene|toluene|xylene|ammonia"
     r"|methane|temperatur|humid|pressure|wind[ _]?(speed|dir)|rainfall|precipitation|radiation|dew[ _]?point"
     r"|[(\[](%|°.|deg\w*|hpa|mbar|mmhg|m/s)[)\]]|(^|_|: )(no|co|bc|rh|ws|wd|bp|temp|wind|rain|noise)( ?[(\[].*)?$"
+    r"|^(temp|rh)[ _]\w{1,3}$|(?-i: [NC]O) ?[(\[]|\[[nc]o\]"
     rf"|(^|[ _])aqi$|({PM25.pattern}).*({DERIVED})",
     re.I,
 )
@@ -23,7 +24,7 @@ OTHER = re.compile(
 
 def plain(text: str) -> str:
     """Subscripts, the two mus, full-width digits and unusual spaces in their ordinary forms."""
-    return unicodedata.normalize("NFKC", re.sub("</?su[bp]>", "", text)).replace("\u2212", "-")
+    return unicodedata.normalize("NFKC", re.sub("(?i)</?su[bp]>", "", text)).replace("\u2212", "-")
 
 
 @lru_cache(maxsize=4096)

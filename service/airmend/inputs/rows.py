@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import polars as pl
 
@@ -178,13 +177,14 @@ class Interpreter:
             labels = (pl.col(name).cast(pl.String, strict=False) for name in frame.columns if name.startswith("label:"))
             frame = frame.with_columns(pl.when(~label.str.contains(r"^[-\d]")).then(label) for label in labels)
         for rule in rules.rules_for(options):
-            if rule.gives == ("pm25",):
+            if "value" in rule.roles:
                 frame = self._values(frame, form, rule, options)
+            elif "time" in rule.roles:
+                before, frame = frame, self._apply(frame, form, rule._replace(apply=partial(_if_data, rule.apply)))
+                if frame.height < before.height:
+                    self._apply(before.join(frame, "origin", "anti"), form, Rule(("time", "value"), _stop_at_heading))
             else:
-                apply: Any = {"station": code, "time": partial(_unless_heading, rule.apply)}.get(
-                    rule.roles[0], rule.apply
-                )
-                frame = self._apply(frame, form, rule._replace(apply=apply))
+                frame = self._apply(frame, form, rule._replace(apply=code) if "station" in rule.roles else rule)
         if (future := frame["stamp"] - HOUR_S * frame["ends"].cast(int) > self.latest).any():
             first = frame.filter(future).sort("origin")
             self.summary.refuse(rules.in_future(as_texts(first["time:0"][:1])[0]), first["origin"][0], first.height)
@@ -200,9 +200,13 @@ class Interpreter:
         return frame.with_columns(value, instrument=instrument.cast(pl.UInt32, strict=False)).select(ROW)
 
 
-def _unless_heading(when: Callable[..., rules.When], time: str, *others: str) -> rules.When:
-    if time[:1].isalpha() and names_other(time) and len(time.split()) < 5:
-        raise Unsettled("columns", f"{quoted(time)} heads another quantity: save that part as a file of its own")
+def _stop_at_heading(*cells: str) -> None:
+    for cell in cells:
+        if names_other(cell) and len(cell.split()) < 5:
+            raise Unsettled("columns", f"{quoted(cell)} heads another quantity: save that part as a file of its own")
+
+
+def _if_data(when: Callable[..., rules.When], time: str, *others: str) -> rules.When:
     if time and not any(map(str.isdigit, time)):
         raise Fault("not_data", f"{quoted(time)} is not a time")
     return when(time, *others)

@@ -26,6 +26,7 @@ QUARTER_S = HOUR_S // 4  # every zone's hours start on a quarter of the UTC hour
 MIN_COVERAGE = 0.75
 SCALED_DECIMALS = 9  # so that 0.0124 mg/m³ is 12.4 µg/m³, and not a hair under
 
+BARE_PERIODS = {"24": "h", "1440": "min", "3600": "s", "86400": "s"}  # numbers that make sense in one unit alone
 STATES = ("active", "muted", "retired")
 FORMULA_START = r"[-=+@]"  # a spreadsheet runs a cell that starts so
 BLANK = r"[-\u2010-\u2015]*|#?n[./]?a\.?|nan|nat|<na>|null|\\n|none|nil"
@@ -211,7 +212,7 @@ def when(options: ReadOptions, time: str, end: str, period: str, unit: str, stam
     """`unit` is that of a period which is a bare number."""
     if not time:
         raise Fault("time", "there is no time")
-    length = times.period_s(f"{period} {unit}" if NUMBER.fullmatch(period) else period)
+    length = times.period_s(f"{period} {unit or BARE_PERIODS.get(period, '')}" if NUMBER.fullmatch(period) else period)
     length = length or 60 * (options.period_minutes or 0)
     stamps = stamps.lower() or options.stamps or "start"
     if stamps not in ("start", "end"):

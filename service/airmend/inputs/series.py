@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -13,7 +14,9 @@ from airmend.inputs.options import ReadOptions
 from airmend.inputs.quantities import PM25, names_other, names_pm25, names_quantity, plain
 
 Row = Sequence[str]
-BRACKETS = re.compile(r"\(.*?\)|\[.*?\]|</?su[bp]>")
+BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
+_WORDS = "|".join(sorted(COMPANIONS.keys() - {"v"}, reverse=True))
+COMPANION = re.compile(rf"^({_WORDS}|v(?=\d\d?$))|({_WORDS})$")
 
 
 class Series(NamedTuple):
@@ -25,7 +28,7 @@ class Series(NamedTuple):
 @lru_cache(maxsize=4096)
 def simple(name: str) -> str:
     """A column's name without case, accents, punctuation or anything in brackets."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", BRACKETS.sub("", name)).lower()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", BRACKETS.sub("", plain(name))).lower()))
 
 
 def cell_at(row: Row, column: int) -> str:
@@ -53,6 +56,7 @@ def _is_wide(header: Row, free: list[int], columns: dict[str, tuple[int, ...]], 
     stamps = [tuple(cell_at(row, column) for column in columns["time"]) for row in sample]
     return (
         bool(free and stamps)
+        and (len(free) > 1 or not rules.UNIT.search(plain(header[free[0]])))  # that may be any quantity
         and ("parameter" in columns or len(set(stamps)) >= 0.75 * len(stamps))
         and not any(names_other(header[column]) for column in free)
         and all(_holds_numbers(sample, column) for column in free)
@@ -66,18 +70,20 @@ def _hours(header: Row, free: list[int], time: tuple[int, ...], sample: Sequence
     return hours if sorted(hours.values()) in (list(range(24)), list(range(1, 25))) and not has_clock else {}
 
 
-def _beside(column: int, header: Row, options: ReadOptions) -> dict[str, int]:
-    """The flags and unit that follow a column, under a name that repeats or that has the column's own in it."""
-    found: dict[str, int] = {}
-    for other in range(column + 1, len(header)):
-        name = simple(header[other])
-        rest = name.replace(simple(header[column]), "", 1)
-        role = next((role for role, names in COMPANIONS.items() if re.fullmatch(names, rest)), None)
-        if not role:
-            break
-        if rest != name or rest[-1].isdigit() or header.count(header[other]) > 1:
-            is_chosen = simple(options.valid_column or "") == name or (options.valid_codes and role == "quality")
-            found.setdefault("valid" if is_chosen else role, other)
+def _companions(header: Row, options: ReadOptions) -> defaultdict[int, dict[str, int]]:
+    """Each column's own flags and unit, by role: those named after it, or that follow it under a name that repeats."""
+    found: defaultdict[int, dict[str, int]] = defaultdict(dict)
+    places, last = {simple(title): column for column, title in enumerate(header)}, 0
+    for column, name in enumerate(map(simple, header)):
+        word = COMPANION.search(name)
+        rest = word and name.replace(word[0], "h" * (word[0] == "v"), 1)
+        if word and (places.get(rest) is not None if rest else header.count(header[column]) > 1):
+            role = COMPANIONS[word[0]]
+            has_codes = options.valid_codes and role == "quality"
+            is_chosen = simple(options.valid_column) == name if options.valid_column else has_codes
+            found[places[rest] if rest else last].setdefault("valid" if is_chosen else role, column)
+        else:
+            last = column
     return found
 
 
@@ -121,10 +127,9 @@ def _names(found: list[int], rows: Sequence[Row]) -> list[str]:
     return []
 
 
-def _no_pm25(header: Row, free: list[int]) -> Fault:
+def _no_pm25(header: Row, titles: list[str]) -> Fault:
     """Suggests only the options that could give PM2.5."""
-    others = [header[column] for column in free if names_other(header[column])]
-    unknown = [header[column] for column in free if header[column] not in others]
+    others, unknown = list(filter(names_other, titles)), [title for title in titles if not names_other(title)]
     cause = f"it holds {listed(others)}, and no PM2.5" if others else f"there is no PM2.5 among {listed(header)}"
     wide = ", or --wide if each column is a station" * (not others)
     return Fault("columns", cause + f": if it is one of {listed(unknown)}, give --value-column{wide}" * bool(unknown))
@@ -143,7 +148,7 @@ def find_series(
     taken = {column for role, found in columns.items() for column in found}
     free = [column for column, title in enumerate(header) if title and column not in taken]
     free = [column for column in free if not NOT_STATIONS.fullmatch(simple(header[column]))]
-    beside = {column: _beside(column, header, options) for column in (*columns.get("value", ()), *free)}
+    beside = _companions(header, options)
     companions = {column for found in beside.values() for column in found.values()}
     free = [column for column in free if column not in companions]
     pm25 = _pm25_columns(header, free)
@@ -158,15 +163,16 @@ def find_series(
             found = pm25 or free
             names = _names(found, labelled) or [_station_in(header[column]) for column in found]
         elif len(found) > 1 or form.marks:
-            names = _names(found, labelled) or _names(found, titles[-1:])
-    if all(names_other(header[column]) for column in found):
-        raise _no_pm25(header, found or free)
+            indented = [row for row in reversed(titles) if not cell_at(row, 0)]
+            names = _names(found, labelled) or _names(found, [*(titles[-1:] if found[1:] else ()), *indented])
+    chosen = bool(options.value_column)  # then a title about the whole table does not overrule the user
+    series = [Series(column, _cells(column, titles, header, headings, chosen), beside[column]) for column in found]
+    if all("parameter" in one.cells for one in series) and not (found and "parameter" in columns):
+        raise _no_pm25(header, [one.cells["parameter"] for one in series] or [header[column] for column in free])
     if len(found) > max(len(names), len(hours), len(columns.get("value", "1"))):
         several = listed(header[column] for column in found)
         wide = ", or --wide if each is a station" * ("station" not in columns)
         raise Fault("columns", f"several columns hold PM2.5, {several}: give --value-column{wide}")
-    chosen = bool(options.value_column)  # then a title about the whole table does not overrule the user
-    series = [Series(column, _cells(column, titles, header, headings, chosen), beside[column]) for column in found]
     for one, name in zip(series, names, strict=False):
         one.cells["station"] = name
     for one, hour in zip(series, hours.values(), strict=False):

@@ -179,6 +179,7 @@ def joined(parts: Sequence[str]) -> str:
     """One stamp from its columns: a date and a time of day, or year, month, day, hour and perhaps minute."""
     if len(parts) == 2 and re.fullmatch(r"\d+[-/]\d+[-/]\d+ \d\d:\d\d", usual := " ".join(parts)):
         return usual
+    parts = [part.removesuffix(".0") if part[:-2].isdigit() else part for part in parts]  # as pandas saves numbers
     if len(parts) > 3 or (len(parts) == 3 and len(parts[0]) == 4):
         return f"{'-'.join(parts[:3])} {':'.join(part.zfill(2) for part in parts[3:])}".strip() if any(parts) else ""
     day, clock = parts[0], ":".join(part.zfill(2) for part in parts[1:] if part)
