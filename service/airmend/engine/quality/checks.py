@@ -1,26 +1,18 @@
 """Runs the checks over the engine's window, or over a whole history."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from airmend.engine.batches import CELL, Status
+from airmend.engine.batches import NEVER, Flag, Status, blank_cells
+from airmend.engine.quality.calibration import Calibration
+from airmend.engine.quality.doubts import NO_DOUBTS, Doubts
 from airmend.engine.quality.runs import review_runs
 from airmend.engine.state import State
-from airmend.engine.window import WINDOW_HOURS
+from airmend.engine.store import Stored, Value
+from airmend.engine.window import key_of, split_key
 from airmend_models.arrays import Array, Network
 from airmend_models.pollutants import PM25
-
-
-class Doubts(NamedTuple):
-    """Observations whose flags should change."""
-
-    slot: Array
-    hour: Array
-    flags: Array
-
-
-NO_DOUBTS = Doubts(*np.empty((3, 0), np.int64))
 
 
 def plausible(pm25: Array) -> Array:
@@ -28,31 +20,59 @@ def plausible(pm25: Array) -> Array:
     return (pm25 >= PM25.lowest) & (pm25 <= PM25.highest)
 
 
-class Checks:
+class Checks(Stored):
+    reviewed = Value("checks/reviewed", np.array([NEVER]))
+
     def __init__(self, state: State) -> None:
-        self._window, self._stations = state.window, state.stations
+        super().__init__(state.store)
+        self._window, self._stations, self._calibration = state.window, state.stations, Calibration(state)
 
     def review(self, network: Network) -> Doubts:
-        """Call once the window's last hour has closed, while `changed_from` still tells of late readings."""
+        """Call once the window's last hour has closed, while `changed_from` still tells of late readings.
+
+        Call again for the same hour if no more will come: checks that wait for their turn then run at once.
+        """
         window = self._window
+        last, self.reviewed[0] = self.reviewed[0] == window.closed, window.closed
         changes = np.empty((window.cells.size, 3), np.int32)  # room that is not written takes no memory
         count = review_runs(window.cells, window.closed, network.neighbours, self._stations.changed_from, changes)
-        return Doubts(*changes[:count].T.astype(np.int64, order="C")) if count else NO_DOUBTS
+        runs = Doubts(*changes[:count].T.astype(np.int64, order="C")) if count else NO_DOUBTS
+        return _combine(runs, self._calibration.review(network, runs, last=last))
+
+
+def _combine(runs: Doubts, calibration: Doubts) -> Doubts:
+    """Where both change one reading, each has the say on its own flags."""
+    if not len(runs.slot) or not len(calibration.slot):
+        return runs if len(runs.slot) else calibration
+    slot, hour, flags = map(np.concatenate, zip(runs, calibration, strict=True))
+    keys, first, count = np.unique(key_of(slot, hour), return_index=True, return_counts=True)
+    return Doubts(*split_key(keys), flags[first] ^ Flag.MISCALIBRATED.value * (count > 1))
+
+
+def replay_checks(network: Network) -> Iterator[tuple[int, Doubts]]:
+    """Checks a whole history as the engine would, without its fills. Yields each hour, and what its close changed."""
+    stations, hours = network.pm25.shape
+    state = State(stations, shard=0, shards=1)
+    state.stations.grow(stations)
+    state.window.grow(stations)
+    checks, window = Checks(state), state.window
+    for hour in [*range(hours), hours - 1] if hours else []:
+        if hour > window.closed:
+            window.roll(hour)
+            slot = np.flatnonzero(np.isfinite(network.pm25[:, hour]))
+            cells = blank_cells(len(slot))
+            cells["pm25"], cells["status"] = network.pm25[slot, hour], Status.OBSERVED
+            window.write(slot, np.full(len(slot), hour), cells)
+        if len((doubts := checks.review(network)).slot):
+            cells = window.read(doubts.slot, doubts.hour)
+            cells["flags"] = doubts.flags
+            window.write(doubts.slot, doubts.hour, cells)
+            yield hour, doubts
 
 
 def doubted(network: Network) -> Array:
     """Which readings of a whole history the checks flag. They are no truth to score against or to train on."""
-    stations, hours = network.pm25.shape
-    state, flagged = State(stations, shard=0, shards=1), np.zeros((stations, hours), bool)
-    state.stations.grow(stations)
-    state.window.grow(stations)
-    checks, window = Checks(state), state.window
-    for hour, values in enumerate(network.pm25.T):
-        cells = np.zeros(stations, CELL)
-        cells["pm25"], cells["status"] = values, np.where(np.isnan(values), Status.EMPTY, Status.OBSERVED)
-        window.closed = hour
-        window.column(hour)[:] = cells
-        slot, when, flags = checks.review(network)
-        window.cells["flags"][slot, when % WINDOW_HOURS] = flags
-        flagged[slot, when] = flags
+    flagged = np.zeros(network.pm25.shape, bool)
+    for _, (slot, hour, flags) in replay_checks(network):
+        flagged[slot, hour] = flags
     return flagged

@@ -1,0 +1,95 @@
+"""The ways in which a miscalibrated sensor distorts the truth, and how well one explains a stretch of readings."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from airmend.engine.quality.pairs import SHIFT
+from airmend_models.arrays import Array
+from airmend_models.compiled import part
+
+GAIN, ADDED, US_INDEX = 0.0, 1.0, 2.0
+# The US AQI's breakpoints for PM2.5, of 2024. Those before are near enough to be recognised by the same table.
+CONCENTRATIONS = np.array([0, 9.0, 35.4, 55.4, 125.4, 225.4, 325.4])
+INDICES = np.array([0, 50.0, 100, 150, 200, 300, 500])
+LEAST_GAIN = 0.001  # a sensor that has fallen to zero
+
+
+class Fault(NamedTuple):
+    since: float  # the first hour, or NaN for no fault
+    kind: float
+    size: float  # the gain, or the offset in µg/m³
+    usual: float  # the mean of the station's ratios before the fault
+    scatter: float  # and their standard deviation
+
+
+NO_FAULT = Fault(np.nan, GAIN, 1.0, 0.0, 0.0)
+
+
+@part
+def log_level(value: float) -> float:
+    return float(np.log(max(value, 0.0) + SHIFT))
+
+
+@part
+def expected(nearby: float, usual: float) -> float:
+    """What a sound station reads when its neighbours read this."""
+    return float(max((nearby + SHIFT) * np.exp(usual) - SHIFT, SHIFT / 30))
+
+
+@part
+def distort(value: float, fault: Fault) -> float:
+    if fault.kind == US_INDEX:
+        return _along(value, CONCENTRATIONS, INDICES)
+    return value * fault.size if fault.kind == GAIN else value + fault.size
+
+
+@part
+def restore(value: float, fault: Fault) -> float:
+    if fault.kind == US_INDEX:
+        return _along(value, INDICES, CONCENTRATIONS)
+    return value / fault.size if fault.kind == GAIN else value - fault.size
+
+
+@part
+def _along(value: float, knots: Array, results: Array) -> float:
+    """Linear interpolation that carries on past the last knot."""
+    at = 1
+    while at < len(knots) - 1 and value > knots[at]:
+        at += 1
+    return float(results[at] + (value - knots[at]) * (results[at] - results[at - 1]) / (knots[at] - knots[at - 1]))
+
+
+@part
+def mean_readings(pairs: Array, usual: float) -> tuple[float, float]:
+    """The mean of what the station read, and of what it would have read if it were sound."""
+    read = due = 0.0
+    for pair in pairs:
+        read, due = read + pair["own"], due + expected(pair["nearby"], usual)
+    return read / len(pairs), due / len(pairs)
+
+
+@part
+def fit_fault(pairs: Array, read: float, due: float, usual: float, scatter: float) -> tuple[Fault, float]:
+    """The fault that explains these pairs best, and the mean log error that is left once it is undone."""
+    best, least = NO_FAULT, np.inf
+    for kind, size in ((GAIN, max(read / due, LEAST_GAIN)), (ADDED, read - due), (US_INDEX, 1.0)):
+        fault, error = Fault(float(pairs[0]["hour"]), kind, size, usual, scatter), 0.0
+        for pair in pairs:
+            error += abs(log_level(restore(pair["own"], fault)) - log_level(expected(pair["nearby"], usual)))
+        if error < least and (kind != US_INDEX or read > due):
+            best, least = fault, error
+    return best, least / len(pairs)
+
+
+@part
+def effect(nearby: float, fault: Fault) -> tuple[float, float]:
+    """The log level of a sound station beside these neighbours, and how far the fault moves it."""
+    sound = expected(nearby, fault.usual)
+    return log_level(sound), log_level(distort(sound, fault)) - log_level(sound)
+
+
+@part
+def own_share(pairs: Array, at: int, fault: Fault) -> float:
+    """How far the station's own readings jump into this pair, as a share of the fault's effect."""
+    return (log_level(pairs[at]["own"]) - log_level(pairs[at - 1]["own"])) / effect(pairs[at]["nearby"], fault)[1]
