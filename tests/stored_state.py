@@ -1,8 +1,9 @@
-"""Writes the state that a real worker stores, as a fixture: python tests/stored_state.py
+"""Writes the state that a real worker stores, and what it has published by then, as fixtures: python tests/stored_state.py
 
-Later versions must go on reading it, so run this only to add the fixture of a new version.
+Later versions must go on reading them, so run this only to add the fixtures of a new version.
 """
 
+import gzip
 import tempfile
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from brokers import QUICK, Broker
 from airmend.demo.network import SimulatedNetwork
 
 FILE = Path(__file__).with_name("kafka") / "state-version-1.msgpack"
+OUTPUT = FILE.with_name("output-version-1.msgpack")  # by topic, its messages as compressed lines
 NAME = "stored"
 HOURS = 60
 
@@ -32,6 +34,9 @@ def main():
                 worker.wait_closed(simulated.next_hour - 2)
                 assert worker.stop() == 0
         kept = {message.key(): message.value() for message in broker.messages(f"{NAME}.state")}
+        output = {role: broker.messages(f"{NAME}.{role}") for role in ("records", "alerts", "daily")}
+    lines = {role: b"\n".join(message.value() for message in messages) for role, messages in output.items()}
+    OUTPUT.write_bytes(msgspec.msgpack.encode({role: gzip.compress(text) for role, text in lines.items()}))
     FILE.write_bytes(msgspec.msgpack.encode([(key, value) for key, value in kept.items() if value]))
 
 

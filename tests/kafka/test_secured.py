@@ -170,3 +170,9 @@ def test_a_broker_without_transactions_is_never_used_in_silence(tmp_path):
     [node] = embedded.list_topics().brokers.values()
     with Worker(f"{node.host}:{node.port}", "airmend", [], tmp_path) as worker:
         assert "--at-least-once" in worker.refusal()
+
+
+def test_a_broker_that_advertises_a_wrong_address_is_named(tmp_path):
+    wrong = f"127.0.0.1:{free_port()}"
+    with Broker(tmp_path, f"advertised.listeners=PLAINTEXT://{wrong}") as broker, broker.worker("airmend") as worker:
+        assert f"advertised.listeners, {wrong}: connection refused" in worker.refusal()

@@ -1,7 +1,9 @@
 """The stored state: its format, its size, and what happens when it is wrong."""
 
+import gzip
+import itertools
+import json
 import pickle
-from pathlib import Path
 
 import msgspec
 import numpy as np
@@ -35,17 +37,15 @@ def written():
 
 
 def loaded(messages):
+    """A changelog that has replayed them, and its entries."""
     reader = Changelog("state", 0)
-    for key, value in messages:
-        reader.load(key, value)
-    return reader, list(reader.replay())
+    return reader, list(reader.replay(dict(messages)))
 
 
 def test_entries_come_back_exactly_from_messages_under_the_size_limit():
-    _, items = loaded(written())
-    assert [item for item in items if isinstance(item, Checkpoint)] == [at(2), at(3)]
-    entries = [item for item in items if isinstance(item, dict) and item]
-    for entry, original in zip(entries, [LARGE, SMALL, LARGE], strict=True):
+    reader, entries = loaded(written())
+    assert reader.checkpoint == at(3)
+    for entry, original in zip(filter(None, entries), [LARGE, SMALL, LARGE], strict=True):
         assert entry.keys() == original.keys()
         for name, array in entry.items():
             np.testing.assert_array_equal(array, original[name], strict=True)
@@ -55,12 +55,13 @@ def test_entries_come_back_exactly_from_messages_under_the_size_limit():
 def test_a_write_cut_short_anywhere_leaves_a_whole_state_and_no_litter():
     messages, offsets = written(), []
     for count in range(len(messages) + 1):
-        reader, items = loaded(messages[:count])
-        offsets.append(items[-1].positions[0] if items else 0)
+        reader, _ = loaded(messages[:count])
+        offsets.append(reader.checkpoint.positions[0] if reader.checkpoint else 0)
         topic = dict(messages[:count])
         for part in reader.snapshot([], at(9)):
             topic.update(zip(part.keys, part.values, strict=True))
-        assert loaded(topic.items())[1] == [{}, at(9)]
+        reader, entries = loaded(topic.items())
+        assert (entries, reader.checkpoint) == ([{}], at(9))
         assert sum(value is not None for value in topic.values()) == 1
     assert offsets == sorted(offsets)
     assert set(offsets) == {0, 1, 2, 3}
@@ -73,8 +74,8 @@ def test_a_step_in_the_midst_of_a_snapshot_survives_whether_or_not_that_is_finis
     parts += [next(snapshot), writer.append(step, at(2)), *snapshot]
 
     def recovered(count):
-        _, items = loaded(message for part in parts[:count] for message in zip(part.keys, part.values, strict=True))
-        return [name for item in items if isinstance(item, dict) for name in item], items[-1]
+        reader, entries = loaded(one for part in parts[:count] for one in zip(part.keys, part.values, strict=True))
+        return [name for entry in entries for name in entry], reader.checkpoint
 
     assert recovered(-3) == recovered(-2) == ([*SMALL, "step"], at(2))
     assert recovered(-1) == recovered(None) == (["first", "step", "second"], at(2))
@@ -88,7 +89,7 @@ def test_a_step_in_the_midst_of_a_snapshot_survives_whether_or_not_that_is_finis
         (lambda topic: {b"1/1": topic[b"1/0"]}, "fails its checksum"),
         (lambda topic: {b"1/4": None, b"1/7": None}, "no snapshot is complete"),
         (lambda topic: {b"1/1": pickle.dumps(SMALL)}, "is not airmend's"),
-        (lambda topic: {None: b"junk"}, "is not airmend's"),
+        (lambda topic: {b"": b"junk"}, "is not airmend's"),
         (lambda topic: {b"1/1": changelog.MAGIC + b"\x00\x02" + topic[b"1/1"][6:]}, "version 2, newer than"),
     ],
 )
@@ -106,27 +107,53 @@ def test_a_worker_refuses_damaged_state_and_leaves_it_alone(broker, name):
     assert broker.ends(f"{name}.state") == [1]
 
 
-def test_the_stored_state_of_version_1_carries_on_under_another_profile(broker):
-    """The state was written with `paper`, and its readings are gone."""
-    stored = msgspec.msgpack.decode(Path(stored_state.FILE).read_bytes())
+def test_a_worker_takes_over_from_version_1_under_another_profile_and_publishes_nothing_twice(broker):
+    """The state and the output were written with `paper`, and their readings are gone."""
+    stored, earlier = (msgspec.msgpack.decode(file.read_bytes()) for file in (stored_state.FILE, stored_state.OUTPUT))
     name, network = stored_state.NAME, stored_state.network()
     before = network.take(stored_state.HOURS).readings()
     broker.create(f"{name}.state", settings=COMPACT)
     broker.produce(f"{name}.state", [value for _, value in stored], keys=[key for key, _ in stored])
     broker.create(f"{name}.readings")
     broker.produce(f"{name}.readings", [b"already read"] * (len(network.ids) + len(before.time)))
-    after = network.take(3).readings()
-    silent = before.station[-1]
+    after, silent = network.take(20).readings(), before.station[-1]
+    after = after.select(after.station != silent)
     broker.send(f"{name}.readings", before.select(slice(-100, None)))
-    broker.send(f"{name}.readings", after.select(after.station != silent))
-    with broker.worker(name, *QUICK, "--grace", 600) as worker:
-        worker.wait_closed(FIRST_HOUR + stored_state.HOURS + 1)
+    broker.send(f"{name}.readings", after)
+    with broker.worker(name, *QUICK, "--grace", 600, "--alert-max-age", "inf") as worker:
+        worker.wait_closed(network.next_hour - 2)
         assert worker.metric('airmend_readings_total{outcome="repeat"') == 100
         assert worker.stop() == 0
     assert not broker.read(f"{name}.rejects")
-    fills = [record for record in broker.read(f"{name}.records") if record["station"] == silent]
-    assert [(fill["gap_hours"], fill["model"][:7]) for fill in fills] == [(1, "learned"), (2, "learned")]
+    earlier = {role: list(map(json.loads, gzip.decompress(lines).splitlines())) for role, lines in earlier.items()}
+    records, alerts, daily = (broker.read(f"{name}.{role}") for role in ("records", "alerts", "daily"))
+
+    for history in histories(earlier["records"] + records).values():
+        assert all(a != b for a, b in itertools.pairwise(history))
+    observed = [(one["station"], one["time"]) for one in earlier["records"] + records if one["status"] == "observed"]
+    assert len(observed) == len(set(observed)) == len(before.time) + len(after.time)
+    live = [(one["station"], one["time"]) for one in earlier["records"] + records if is_live_fill(one)]
+    assert len(live) == len(set(live))
+    assert daily
+    assert not last_records(daily).keys() & last_records(earlier["daily"]).keys()
+    said = sorted(earlier["alerts"] + alerts, key=lambda alert: alert["id"])
+    said = [(alert["id"], alert["state"], alert["time"], alert["band"]) for alert in said]
+    assert all(a != b for a, b in itertools.pairwise(said))
+    firing = {}  # an alert that was open at the handover goes on under its id
+    for alert in earlier["alerts"] + alerts:
+        about = alert["kind"], alert["station"]
+        assert firing.setdefault(about, alert["id"]) == alert["id"]
+        if alert["state"] == "resolved":
+            del firing[about]
+    assert {alert["id"] for alert in alerts} & {alert["id"] for alert in earlier["alerts"]}
+
+    fills = [record for record in records if record["station"] == silent and is_live_fill(record)]
+    assert [(fill["gap_hours"], fill["model"][:7]) for fill in fills[:2]] == [(1, "learned"), (2, "learned")]
     assert all(fill["neighbours"] for fill in fills)
+
+
+def is_live_fill(record):
+    return (record["status"], record["stage"]) == ("filled", "live")
 
 
 def generations(broker, name, deleted):

@@ -2,8 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import polars as pl
@@ -15,15 +14,8 @@ from airmend.records import json_ready, records_frame
 # Of a longer message, a reject keeps the start. Escaped twice over, this still fits in a batch.
 KEPT_BYTES = 64 * 1024
 KEPT_KEY_BYTES = 1024
-
-
-class Rejected(NamedTuple):
-    reason: str  # one of a few fixed words
-    detail: str
-    partition: int
-    offset: int
-    key: bytes | None = None
-    value: bytes | None = None
+Origin = tuple[str, int, int]  # a topic, a partition and an offset
+Reject = dict[str, Any]
 
 
 def frame_messages(topic: str, frame: pl.DataFrame) -> Messages:
@@ -42,21 +34,20 @@ def record_messages(topic: str, records: Records, model: str) -> Messages:
     return frame_messages(topic, frame.with_columns(key=frame["station"] + "|" + frame["time"]))
 
 
-def _reject_fields(source: str, rejected: Rejected) -> dict[str, Any]:
-    kept = (rejected.value or b"")[:KEPT_BYTES]
+def reject(reason: str, detail: str, origin: Origin, key: bytes | None = None, value: bytes | None = None) -> Reject:
+    """The reason is one of a few fixed words."""
+    kept = (value or b"")[:KEPT_BYTES]
     return {
-        "reason": rejected.reason,
-        "detail": rejected.detail,
-        "topic": source,
-        "partition": rejected.partition,
-        "offset": rejected.offset,
-        "key": None if rejected.key is None else rejected.key[:KEPT_KEY_BYTES].decode(errors="replace"),
-        "size": len(rejected.value or b""),
+        "reason": reason,
+        "detail": detail,
+        **dict(zip(("topic", "partition", "offset"), origin, strict=True)),
+        "key": None if key is None else key[:KEPT_KEY_BYTES].decode(errors="replace"),
+        "size": len(value or b""),
         "value": kept.decode(errors="replace"),
         "value_base64": base64.b64encode(kept).decode(),
     }
 
 
-def reject_messages(topic: str, source: str, rejects: Sequence[Rejected]) -> Messages:
-    keys = [f"{source}|{rejected.partition}|{rejected.offset}".encode() for rejected in rejects]
-    return Messages(topic, keys, [msgspec.json.encode(_reject_fields(source, one)) for one in rejects], keys)
+def reject_messages(topic: str, rejects: list[Reject]) -> Messages:
+    keys = ["{topic}|{partition}|{offset}".format_map(one).encode() for one in rejects]
+    return Messages(topic, keys, list(map(msgspec.json.encode, rejects)), keys)

@@ -36,14 +36,14 @@ class Outbox:
     async def commit(self, *stages: Sequence[Messages]) -> None:
         """All of the messages or none. Without transactions, a stage is at least stored before the next is sent."""
         async with asyncio.timeout(BROKER_TIMEOUT_S):
-            if not self._transactional:
+            if self._transactional:
+                await self._producer.begin_transaction()
+                # aiokafka would commit past a batch that failed, so every answer is awaited first.
+                await self._send([messages for stage in stages for messages in stage])
+                await self._producer.commit_transaction()
+            else:
                 for stage in stages:
                     await self._send(stage)
-                return
-            await self._producer.begin_transaction()
-            # aiokafka would commit past a batch that failed, so every answer is awaited first.
-            await self._send([messages for stage in stages for messages in stage])
-            await self._producer.commit_transaction()
 
     async def _send(self, stage: Sequence[Messages]) -> None:
         answers: list[tuple[str, asyncio.Future[Any]]] = []

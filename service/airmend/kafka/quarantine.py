@@ -16,11 +16,13 @@ class Quarantine:
     def blame(self, answers: list[Fetched]) -> bool:
         """Notes that a step on these answers failed. False if no message of theirs can be the cause."""
         origins = {(one.partition, message.offset) for one in answers for message in one.messages} - self.shunned
+        if not origins:
+            return False
         if self.wary and len(origins) == 1:
             self.shunned |= origins
         self.wary, self._at_a_time = True, math.isqrt(len(origins)) if len(origins) > 16 else 1
         self._suspects = {one.partition: one.position for one in answers}
-        return bool(origins)
+        return True
 
     def split(self, answers: list[Fetched]) -> Iterator[list[Fetched]]:
         """The answers for each step: suspect messages a few at a time, and at last none, so that hours can close."""

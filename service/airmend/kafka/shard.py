@@ -15,12 +15,12 @@ from polars.exceptions import PanicException
 from airmend.kafka.changelog import Changelog, Checkpoint
 from airmend.kafka.connection import DENIED, TROUBLE, explain
 from airmend.kafka.group import Group
-from airmend.kafka.outbox import Messages, Outbox, open_outbox
+from airmend.kafka.outbox import Messages, open_outbox
 from airmend.kafka.quarantine import Quarantine
 from airmend.kafka.reader import Fetched, Reader, open_reader
 from airmend.kafka.recovery import Recovery
 from airmend.kafka.settings import WorkerSettings
-from airmend.kafka.step import Stepper
+from airmend.kafka.step import Step, Stepper
 from airmend.metrics import Metrics
 from airmend.pipeline import Pipeline
 from airmend_models.arrays import Profile
@@ -34,10 +34,6 @@ FINISH_S = 15  # how long the step in hand may take once the shard is told to st
 SNAPSHOT_PARTS = 4  # in one transaction
 
 
-class Suspect(Exception):
-    """A step failed, perhaps because of a message."""
-
-
 class Shard(faust.Service):
     logger = logging.getLogger("faust")
 
@@ -47,6 +43,7 @@ class Shard(faust.Service):
         self.pipeline: Pipeline | None = None  # once it is recovered
         self.committed: dict[int, int] = {}  # the next offset of each input partition
         self._quarantine = Quarantine()
+        self._computing: list[Fetched] = []  # what a step that fails was given
         self._progress_at, self._failures = time.monotonic(), 0  # the failures since it last worked
         # Always the same thread, because the allocator keeps freed memory for each thread that has used it.
         self._thread = partial(self.loop.run_in_executor, ThreadPoolExecutor(1))
@@ -74,16 +71,16 @@ class Shard(faust.Service):
         while not self.should_stop:
             try:
                 await self._own()
-                continue
-            except Suspect as failure:
-                log.error("a step failed: looking for the message at fault", exc_info=failure.__cause__)
-            except TROUBLE as error:
-                if type(error) in DENIED:
+            except (Exception, PanicException) as error:
+                if not isinstance(error, MemoryError) and self._quarantine.blame(self._computing):
+                    log.exception("a step failed: looking for the message at fault")
+                elif isinstance(error, TROUBLE) and type(error) not in DENIED:
+                    log.warning("recovering after an error: %s", explain(error), extra={"shard": self.number})
+                else:
                     raise
-                log.warning("recovering after an error: %s", explain(error), extra={"shard": self.number})
-            self._metrics.failures.inc()
-            self._failures += 1
-            await self.sleep(min(0.1 * 2 ** min(self._failures, 10), LONGEST_RETRY_S))
+                self._metrics.failures.inc()
+                self._failures, self._computing = self._failures + 1, []
+                await self.sleep(min(0.1 * 2 ** min(self._failures, 10), LONGEST_RETRY_S))
 
     async def _own(self) -> None:
         settings, cluster = self._settings, self._settings.cluster
@@ -93,15 +90,15 @@ class Shard(faust.Service):
             await asyncio.sleep(0.1)
         started, member = time.monotonic(), self._group.member
         gc.collect()  # the state that was given up
-        async with open_outbox(cluster, settings.transactional_id(self.number)) as outbox:
+        async with open_outbox(cluster, settings.transactional_id(self.number)) as self._outbox:
             pipeline, changelog, self.committed = await self._recovery.recover(self.number)
             if not await self._group.confirm(self.number):
                 return
             await self._thread(pipeline.engine.track_changes)
             # With no fencing, a generation of our own keeps a stale worker's entries out of ours.
-            if changelog.empty or not settings.transactional_id(self.number):
+            if not changelog.checkpoint or not settings.transactional_id(self.number):
                 snapshot = self._snapshot(pipeline, changelog)
-                while await self._store_some(snapshot, outbox):
+                while await self._store_some(snapshot):
                     self._note_progress()
             self._metrics.recoveries.inc()
             self._metrics.recovery_seconds.set(seconds := round(time.monotonic() - started, 3))
@@ -109,53 +106,42 @@ class Shard(faust.Service):
             try:
                 async with open_reader(cluster, cluster.topic("readings"), self.committed) as reader:
                     self.pipeline = pipeline
-                    await self._work(pipeline, changelog, reader, outbox, member)
+                    await self._work(pipeline, changelog, reader, member)
             finally:
                 self.pipeline = None
 
-    async def _work(
-        self, pipeline: Pipeline, changelog: Changelog, reader: Reader, outbox: Outbox, member: bytes
-    ) -> None:
-        stepper, started = Stepper(pipeline, self._settings, self._quarantine), time.monotonic()
-        snapshot: Iterator[Messages] | None = None
+    async def _work(self, pipeline: Pipeline, changelog: Changelog, reader: Reader, member: bytes) -> None:
+        stepper, snapshot = Stepper(pipeline, self._settings, self._quarantine, self._metrics), None
+        sound_at = time.monotonic() + SOUND_AFTER_S
         # Once we have been out of the group, another worker may have moved the state on, even if we get the shard back.
         while not self.should_stop and self._group.member == member:
             # A snapshot takes turns with the steps, so that no reading waits for the whole of it.
-            if not snapshot and changelog.outgrown:
-                snapshot = self._snapshot(pipeline, changelog)
-            if snapshot and not await self._store_some(snapshot, outbox):
+            snapshot = snapshot or (self._snapshot(pipeline, changelog) if changelog.outgrown else None)
+            if snapshot and not await self._store_some(snapshot):
                 snapshot = None
             # 1. Fetch.
             reader.assign()
             wanted = stepper.watermark.to_read(reader.partitions, stepper.busy)
-            for answers in self._quarantine.split(
-                await reader.fetch(wanted, 0 if snapshot or stepper.busy else POLL_S)
-            ):
-                await self._step(stepper, reader.partitions, answers, changelog, outbox)
+            fetched = await reader.fetch(wanted, 0 if snapshot or stepper.busy else POLL_S)
+            for answers in self._quarantine.split(fetched):
+                # 2. Compute, off the event loop and before any transaction is open.
+                self._computing = answers
+                step = await self._thread(stepper.step, reader.partitions, answers)
+                self._computing = []
+                # 3. Commit the output together with the state that it leaves and the offsets that it used.
+                if step:
+                    await self._commit(step, answers, changelog)
             self._metrics.lag.labels(self.number).set(stepper.watermark.backlog)
-            if time.monotonic() > started + SOUND_AFTER_S:
-                self._failures = 0
+            self._failures = 0 if time.monotonic() > sound_at else self._failures
             self._note_progress(reader.heard_at)
 
-    async def _step(
-        self, stepper: Stepper, partitions: list[int], answers: list[Fetched], changelog: Changelog, outbox: Outbox
-    ) -> None:
-        # 2. Compute, off the event loop and before any transaction is open.
-        try:
-            step = await self._thread(stepper.step, partitions, answers)
-        except (Exception, PanicException) as error:
-            if not isinstance(error, MemoryError) and self._quarantine.blame(answers):
-                raise Suspect from error
-            raise
-        if step is None:
-            return
-        # 3. Commit the output together with the state that it leaves and the offsets that it used.
+    async def _commit(self, step: Step, answers: list[Fetched], changelog: Changelog) -> None:
         positions = self.committed | {one.partition: one.position for one in answers}
         entry = await self._thread(changelog.append, step.changes, self._checkpoint(positions))
         with self._metrics.step_seconds.labels("commit").time():
-            await outbox.commit(step.outputs, [entry])
+            await self._outbox.commit(step.outputs, [entry])
         self.committed, self._failures = positions, 0
-        step.count_in(self._metrics)
+        step.on_commit()
         for partition, lost in ((one.partition, one.lost) for one in answers if one.lost):
             log.error("input was lost: %s", lost, extra={"shard": self.number, "partition": partition})
             self._metrics.expired.inc(lost.stop - lost.first)
@@ -164,11 +150,11 @@ class Shard(faust.Service):
         self._metrics.snapshots.inc()
         return changelog.snapshot(pipeline.engine.snapshot(), self._checkpoint(self.committed))
 
-    async def _store_some(self, snapshot: Iterator[Messages], outbox: Outbox) -> bool:
+    async def _store_some(self, snapshot: Iterator[Messages]) -> bool:
         """False once there is no more of it."""
         with self._metrics.step_seconds.labels("snapshot").time():
             if parts := await self._thread(list, islice(snapshot, SNAPSHOT_PARTS)):
-                await outbox.commit(*([part] for part in parts))
+                await self._outbox.commit(*([part] for part in parts))
         return bool(parts)
 
     def _checkpoint(self, positions: dict[int, int]) -> Checkpoint:

@@ -5,7 +5,7 @@ Times here are seconds on a steady clock.
 """
 
 import math
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -14,8 +14,7 @@ from airmend.engine.batches import FOREVER, NEVER
 from airmend.kafka.reader import Fetched
 from airmend_models.arrays import Array
 
-# A partition has reached the hour that all but one of its last readings have, so no single stamp decides.
-WITNESSES = 8
+WITNESSES = 8  # a partition has reached the hour that all but one of its last readings have, so no one stamp decides
 # A partition that keeps bringing readings for due hours, but gets no further, holds them this many settle times.
 PATIENCE = 4
 # How far reading runs ahead of closing in a backlog: as many hours as hold about this many readings.
@@ -61,11 +60,9 @@ class Partition:
 
 class Watermark:
     def __init__(self, settle_s: float, now: float) -> None:
-        self._settle_s = settle_s
+        self._settle_s, self._newest_at, self._lead = settle_s, now, MIN_LEAD_HOURS
         self._partitions: defaultdict[int, Partition] = defaultdict(Partition)
-        self._due_since: deque[tuple[float, int]] = deque()
-        self._newest_at = now
-        self._lead = MIN_LEAD_HOURS
+        self._due_since: dict[float, int] = {}  # by time, the last hour that was due by then
         self._due = self._closed = self._through = NEVER
 
     @property
@@ -85,12 +82,9 @@ class Watermark:
         self._lead = max(MIN_LEAD_HOURS, LEAD_READINGS // max(stations, 1))
         # An hour's wait counts from when the readings that made it due were in the topic, not from when we got to
         # them, so an idle partition holds up a long backlog only once.
-        if due > (self._due_since[-1][1] if self._due_since else closed):
-            if self._due_since and self._due_since[-1][0] == self._newest_at:
-                self._due_since.pop()
-            self._due_since.append((self._newest_at, due))
-        while self._due_since and self._due_since[0][1] <= closed:
-            self._due_since.popleft()
+        self._due_since = {since: hour for since, hour in self._due_since.items() if hour > closed}
+        if due > max(self._due_since.values(), default=closed):
+            self._due_since[self._newest_at] = due
         self._through = min((self._allowed_by(self._partitions[number]) for number in partitions), default=NEVER)
         return self._through
 
@@ -98,7 +92,7 @@ class Watermark:
         if partition.backlog:  # a slow provider's readings lie behind the others', so look ahead for them
             return partition.reached - 1 - self._lead
         finished = partition.finished_with(self._settle_s)
-        return max([partition.reached - 1, *(due for since, due in self._due_since if since <= finished)])
+        return max([partition.reached - 1, *(due for since, due in self._due_since.items() if since <= finished)])
 
     def to_read(self, partitions: Iterable[int], busy: bool) -> list[int]:
         """Leaves out partitions that are far ahead of what holds the clock, whose readings would only pile up."""

@@ -139,8 +139,7 @@ class Worker(faust.Service):
 
     @faust.Service.timer(2)
     async def _report_offsets(self) -> None:
-        if 0 in self._shards:
-            await self._group.report(self._shards[0].committed)
+        await self._group.report(self._shards[0].committed if 0 in self._shards else {})
 
     @faust.Service.timer(5)
     async def _report_outage(self) -> None:
