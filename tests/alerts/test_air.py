@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from replays import readings
@@ -5,6 +7,7 @@ from watches import Watch, told
 
 from airmend.alerts.settings import AlertSettings
 from airmend.engine.batches import Station
+from airmend.inputs.messages import decode
 from airmend_models.profiles import load_profile
 
 AIR = {"kind": "air_quality"}
@@ -151,6 +154,20 @@ def test_a_stations_only_reading_raises_nothing_until_its_hour_has_ended():
     assert told(watch.send(("new", watch.hour, 120), ("a", watch.hour, 120), close=False), "station") == ["a"]
     watch.late_h = 0
     assert told(watch.send(("b", watch.hour, 80), close=False), "station", basis="measured") == ["new"]
+
+
+def test_the_first_of_a_new_stations_samples_is_not_taken_for_its_hour():
+    watch = settled(scale="eea")
+    watch.hour += 1
+    for minute, pm25 in zip(range(0, 60, 10), [120, 10, 12, 10, 12, 10], strict=True):
+        watch.late_h = minute / 60 - 1
+        sample = {"station": "new", "time": f"2015-08-20T12:{minute:02}:00Z", "pm25": pm25}
+        samples = decode([json.dumps(sample).encode()], watch.now).readings
+        watch.follow(watch.engine.accept_samples(samples, watch.now).records)
+    watch.late_h = 0
+    watch.send(*((station, watch.hour, 15) for station in "abcd"))
+    assert watch.pipeline.status().stations.filter(station="new")["pm25"].to_list() == [29]
+    assert watch.alerts == []
 
 
 def test_a_new_scale_resolves_the_old_alerts_and_raises_its_own():

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
-from replays import START, readings
 from watches import Watch, told
 
-from airmend.engine.batches import Flag, Records, Station
+from airmend.engine.batches import Station
 from airmend.metrics import Metrics
 from airmend.web import api
 
@@ -89,20 +88,24 @@ def test_a_silent_alert_does_not_give_a_reading_that_was_retracted():
     assert told(watch.hours(4, 7, a=None), "kind", "pm25") == [("silent", 7)]
 
 
-@pytest.mark.parametrize("first_flagged", [12, 17])
-def test_a_miscalibrated_sensor_is_reported_and_its_air_alert_withdrawn(first_flagged):
-    watch = Watch(engine={"checks": False})
-    watch.hours(12, 15)
-    assert set(told(watch.hours(12, 15, a=150), "kind", "state")) == {("air_quality", "firing")}
-    watch.hour += 1
-    watch.follow(
-        watch.engine.accept(readings(*((id, 24, 150 if id == "a" else 15) for id in "abcd")), watch.now).records
-    )
-    closing = watch.engine.advance(watch.now + 2000)
-    hours = START + np.arange(first_flagged, 25)
-    slots = np.full(len(hours), watch.pipeline.view.slot_of("a"))
-    cells = watch.pipeline.view.cells_at(slots, hours)
-    cells["flags"] = Flag.MISCALIBRATED
-    watch.follow(Records.join([closing, watch.engine.publish(slots, hours, cells, watch.now)]))
-    assert told(watch.alerts[-2:], "kind", "reason") == [("air_quality", "withdrawn"), ("miscalibrated", None)]
-    assert told(watch.hours(2, 15), "kind", "reason") == [("miscalibrated", "cleared")]
+def in_town_air(watch, hours, gain=1):
+    """The town's air rises and falls together, and station a reads it times a gain."""
+    alerts = []
+    for _ in range(hours):
+        air = 15 + 7 * np.sin(watch.hour / 5.1) + 4 * np.sin(watch.hour / 1.7)
+        values = air * np.random.default_rng(watch.hour + 1).normal(1, 0.04, 4) * [gain, 1, 1, 1]
+        alerts += watch.hours(1, wobble=0, **dict(zip("abcd", values.round(1), strict=True)))
+    return alerts
+
+
+@pytest.mark.parametrize("scale", ["us", "eea"])
+def test_a_miscalibrated_sensor_is_reported_and_its_air_alert_withdrawn(scale):
+    watch = Watch(scale=scale)
+    assert in_town_air(watch, 14 * 24) == []
+    alerts = in_town_air(watch, 48, gain=10)
+    assert told(alerts[-2:], "kind", "reason") == [("air_quality", "withdrawn"), ("miscalibrated", None)]
+    assert watch.hours(4, 15, a=None) and in_town_air(watch, 1, gain=10)  # it falls silent, and returns
+    assert (station(watch)["state"], station(watch)["band"]) == ("doubted", None)
+    assert in_town_air(watch, 24, gain=10) == []
+    assert told(in_town_air(watch, 72), "kind", "reason") == [("miscalibrated", "cleared")]
+    assert told(watch.alerts, "reason", kind="air_quality")[-1] == "withdrawn"
