@@ -27,7 +27,7 @@ class Worker:
         self.rejects += result.rejects
         for stations, readings, _ in result.in_order():
             self.engine.describe([station for _, station in stations])
-            self._keep(self.engine.accept(readings, now).records)
+            self._keep(self.engine.accept_samples(readings, now).records)
         while (records := self.engine.advance(now)) is not None:
             self._keep(records)
 

@@ -184,13 +184,16 @@ def test_a_zipped_table(tmp_path):
         pl.col("pm25").cast(pl.String).cast(pl.Categorical),
         pl.lit(None).alias("latitude"),
         pl.lit(1, pl.Int8).alias("valid"),
+        pl.duration(hours=1),
+        pl.lit(b"\xff").alias("picture"),
         pl.concat_list("pm25").alias("history"),
     ],
     ids=str,
 )
-def test_typed_columns(column):
+@pytest.mark.parametrize("value", ["pm25", "value"])
+def test_typed_columns(column, value):
     frame = pl.DataFrame({"station": ["7", "8"], "time": [START, START], "pm25": [12.5, None]})
-    assert rows_of(read_frame(frame.with_columns(column))) == [("7", at(0), 12.5)]
+    assert rows_of(read_frame(frame.with_columns(column).rename({"pm25": value}))) == [("7", at(0), 12.5)]
 
 
 def test_json_lines_with_a_bad_first_line(tmp_path):

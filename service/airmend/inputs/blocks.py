@@ -20,8 +20,8 @@ def _trimmed(row: Any) -> list[str]:
 
 def blocks(table: Table, options: ReadOptions) -> Iterator[Table]:
     """A block starts where the title of the time column comes again. It inherits the titles at the top."""
-    _, at, column = header_of(table.head, options, stations=False)
-    title = "" if column is None else table.head[at][column]
+    (is_format, _, _), at, column = header_of(table.head, options, stations=False)
+    title = "" if column is None or (is_format and not at) else table.head[at][column]  # an export has one header
     columns = list(range(max(map(len, table.head), default=0) + WIDER_BY))
 
     def headers(wanted: list[int]) -> list[list[str]]:

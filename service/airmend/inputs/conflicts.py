@@ -94,7 +94,7 @@ class Repeats:
                 for chunk in table.body(layout.first_row, sorted({0, *map(int, titles)})):
                     chunk = chunk.filter(pl.col("line").is_in(lines.implode()))
                     yield chunk.select("line", column=pl.lit(""), cell=pl.lit(heading))
-                    for name in (name for name in titles if not chunk[name].dtype.is_nested()):
+                    for name in titles:
                         yield chunk.select("line", column=pl.lit(titles[name]), cell=pl.col(name).cast(pl.String))
 
     def _ask(self, rows: pl.DataFrame) -> None:

@@ -84,7 +84,9 @@ class Interpreter:
         if not (keys or rule.gives):
             return frame
         outputs = {name: TYPES.get(name, pl.Float64) for name in rule.gives}
-        distinct = frame.select(keys).unique(maintain_order=True) if keys else pl.DataFrame({"": [0]})
+        varying = [name for name in keys if frame.height and frame[name].ne_missing(frame[name][:1]).any()]
+        cells_of = frame.select("origin", *keys)
+        distinct = cells_of.unique(varying, maintain_order=True) if varying else cells_of[:1]
         results = []
         faults: list[Fault] = []
         for cells in zip(*(_spelled(role, distinct, names, form) for role, names in groups.items()), strict=True):
@@ -96,10 +98,11 @@ class Interpreter:
         if not (outputs or faults):
             return frame
         meanings = pl.DataFrame(results, outputs | {"fault": pl.Int32}, orient="row")
-        if meanings.height == 1:
-            frame = frame.with_columns(pl.lit(column[0], column.dtype).alias(column.name) for column in meanings)
+        if not varying:
+            frame = frame.with_columns(pl.lit(column.first(), column.dtype).alias(column.name) for column in meanings)
         else:
-            frame = frame.join(distinct.hstack(meanings), keys, "left", nulls_equal=True, maintain_order="left")
+            meanings = distinct.select(varying).hstack(meanings)
+            frame = frame.join(meanings, varying, "left", nulls_equal=True, maintain_order="left")
         if faults:
             bad = frame.drop_nulls("fault").group_by("fault").agg(pl.col("origin").min(), pl.len())
             for n, origin, count in bad.sort("origin").iter_rows():
@@ -168,7 +171,7 @@ class Interpreter:
 
         cells = (name for name in frame.columns if name.startswith(("time:", "value:")) and name != "time:9")
         blank = pl.all_horizontal(_is_blank(frame[name]) for name in cells)
-        if frame.select(blank.any()).item():
+        if frame.select(_is_blank(frame["time:0"]).any()).item():
             described = frame.filter(blank).select("^(station|latitude|longitude|timezone):.*$", "origin")
             self.describe(without_blank_rows(described), form)
             frame = frame.filter(~blank)

@@ -53,15 +53,18 @@ def as_texts(cells: pl.Series) -> list[str]:
     """Cells as they would be written."""
     if cells.dtype == pl.Float32:
         cells = cells.cast(pl.String).cast(pl.Float64)
-    elif cells.dtype in (pl.Datetime, pl.Date, pl.Binary):  # Python can't hold every year
+    elif cells.dtype in (pl.Datetime, pl.Date):  # Python can't hold every year
         cells = cells.cast(pl.String)
-    elif cells.dtype.is_nested():
-        return [objects.LIST] * len(cells)
     return list(map(text_of, cells.to_list()))
 
 
 def frame_table(frame: pl.LazyFrame) -> Table:
-    names = frame.collect_schema().names()
+    schema = frame.collect_schema()
+    frame = frame.with_columns(  # so that any column can be cast to text
+        *(pl.lit(objects.LIST).alias(name) for name, kind in schema.items() if kind.is_nested()),
+        pl.selectors.duration().dt.total_seconds().cast(pl.String) + " s",
+        pl.selectors.binary().map_elements(lambda cell: cell.decode(errors="replace"), pl.String),
+    )
 
     def body(first_row: int, columns: list[int]) -> Iterator[pl.DataFrame]:
         chosen = frame.select(pl.nth(n).alias(str(n)) for n in columns)
@@ -70,7 +73,7 @@ def frame_table(frame: pl.LazyFrame) -> Table:
             yield chosen.slice(start, step).collect().with_columns(line=pl.int_range(pl.len()) + start + 1)
 
     rows = zip(*map(as_texts, frame.head(HEAD_ROWS).collect()), strict=True)
-    return Table([list(map(text_of, names)), *map(list, rows)], body)
+    return Table([list(map(text_of, schema)), *map(list, rows)], body)
 
 
 def listed_table(rows: Sequence[Sequence[Any]], lines: Sequence[int], **details: Any) -> Table:

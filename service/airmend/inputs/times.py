@@ -29,7 +29,7 @@ DATE_PATTERNS = {
 }
 EXCEL_EPOCH = datetime(1899, 12, 30)
 PERIOD = re.compile(
-    r"(?:pt?)?(\d{1,6}(?:\.\d+)?)?[ -]?(s(?=ec|$)|m(?=in|$)|h|g$|d(?=a|$)|w(?=eek|$)|mo(?=n)|y(?=e?a?r|$)|annual)", re.I
+    r"(?:pt?)?(\d{1,9}(?:\.\d+)?)?[ -]?(s(?=ec|$)|m(?=in|$)|h|g$|d(?=a|$)|w(?=eek|$)|mo(?=n)|y(?=e?a?r|$)|annual)", re.I
 )
 DAYS = {"d": 1, "w": 7, "mo": 30, "y": 365, "annual": 365}
 SECONDS = {"s": 1, "m": 60, "h": 3600, "g": 3600} | {unit: 86400 * n for unit, n in DAYS.items()}  # g: "godzina"
