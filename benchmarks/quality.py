@@ -1,21 +1,119 @@
-"""What the quality checks flag on real networks, and how well they keep planted faults out of neighbours' fills.
+"""What the quality checks do on real networks.
 
-python benchmarks/quality.py ../shared/data/networks [--training] [NETWORK...]
+    python benchmarks/quality.py flagged ../shared/data/networks [NETWORK...]  # of the untouched readings
+    python benchmarks/quality.py found ../shared/data/networks [--pairs]       # of planted changes of calibration
+    python benchmarks/quality.py fills ../shared/data/networks                 # errors beside stuck and spiking sensors
+
+Add --training to keep to the training periods, as for tuning.
 """
 
 import argparse
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from networks import TRAINING_NETWORKS, load, training_networks
+from networks import SMOKE_SPLIT, TRAINING_NETWORKS, load
+from scipy.signal import lfilter
 
 import airmend
 from airmend.backtest.outages import typical_outages
-from airmend.engine.quality import doubted
+from airmend.engine.batches import Flag
+from airmend.engine.quality import plausible, replay_checks
+from airmend.engine.quality.distortions import CONCENTRATIONS, INDICES
 
-HOURS = 60 * 24
+DAY = 24
+HOURS = 60 * DAY
 FAULTY_SHARE = 0.25
+
+CHANGES = {
+    "x3": lambda pm25: 3 * pm25,
+    "x10": lambda pm25: 10 * pm25,
+    "x0.3": lambda pm25: 0.3 * pm25,
+    "+30": lambda pm25: pm25 + 30,
+    "US index": lambda pm25: np.interp(pm25, CONCENTRATIONS, INDICES).round(),
+}
+CHANGES_OF_EACH_KIND, CHANGED_SHARE = 50, 0.1
+LEAD_IN, CHANGE_HOURS, REST_HOURS = 10 * DAY, 10 * DAY, 4 * DAY
+
+
+def first_test_hour(name, times):
+    return (times < SMOKE_SPLIT[name]).sum() if name in SMOKE_SPLIT else len(times) - min(len(times) // 4, 120 * DAY)
+
+
+def check(network):
+    """Each reading's last flags, and the hour at whose close it was first flagged as miscalibrated."""
+    last, found = np.zeros(network.values.shape, np.uint8), np.full(network.values.shape, np.inf, np.float32)
+    for closed, (slot, hour, flags) in replay_checks(network):
+        last[slot, hour] = flags
+        found[slot, hour] = np.minimum(found[slot, hour], np.where(flags & Flag.MISCALIBRATED, closed, np.inf))
+    return last, found
+
+
+def flagged_shares(network):
+    (last, found), present = check(network), np.isfinite(network.values)
+    figures = {"any %": 100 * (last > 0)[present].mean()}
+    for flag in (Flag.STUCK, Flag.SPIKE, Flag.MISCALIBRATED):
+        figures[f"{flag.name.lower()} %"] = 100 * (last & flag > 0)[present].mean()
+    onsets = (np.diff(np.isfinite(found[present]).astype(int), prepend=0) > 0).sum()
+    return figures | {"miscalibrations a station-year": onsets / present.sum() * 365 * DAY}
+
+
+def in_pairs(network):
+    """Networks of two: stations that are each other's nearest have no other neighbour, and the rest have none."""
+    reporting = np.isfinite(network.values).mean(axis=1) > 0.5
+    candidates = np.where(reporting[network.neighbours] & (network.neighbours >= 0), network.neighbours, -1)
+    nearest = candidates[np.arange(len(candidates)), (candidates >= 0).argmax(axis=1)]
+    mutual = (nearest >= 0) & (nearest[nearest] == np.arange(len(nearest)))
+    return network._replace(neighbours=np.where(mutual, nearest, -1).astype(np.int32)[:, None])
+
+
+def plume(pm25, rng):
+    """Smoke at one station that starts at once, at 30 to 300 µg/m³, and blows unsteadily for 6 to 72 h."""
+    gusts = lfilter([0.6], [1, -0.8], rng.normal(size=len(pm25))) * rng.uniform(0.3, 0.8)
+    return pm25 + 30 * 10 ** rng.random() * np.exp(gusts) * (np.arange(len(pm25)) < rng.integers(6, 73))
+
+
+def plant_changes(network, kinds, rng):
+    """Every two weeks, changes a tenth of the stations that report for ten days. Lists kinds, stations and hours."""
+    values, planted = network.values.copy(), []
+    for start in range(LEAD_IN, values.shape[1] - CHANGE_HOURS - REST_HOURS, CHANGE_HOURS + REST_HOURS):
+        present = np.isfinite(values[:, start - 5 * DAY : start + 4 * DAY]).mean(axis=1) > 0.75
+        able = np.flatnonzero(present & np.append(present, False)[network.neighbours].any(axis=1))
+        for station in rng.permutation(able)[: int(np.ceil(CHANGED_SHARE * len(able)))]:
+            first = start + rng.integers(DAY)
+            first += np.isfinite(values[station, first:]).argmax()
+            kind, hours = next(kinds), slice(first, first + CHANGE_HOURS)
+            pm25 = values[station, hours]
+            pm25[:] = CHANGES[kind](pm25) if kind in CHANGES else plume(pm25, rng)
+            planted.append((kind, station, hours))
+    return network._replace(values=values), planted
+
+
+def planted_changes(network, rng):
+    """What became of each planted change."""
+    kinds, present, untouched = cycle([*CHANGES, "plume"]), np.isfinite(network.values), check(network)[1]
+    outcomes = []
+    while len(outcomes) < CHANGES_OF_EACH_KIND * (len(CHANGES) + 1):
+        changed, planted = plant_changes(network, kinds, rng)
+        if not planted:
+            break
+        last, found = check(changed)
+        for kind, station, hours in planted:
+            delay = found[station, hours].min() + 1 - hours.start
+            nearby = network.neighbours[station, :5]
+            nearby = np.setdiff1d(nearby, [-1, *(other for _, other, when in planted if when.start < hours.stop)])
+            blamed = np.isfinite(found[nearby, hours]) & np.isinf(untouched[nearby, hours])
+            outcome = {"kind": kind, "found %": 100 * (delay <= 48), "neighbour flagged %": 100 * blamed.any()}
+            if delay <= 48:
+                outcome |= {
+                    "hours to find": delay,
+                    "from first hour %": 100 * (last[station, hours.start] > 0),
+                    "readings flagged %": 100 * (last[station, hours] > 0)[present[station, hours]].mean(),
+                    "readings flagged after": np.isfinite(found[station, hours.stop :][: 3 * DAY]).sum(),
+                }
+            outcomes.append(outcome)
+    return pd.DataFrame(outcomes)
 
 
 def plant(pm25, faulty, rng):
@@ -42,8 +140,10 @@ def errors(given, truth, scored, times, stations, **settings):
         yield np.nanmean(np.abs(values.reindex_like(wide).fillna(wide.ffill()).to_numpy().T - truth)[scored])
 
 
-def planted_faults(network, times, stations, profile, seed):
-    rng = np.random.default_rng(seed)
+def errors_beside_faults(network, times, profile, rng):
+    """The rise in the error at the other stations once stuck runs and spikes are planted."""
+    ids = [f"s{row}" for row in range(len(network.values))]
+    stations = pd.DataFrame({"station": ids, "latitude": network.latitude, "longitude": network.longitude})
     truth, times = network.pm25[:, -HOURS:], times[: network.pm25.shape[1]][-HOURS:]
     hidden = typical_outages(np.isfinite(truth), 0.1, rng)
     reporting = np.isfinite(truth).any(axis=1)
@@ -64,25 +164,40 @@ def planted_faults(network, times, stations, profile, seed):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("figures", choices=["flagged", "found", "fills"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("networks", nargs="*")
-    parser.add_argument("--training", action="store_true", help="use training periods alone, as for tuning")
+    parser.add_argument("--training", action="store_true")
+    parser.add_argument("--pairs", action="store_true", help="split each network into networks of two")
     parser.add_argument("--profile", default="learned")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_intermixed_args()
-    training = training_networks(args.folder) if args.training else {}
+    every = sorted(path.parent.name for path in args.folder.glob("*/stations.csv"))
     rows = {}
-    for name in args.networks or training or sorted(path.parent.name for path in args.folder.glob("*/stations.csv")):
-        network, times = load(args.folder / name)
-        network = training.get(name, network)
-        rows[name] = {"flagged %": 100 * doubted(network).sum() / np.isfinite(network.pm25).sum()}
-        if name in TRAINING_NETWORKS:
-            ids = [f"s{row}" for row in range(len(network.pm25))]
-            stations = pd.DataFrame({"station": ids, "latitude": network.latitude, "longitude": network.longitude})
-            rows[name] |= planted_faults(network, times, stations, args.profile, args.seed)
-    print("Readings flagged as they are; with faults planted, the rise in the error at the other stations")
-    print(pd.DataFrame(rows).T.round(2).to_string(na_rep=""))
+    for name in args.networks or (TRAINING_NETWORKS if args.figures == "fills" else every):
+        (network, times), rng = load(args.folder / name), np.random.default_rng(args.seed)
+        if args.training and (name == "aqi-36" or len(times) < 40 * DAY):
+            continue  # no stretch of these is free of test hours
+        split = first_test_hour(name, times)
+        hours = (
+            slice(split) if args.training else slice(max(split - LEAD_IN, 0) if args.figures == "found" else 0, None)
+        )
+        values = network.values[:, hours]
+        network = network._replace(values=np.where(plausible(values), values, np.nan))
+        network = in_pairs(network) if args.pairs else network
+        if args.figures == "flagged":
+            rows[name] = flagged_shares(network)
+        elif args.figures == "fills":
+            rows[name] = errors_beside_faults(network, times, args.profile, rng)
+        elif len(outcomes := planted_changes(network, rng)):
+            rows[name] = outcomes
+    if args.figures == "found":
+        means = pd.concat(rows, names=["network"]).groupby(["network", "kind"], sort=False).mean()
+        print("Flagged as miscalibrated within 48 h, in %", means["found %"].unstack().round().to_string(), sep="\n")
+        print("Means over the networks", means.groupby("kind", sort=False).mean().round(1).to_string(), sep="\n")
+    else:
+        print(pd.DataFrame(rows).T.round(2).to_string())
 
 
 if __name__ == "__main__":
