@@ -105,6 +105,9 @@ def planted_changes(network, rng):
             nearby = np.setdiff1d(nearby, [-1, *(other for _, other, when in planted if when.start < hours.stop)])
             blamed = np.isfinite(found[nearby, hours]) & np.isinf(untouched[nearby, hours])
             outcome = {"kind": kind, "found %": 100 * (delay <= 48), "neighbour flagged %": 100 * blamed.any()}
+            before, after = (np.nanmean(each.values[station, hours][:48]) for each in (network, changed))
+            if max(before, after) >= 2 * min(before, after) and abs(after - before) >= 10:
+                outcome["found % of large"] = outcome["found %"]
             if delay <= 48:
                 outcome |= {
                     "hours to find": delay,
@@ -195,6 +198,7 @@ def main():
     if args.figures == "found":
         means = pd.concat(rows, names=["network"]).groupby(["network", "kind"], sort=False).mean()
         print("Flagged as miscalibrated within 48 h, in %", means["found %"].unstack().round().to_string(), sep="\n")
+        print("A large change doubles or halves the first 48 h's mean, and by 10 µg/m³ or more")
         print("Means over the networks", means.groupby("kind", sort=False).mean().round(1).to_string(), sep="\n")
     else:
         print(pd.DataFrame(rows).T.round(2).to_string())

@@ -78,9 +78,12 @@ def _is_sharpest(pairs: Array, at: int) -> bool:
 def _try_step(pairs: Array, at: int, closed: int, witnesses: int) -> Fault:
     """The fault that begins with this pair, if any trial that has run its length shows one."""
     first, since, end = max(at - USUAL_PAIRS, 0), pairs[at]["hour"], at
-    usual = mean_ratio(pairs, first, at)
-    variance = (pairs[at]["squares"] - pairs[first]["squares"]) / (at - first) - usual**2
+    lately = mean_ratio(pairs, first, at)
+    variance = (pairs[at]["squares"] - pairs[first]["squares"]) / (at - first) - lately**2
     scatter = np.sqrt(max(variance, 0.0)) + LEAST_NOISE
+    # The last days may have been the odd ones, so a step counts from the weeks before them if that makes it smaller.
+    earlier = mean_ratio(pairs, np.int64(0), first) if first >= 2 * USUAL_PAIRS else lately
+    usual = max(lately, earlier) if _local_step(pairs, at) > 0 else min(lately, earlier)
     for hours in TRIAL_HOURS:
         end = position(pairs, since + hours, end)
         if since + hours - 1 > closed or end - at < FEWEST_PAIRS:
@@ -91,8 +94,6 @@ def _try_step(pairs: Array, at: int, closed: int, witnesses: int) -> Fault:
         needed *= max(scatter / LOOSE_SCATTER, 1.0) if step > 0 else 1.0
         if abs(step) < LEAST_STEP or (step / scatter) ** 2 < needed * LEAST_MISFIT:
             continue
-        if first >= FULL_TRIAL and (mean_ratio(pairs, at, end) - mean_ratio(pairs, np.int64(0), first)) / step < 0.5:
-            continue  # it is a return to how the station read earlier still
         # 2. It is large enough to matter.
         trial = pairs[at:end]
         read, due = mean_readings(trial, usual)
