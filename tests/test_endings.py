@@ -17,7 +17,7 @@ from airmend.errors import AirmendError
 from airmend_training.cli import main as train
 
 PROGRAM = """
-import click, os, sys, tempfile, time
+import asyncio, click, os, sys, tempfile, time
 from signal import *
 from airmend.cli.settings import Command
 
@@ -67,6 +67,19 @@ def test_a_second_signal_does_not_cut_the_cleanup_short(tmp_path):
 
 def test_a_signal_that_lands_in_a_finalizer_still_stops_the_command(tmp_path):
     assert status_of("Finalized(); [time.sleep(0.01) for _ in range(900)]; print(file=sys.stderr)", tmp_path) == 143
+
+
+def test_a_task_is_cancelled_and_not_cut_off(tmp_path):
+    body = """
+        async def work():
+            raise_signal(SIGHUP)
+            try:
+                await asyncio.sleep(9)
+            except asyncio.CancelledError:
+                os.remove(mark)
+        open(mark := kept.name + ".mark", "w").close()
+        asyncio.run(work())"""
+    assert status_of(body, tmp_path) == 128 + signal.SIGHUP
 
 
 def test_a_hangup_is_ignored_under_nohup(tmp_path):

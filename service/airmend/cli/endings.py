@@ -1,5 +1,6 @@
 """How every command ends when it is stopped or fails: with its temporary files removed, and no traceback."""
 
+import asyncio
 import re
 import signal
 import sys
@@ -20,6 +21,14 @@ NO_MEMORY = re.compile(
 )
 
 
+def _exit_between_tasks(status: int) -> None:
+    """In an event loop, an exit in the middle of a task would leave the others without their cleanup."""
+    try:
+        asyncio.get_running_loop().call_soon_threadsafe(sys.exit, status)
+    except RuntimeError:
+        sys.exit(status)
+
+
 @contextmanager
 def orderly_signals() -> Iterator[None]:
     """SIGTERM unwinds the command, unless it sets a handler of its own. The signals like it act as SIGTERM does."""
@@ -31,7 +40,7 @@ def orderly_signals() -> Iterator[None]:
         received.append(number)
         if not is_unwinding:  # a closed terminal sends two signals, and the second must not cut the cleanup short
             is_unwinding = True
-            sys.exit(128 + received[0])
+            _exit_between_tasks(128 + received[0])
 
     def forward(number: int, _frame: object) -> None:
         received.append(number)
