@@ -4,13 +4,16 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-SEEDS, QUICK_SEEDS = 75, 5  # for each property test
+SEEDS, QUICK_SEEDS = 75, 3  # for each property test
 # Every other test is marked `quick`. These need Java, a browser, Prometheus, torch or the real data, or take seconds.
 SLOW_FIXTURES = {"broker", "browser", "shared"}
-SLOW_PATHS = (
+SLOW_TESTS = (
+    "tests/alerts/test_state.py",
     "tests/demo/test_demo.py",
     "tests/deploy/",
+    "tests/fill/test_output.py::test_a_killed_fill",
     "tests/kafka/",
+    "tests/models/test_compiled.py",
     "tests/models/test_lstm.py",
     "tests/test_install.py",
     "tests/training/",
@@ -35,17 +38,14 @@ def pytest_configure(config):
     settings.load_profile("seeded")
 
 
-def is_slow(path, config):
-    return Path(os.path.relpath(path, config.rootpath)).as_posix().startswith(SLOW_PATHS)
-
-
 def pytest_ignore_collect(collection_path, config):
     """A quick run does not even import the slow tests, since some import torch."""
-    return (is_quick_run(config) and is_slow(collection_path, config)) or None
+    path = Path(os.path.relpath(collection_path, config.rootpath)).as_posix()
+    return (is_quick_run(config) and path.startswith(SLOW_TESTS)) or None
 
 
 def pytest_itemcollected(item):
-    if not is_slow(item.path, item.config) and SLOW_FIXTURES.isdisjoint(item.fixturenames):
+    if not item.nodeid.startswith(SLOW_TESTS) and SLOW_FIXTURES.isdisjoint(item.fixturenames):
         item.add_marker("quick")
 
 
