@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from itertools import repeat
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaProducer, errors
 
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import BROKER_TIMEOUT_S, client_options, say_goodbye
@@ -54,7 +54,11 @@ class Outbox:
                 if (room := room - batch.size()) < 0:
                     await _stored(answers)
                     answers, room = [], REQUEST_BYTES - batch.size()
-                answers.append((topic, await self._producer.send_batch(batch, topic, partition=partition)))
+                try:
+                    answers.append((topic, await self._producer.send_batch(batch, topic, partition=partition)))
+                except errors.IllegalOperation as error:  # the transaction has failed, and an earlier answer says why
+                    await _stored(answers)
+                    raise errors.KafkaError from error
         await _stored(answers)
 
     def _batches(self, messages: Messages, partitions: int) -> Iterator[tuple[int, Any]]:

@@ -11,7 +11,7 @@ from airmend.kafka.batch_limit import MAX_BATCH_BYTES, UNREADABLE
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import open_consumer
 
-FETCHING = {"max_poll_records": 16_000, "fetch_max_bytes": 1536 * 1024, "fetch_max_wait_ms": 200}
+FETCHING = {"max_poll_records": 16_000, "fetch_max_bytes": 1536 * 1024, "fetch_max_wait_ms": 100}
 
 
 class Lost(NamedTuple):

@@ -17,6 +17,7 @@ from airmend.kafka.outbox import BATCH_BYTES
 log = logging.getLogger(__name__)
 
 REPLICAS = 3
+REFUSED_SETTING = errors.PolicyViolationError, errors.InvalidConfigurationError, errors.InvalidRequestError
 SET_ON_THE_TOPIC = 1  # as the source of a setting's value
 POLICY, TIMESTAMPS = "cleanup.policy", "message.timestamp.type"
 # What a topic must have, and what would go wrong without it.
@@ -57,7 +58,7 @@ async def _create(admin: AIOKafkaAdminClient, topic: str, role: str, partitions:
             return
         if code == errors.InvalidTopicError.errno:
             raise AirmendError(f"{topic!r} cannot be a topic's name: use letters, digits and . _ -")
-        if not settings.keys() - {POLICY}:
+        if errors.for_code(code) not in REFUSED_SETTING or not settings.keys() - {POLICY}:
             raise AirmendError(f"the topic {topic} is missing or barred by ACLs, and cannot be created: {reason}")
         settings.popitem()
 
@@ -71,15 +72,17 @@ async def _check(admin: AIOKafkaAdminClient, topic: str, role: str, written: boo
     if written and int(limit := settings.get("max.message.bytes", BATCH_BYTES)) < BATCH_BYTES:
         raise AirmendError(f"the topic {topic} has max.message.bytes={limit}: set it to {BATCH_BYTES} or more")
     if role not in NEEDS or (role == "readings" and shards == 1):  # a single shard has nobody to disagree with
-        return None
+        return
     name, needed, harm = NEEDS[role]
     # Beside compaction, an operator may have old records deleted, but never old state.
     if needed == (found := settings.get(name, needed)) or (needed in found and role != "state"):
-        return None
+        return
     if not (name in chosen or (name == POLICY and chosen.keys() & {"retention.ms", "retention.bytes"})):
         [answer] = await admin.alter_configs([ConfigResource("topic", topic, chosen | {name: needed})])
-        if not answer.resources[0][0]:
-            return log.info("the topic %s had %s=%s, and now has %s", topic, name, found, needed)
+        [(error_code, *_)] = answer.resources
+        if not error_code:
+            log.info("the topic %s had %s=%s, and now has %s", topic, name, found, needed)
+            return
     raise AirmendError(f"the topic {topic} has {name}={found}, {harm.format(role)}: set it to {needed}")
 
 
@@ -94,7 +97,7 @@ async def prepare_topics(cluster: Cluster, roles: Sequence[str], written: Sequen
                 await _create(admin, topic, role, shards if role == "state" else cluster.partitions, len(brokers))
             while not (partitions := (await count_partitions(admin)).get(topic)):
                 await asyncio.sleep(0.05)
-            with suppress(errors.IncompatibleBrokerVersion):  # it shows no settings
+            with suppress(errors.IncompatibleBrokerVersion):  # a broker that shows no settings
                 await _check(admin, topic, role, role in written, shards)
             if role == "state":
                 check_shards(topic, partitions, shards)
