@@ -40,7 +40,7 @@ def test_the_default_model_keeps_its_accuracy_on_aqi_36(shared):
     readings = case.given.rename_axis("time").stack().dropna().rename("pm25").reset_index()
     records = airmend.fill(readings, case.stations, revisions=True)
     truth = case.truth.to_numpy()[case.scored]
-    for revision, error in (("first", 12.04), ("last", 9.78)):
+    for revision, error in (("first", 12.01), ("last", 9.77)):
         value, lower, upper = (
             score["revision"](records, case.truth, revision, field)[case.scored] for field in ("pm25", "lower", "upper")
         )
