@@ -145,6 +145,13 @@ def test_a_leap_to_the_ceiling_is_a_measurement_only_if_neighbours_bear_it_out(c
     assert set(flagged(run(saturating(ceiling, 8, 12, ramp=())))) == {("A", hour) for hour in range(40, 48)}
 
 
+@pytest.mark.parametrize(("before", "nearby", "stuck"), [(12, 260, False), (260, 260, True), (380, 400, False)])
+def test_neighbours_in_new_smoke_bear_out_a_greater_leap_than_those_in_steady_smog(before, nearby, stuck):
+    pm25 = calm() + before - 12
+    pm25[0, 40:48], pm25[1:, 40:48] = 1000, pm25[1:, 40:48] + nearby - before
+    assert len(flagged(run(pm25))) == 8 * stuck
+
+
 def test_monitors_that_saturate_one_after_another_bear_each_other_out():
     pm25 = calm(3, 90)
     pm25[:2, 30:70], pm25[2, 40:70] = 1000, 1000

@@ -122,7 +122,10 @@ def _is_saturated(cells: Array, closed: int, neighbours: Array, slot: int, first
             lowest, previous = np.fmin(lowest, earlier), earlier
     if previous > SPIKE_RATIO * lowest and previous * SPIKE_RATIO**2 >= level:
         return True
-    return level >= VERY_HIGH and (aged or not is_lone_leap(cells, closed, neighbours, slot, first, last, SMOKE_RATIO))
+    # Neighbours in the air that the station itself was just reading bear out less than those in new smoke.
+    in_smoke = highest_nearby(cells, closed, neighbours, slot, first) >= SUPPORT_RATIO * previous
+    ratio = SMOKE_RATIO if in_smoke else SPIKE_RATIO
+    return level >= VERY_HIGH and (aged or not is_lone_leap(cells, closed, neighbours, slot, first, last, ratio))
 
 
 @part
