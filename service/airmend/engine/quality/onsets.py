@@ -28,9 +28,10 @@ LEAST_FACTOR, LEAST_OFFSET = 1.8, 22.0  # a smaller change does little harm, and
 # The clarity that a step needs after FULL_TRIAL pairs. After half as many it needs four times as much.
 CLARITY, FULL_TRIAL = 3.0, 38
 LEAST_MISFIT = 1 / 3  # as a share of the scatter. A step that would need a closer fit than this is not worth trying
-# The share of a step that the station's own readings must make at once. It takes more where too few neighbours report
-# for a majority to show who moved, and more again across a gap. With a majority, a step across a gap counts for half.
-OWN_SHARE, OWN_SHARE_AMONG_FEW, OWN_SHARE_ACROSS_GAP, UNSEEN_SHARE = 0.4, 0.6, 0.75, 0.5
+# The share of a step that the station's own readings must make at once. Across a gap, a step counts for half.
+OWN_SHARE, UNSEEN_SHARE = 0.4, 0.5
+# Without a majority of neighbours to show who moved, that share must be this near to the whole step.
+MARGIN_AMONG_FEW, MARGIN_ACROSS_GAP = 0.4, 0.25
 GAP_HOURS, MAJORITY = 6, 3
 # A rise could be smoke, unless the neighbours have ups and downs and the station follows them.
 LEAST_MOVEMENT, LOOSENESS = 0.06, 0.7
@@ -129,7 +130,11 @@ def _abruptness(pairs: Array, at: int, fault: Fault, witnesses: int) -> float:
     share, across_gap = own_share(pairs, at, fault), pairs[at]["hour"] - pairs[at - 1]["hour"] > GAP_HOURS
     if witnesses >= MAJORITY:
         return UNSEEN_SHARE if across_gap else min(share, 1.0) * (share >= OWN_SHARE)
-    return min(share, 1.0) * (share >= (OWN_SHARE_ACROSS_GAP if across_gap else OWN_SHARE_AMONG_FEW))
+    # Among few, a neighbour's unnoticed fault looks like the station's own once the air changes. So the neighbours must
+    # have held still at the step, and a station that reads a fixed amount under them leaves the doubt with them.
+    if fault.kind == ADDED and fault.size < 0:
+        return 0.0
+    return min(share, 1.0) * (abs(share - 1) <= (MARGIN_ACROSS_GAP if across_gap else MARGIN_AMONG_FEW))
 
 
 @part
