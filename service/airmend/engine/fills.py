@@ -37,20 +37,21 @@ def _find_evidence(pm25: Array, neighbours: Array, station: Array, hour: Array, 
 def estimate(profile: Profile, stage: Stage, network: Network, gaps: Gaps) -> tuple[Estimates, Array]:
     """The profile's estimates, NaN where out of reach, and the evidence behind them."""
     evidence = np.empty((3, len(gaps.station)), np.int64)
-    _find_evidence(network.pm25, network.neighbours, gaps.station, gaps.hour, evidence)
+    _find_evidence(network.values, network.neighbours, gaps.station, gaps.hour, evidence)
     estimates = (profile.daily if stage is Stage.DAILY else profile.live)(network, gaps)
-    return Estimates(np.where(evidence[2], estimates.pm25, np.nan), *estimates[1:]), evidence
+    return Estimates(np.where(evidence[2], estimates.value, np.nan), *estimates[1:]), evidence
 
 
 def fill(
-    state: State, profile: Profile, stage: Stage, network: Network, gaps: Gaps, stretch: Array | float, now: float
+    state: State, profile: Profile, stage: Stage, network: Network, gaps: Gaps, scale: Array, now: float
 ) -> Records:
     """Fills gaps, given in hours since 1970, and publishes those that this changes."""
     slot, hour, origin = gaps.station, gaps.hour, state.window.origin
-    in_history = Gaps(slot, hour - origin, gaps.horizon - origin)
+    in_history = Gaps(slot, hour - origin, gaps.as_of - origin)
     estimates, evidence = estimate(profile, stage, network, in_history)
-    bounds = publishable(estimates, stretch, floors(network, in_history), unconfirmed_leaps(state.window, gaps))
-    filled = np.isfinite(estimates.pm25)
+    floor, reach = floors(network, in_history), unconfirmed_leaps(state.window, gaps)
+    bounds = publishable(estimates, scale, floor, network.pollutant, reach)
+    filled = np.isfinite(estimates.value)
     before = state.window.read(slot, hour)
     cells = as_bytes(before).copy().view(before.dtype)
     cells["pm25"], cells["lower"], cells["upper"] = np.where(filled, bounds, np.nan)

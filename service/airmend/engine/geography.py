@@ -4,7 +4,7 @@ import numpy as np
 
 from airmend.engine.batches import NEVER, Readings
 from airmend.engine.state import State
-from airmend.engine.store import Stored, Value
+from airmend.engine.store import Column, Stored, Value
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Network
 from airmend_models.spatial import nearest, on_globe
@@ -18,6 +18,7 @@ SLOT, HOUR, LATITUDE, LONGITUDE = range(4)
 
 
 class Geography(Stored):
+    _neighbourhood = Column("surroundings", 0)  # a fingerprint of its neighbours
     _positions = Value("moves", np.empty((0, 4)))  # SLOT, HOUR, LATITUDE, LONGITUDE, of stations that may have moved
 
     def __init__(self, state: State, max_neighbours: int) -> None:
@@ -50,12 +51,13 @@ class Geography(Stored):
         for slot, distance in zip(self._neighbours.T, self._km.T, strict=True):
             self._fingerprints += np.where(slot >= 0, stations.key[slot] ^ distance.view(np.int32), 0)
 
-    def note_new_neighbours(self) -> None:
-        """Has the last week redone wherever the neighbours have changed, however soon that became known."""
-        if self._fingerprints is not None:
-            stations = self._state.stations
-            stations.stale_from[stations.surroundings != self._fingerprints] = NEVER
-            stations.surroundings[:], self._fingerprints = self._fingerprints, None
+    def take_new_neighbourhoods(self) -> Array:
+        """The slots whose neighbours have changed since this was last asked, however soon that became known."""
+        if self._fingerprints is None:
+            return np.empty(0, int)
+        changed = np.flatnonzero(self._neighbourhood != self._fingerprints)
+        self._neighbourhood[:], self._fingerprints = self._fingerprints, None
+        return changed
 
     def place(self, slot: Array, latitude: Array, longitude: Array, hour: Array) -> None:
         """Puts distinct stations somewhere from `hour` on. One that has moved starts to learn afresh."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from airmend.engine.batches import (
-    NEVER,
+    NO_RECORDS,
     Accepted,
     Flag,
     Readings,
@@ -21,7 +21,9 @@ from airmend.engine.batches import (
     plausible,
 )
 from airmend.engine.clock import Clock
+from airmend.engine.days import Days
 from airmend.engine.geography import Geography
+from airmend.engine.quality import Doubts
 from airmend.engine.state import State
 from airmend.engine.window import OBSERVED, key_of
 from airmend_models.arrays import Array
@@ -75,8 +77,8 @@ def _rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
 
 
 class Intake:
-    def __init__(self, state: State, geography: Geography, clock: Clock) -> None:
-        self._state, self._geography, self._clock = state, geography, clock
+    def __init__(self, state: State, geography: Geography, clock: Clock, days: Days) -> None:
+        self._state, self._geography, self._clock, self._days = state, geography, clock, days
 
     def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
         stations, refused = self._state.stations, {}
@@ -153,6 +155,15 @@ class Intake:
                 stations.lead_min[station], latest[station] = lead_min[row], max(before, hour[row])
         return refused
 
+    def flag(self, doubts: Doubts, now: float) -> Records:
+        slot, hour, flags = doubts
+        if not len(slot):
+            return NO_RECORDS
+        cells = self._state.window.read(slot, hour)
+        cells["flags"] = flags
+        self._state.stations.note_changes(slot, hour)
+        return self._state.publish(slot, hour, cells, now)
+
     def withdraw(self, slot: Array, hour: Array, now: float) -> Records:
         """Turns observations into plain gaps, as if they had never been."""
         before, after = self._state.window.read(slot, hour), blank_cells(len(slot))
@@ -172,8 +183,8 @@ class Intake:
             heard = late & is_heard(after)
             stations.keep_active(slot[heard], hour[heard])
             retracted = late & (before["status"] == OBSERVED) & (after["status"] != OBSERVED)
-            np.minimum.at(stations.changed_from, slot[heard | retracted], hour[heard | retracted])
-            stations.stale_from[slot[retracted]] = NEVER  # it may have been the end of an outage
+            stations.note_changes(slot[heard | retracted], hour[heard | retracted])
+            self._days.redo_week(slot[retracted])  # it may have been the end of an outage
         return self._state.publish(slot, hour, after, now), len(slot)
 
     def _pass_on(

@@ -6,15 +6,13 @@ from airmend.engine.batches import Flag, Status
 from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network
 from airmend_models.compiled import kernel
-from airmend_models.pollutants import PM25
+from airmend_models.pollutants import Pollutant
 
 # How long a leap may have gone on unseen after its station fell silent.
 UNCONFIRMED_HOURS = 12
 # An interval reaches below zero if more than its own tail of the station's last week of readings did.
 FLOOR_HOURS = 7 * 24
 NEGATIVE_SHARE = 0.05
-# Estimators cannot tell readings apart that are this low.
-DEEPEST = 1 - PM25.sqrt_shift
 OBSERVED, SPIKE = Status.OBSERVED.value, Flag.SPIKE.value
 
 
@@ -34,7 +32,7 @@ def _find_floors(values: Array, stations: Array, hours: Array, floors: Array) ->
 
 def floors(network: Network, gaps: Gaps) -> Array:
     """How low each interval may reach: to zero or, where the instrument often reads below it, to its lowest reading."""
-    _find_floors(network.pm25, gaps.station, gaps.hour, found := np.empty(len(gaps.hour)))
+    _find_floors(network.values, gaps.station, gaps.hour, found := np.empty(len(gaps.hour)))
     return found
 
 
@@ -54,14 +52,18 @@ def unconfirmed_leaps(window: Window, gaps: Gaps) -> Array:
     return leaps
 
 
-def publishable(estimates: Estimates, scale: Array | float, floor: Array, reach: Array | float = 0.0) -> Array:
+def publishable(
+    estimates: Estimates, scale: Array, floor: Array, pollutant: Pollutant, reach: Array | float = 0.0
+) -> Array:
     """The value, at least 0, and its scaled interval, from `floor` at most and up to `reach` at least.
 
-    The result is (3, gaps), rounded to 0.1.
+    The result is (3, gaps), rounded.
     """
-    estimate = estimates.pm25
+    estimate = estimates.value
     value, lower, upper = estimate + scale * (np.array(estimates[:3], float) - estimate)
-    lower = np.where(estimates.lower < DEEPEST, floor, np.maximum(lower, floor))
-    bounds = np.array([np.maximum(value, 0), lower, np.maximum(upper, np.ceil(np.multiply(reach, 10)) / 10)])
-    rounded: Array = bounds.round(1) + 0.0  # never minus zero
+    bottomless = estimates.lower < 1 - pollutant.sqrt_shift  # estimators cannot tell readings apart that are this low
+    lower = np.where(bottomless, floor, np.maximum(lower, floor))
+    steps = 10**pollutant.decimals
+    bounds = np.array([np.maximum(value, 0), lower, np.maximum(upper, np.ceil(reach * steps) / steps)])
+    rounded: Array = bounds.round(pollutant.decimals) + 0.0  # never minus zero
     return rounded

@@ -44,7 +44,7 @@ class Sampler(Stored):
         super().__init__(state.store)
         self._stations, self._window, self._samples = state.stations, state.window, state.samples
         self._intake = intake
-        self.heard_at = -math.inf  # when the last sample came
+        self._heard_at = -math.inf  # when the last sample came
 
     def accept(self, samples: Samples, now: float) -> Accepted:
         slot, start = self._stations.find(samples.station), samples.time - HOUR_S * samples.ends
@@ -64,9 +64,15 @@ class Sampler(Stored):
         refused |= dict.fromkeys(rows[np.isin(key_of(slot[rows], samples.time[rows]), strays)].tolist(), OFF_ITS_HOUR)
         return Accepted(Records.join([hourly.records, records]), refused, hourly.repeats)
 
+    def resume(self, now: float) -> None:
+        self._heard_at = now
+
+    def is_idle(self, now: float, grace_s: float) -> bool:
+        return now >= self._heard_at + grace_s
+
     def release(self, through: int, now: float) -> Records | None:
         """Passes on the means that are held back, up to an hour. None if there are none."""
-        if not self._samples or through == NEVER:
+        if not self._samples:
             return None
         slots = np.flatnonzero(self._changed_from < FOREVER)
         slots = slots[hour_of(self._held_from[slots]) <= through]
@@ -100,7 +106,7 @@ class Sampler(Stored):
         np.minimum.at(self._changed_from, slot, samples.time)
         placed = np.isfinite(samples.latitude)
         self._position[slot[placed]] = np.column_stack([samples.latitude, samples.longitude])[placed]
-        self.heard_at, inside = now, samples.time - samples.ends
+        self._heard_at, inside = now, samples.time - samples.ends
         return np.unique(slot[(inside < self._held_from[slot]) | (inside >= self._held_until[slot])])
 
     def _taken_for_hours(self, slots: Array, like: Array) -> tuple[Array, Array]:

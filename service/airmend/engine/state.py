@@ -7,20 +7,21 @@ import numpy as np
 from airmend.engine.batches import HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
 from airmend.engine.sample_window import SampleWindow
 from airmend.engine.stations import Stations, stable_key
-from airmend.engine.store import Store
+from airmend.engine.store import Store, Stored, Value
 from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import Array
 
 
-class State:
+class State(Stored):
+    """The stations and their windows, which all parts of the engine read, and the store that holds the parts' own."""
+
+    _last_revision = Value("revision", np.zeros(1, np.int64))
+
     def __init__(self, max_stations: int, shard: int, shards: int) -> None:
-        self.store = Store()
+        super().__init__(Store())
         self.stations = Stations(self.store, max_stations)
-        self._common_columns = set(self.store.columns)
         self.window = Window()
         self.samples = SampleWindow()
-        self.notes = self.store.values
-        self.notes["revision"] = np.zeros(1, np.int64)
         self.shard, self.shards = shard, shards
 
     def owns(self, slots: Array | slice) -> Array:
@@ -47,9 +48,8 @@ class State:
 
     def next_revisions(self, count: int, now: float) -> Array:
         """Counting from the time in microseconds keeps them growing even after state is lost."""
-        counter = self.notes["revision"]
-        first = max(int(counter[0]) + 1, int(now * 1e6))
-        counter[0] = first + count - 1
+        first = max(int(self._last_revision[0]) + 1, int(now * 1e6))
+        self._last_revision[0] = first + count - 1
         return np.arange(first, first + count)
 
     def _records(self, ids: Array, slot: Array, hour: Array, cells: Array, now: float) -> Records:
@@ -94,11 +94,11 @@ class State:
         self.samples.apply(entry)
 
     def merge(self, other: "State") -> None:
-        """Takes what only `other`, a shard of the same network, knows: its stations' fills and added columns."""
+        """Takes what only `other`, a shard of the same network, knows: its stations' fills and alerts."""
         theirs = np.flatnonzero((other.stations.key >= 0) & other.owns(slice(None)))
         ours = self.stations.find(other.stations.ids[theirs])
         theirs, ours = theirs[ours >= 0], ours[ours >= 0]
-        for name in other.store.columns.keys() - self._common_columns:
+        for name in other.store.columns:
             self.store.add_column(name, other.store.blanks[name][0])
             self.store.columns[name][ours] = other.store.columns[name][theirs]
         both = self.window, other.window
@@ -106,4 +106,4 @@ class State:
             cells = pick(other.window.column(hour), theirs)
             gap = (cells["status"] > Status.OBSERVED) & (self.window.column(hour)["status"][ours] != Status.OBSERVED)
             self.window.write(ours[gap], np.full(gap.sum(), hour), pick(cells, gap))
-        self.notes["revision"] = np.maximum(self.notes["revision"], other.notes["revision"])
+        self._last_revision = np.maximum(self._last_revision, other._last_revision)

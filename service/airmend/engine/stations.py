@@ -4,7 +4,6 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
 from hashlib import blake2b
-from typing import Any
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -45,10 +44,6 @@ class Stations(Stored):
     retired_at = Column("retired_at", NEVER)
     moved_at = Column("moved_at", NEVER)
     changed_from = Column("changed_from", FOREVER)  # its earliest closed hour that has changed since the last close
-    stale_from = Column("stale_from", FOREVER)  # the earliest such hour, or a neighbour's, since its last day close
-    surroundings = Column("surroundings", 0)  # a fingerprint of its neighbours
-    day_due = Column("day_due", False)
-    day_end = Column("day_end", NEVER)  # the last hour of its last closed day
 
     def __init__(self, store: Store, limit: int) -> None:
         super().__init__(store)
@@ -62,12 +57,6 @@ class Stations(Stored):
 
     def __len__(self) -> int:
         return len(self.ids)
-
-    def __getitem__(self, name: str) -> Array:
-        return self.store.columns[name]
-
-    def add_column(self, name: str, blank: Any) -> None:
-        self.store.add_column(name, blank)
 
     def find(self, ids: Array) -> Array:
         """Each station's slot, or -1."""
@@ -129,6 +118,15 @@ class Stations(Stored):
         """Notes readings in closed hours."""
         retired_at = self.retired_at[slot]
         np.maximum.at(self.until, slot, np.where(hour <= retired_at, retired_at, hour + RETIRE_HOURS))
+
+    def note_changes(self, slot: Array, hour: Array) -> None:
+        """Notes readings of closed hours that are new, revised or newly flagged."""
+        np.minimum.at(self.changed_from, slot, hour)
+
+    def take_changes(self) -> Array:
+        changed_from = self.changed_from.copy()
+        self.changed_from[:] = FOREVER
+        return changed_from
 
     def grow(self, size: int) -> None:
         if (more := size - len(self)) > 0:
