@@ -27,8 +27,8 @@ def live(paper):
 
 def test_an_hour_is_seen_when_a_quarter_of_the_stations_have_reached_it(live):
     assert live.send(hours(NETWORK[:4], 4), wall(5, 1), START + 2).closed == 2
-    assert live.engine.lag_s == 70 * 60
-    assert live.send(hours(NETWORK[4:5], 4), wall(5, 2)).engine.lag_s == 62 * 60
+    assert live.engine.clock.seen == START + 3
+    assert live.send(hours(NETWORK[4:5], 4), wall(5, 2)).engine.clock.seen == START + 4
 
 
 def test_an_hour_closes_before_its_grace_is_over_when_a_later_one_is_seen(paper):
@@ -168,3 +168,9 @@ def test_a_shuffled_replay_reaches_its_last_hour(paper):
     batch = hours(NETWORK, *range(120))
     shuffled = batch.select(np.random.default_rng(0).permutation(len(batch.time)))
     assert Replay(paper).send(shuffled).wait(LATER + GRACE_S).closed == 119
+
+
+def test_a_replays_last_hour_closes_though_few_stations_reach_it_after_a_gap(paper):
+    replay = Replay(paper).send(hours(NETWORK, 0, 1)).send(hours(NETWORK[:5], 4))
+    assert replay.closed == 0
+    assert replay.wait(LATER + GRACE_S).closed == 4

@@ -44,7 +44,7 @@ def _follow_stamps(slots: Array, hours: Array, ended: Array, confirmed: Array, c
 
 class Clock(Stored):
     _sighting = Value("clock", np.array([NEVER, 0.0, False]))  # the latest hour seen, when, and whether it was recent
-    _leap = Value("clock/leap", np.array([NEVER, 0.0]))  # a distant hour that most stations claim, and since when
+    _leap = Value("clock/leap", np.array([NEVER, 0.0]))  # an hour that awaits a second stamp, and since when
     _confirmed = Column("clock/confirmed", NEVER)
     _claimed = Column("clock/claimed", NEVER)
 
@@ -64,10 +64,6 @@ class Clock(Stored):
     @property
     def live(self) -> bool:
         return bool(self._sighting[2])
-
-    @property
-    def lag_s(self) -> float:
-        return self.seen_at - self.seen * HOUR_S
 
     def resume(self, now: float) -> None:
         self._resumed_at = now
@@ -91,22 +87,22 @@ class Clock(Stored):
         if not len(heard):
             return
         quarter = min(len(heard), max(2, math.ceil(len(heard) / 4)))
-        confirmed, claimed = (
-            _reached(self._confirmed[heard], quarter),
-            _reached(self._claimed[heard], len(heard) // 2 + 1),
-        )
-        if claimed > max(seen, confirmed) and self._believes(claimed, max(seen, confirmed), now):
-            self._see(claimed, self._leap[1] if claimed == self._leap[0] else now)
+        confirmed = _reached(self._confirmed[heard], quarter)
+        known, claims = max(seen, confirmed), self._claimed[heard]
+        by_most, by_some = _reached(claims, len(heard) // 2 + 1), _reached(claims, quarter)
+        if known < by_most and (by_most <= known + NEAR_HOURS or now - by_most * HOUR_S < LIVE_WITHIN_S):
+            self._see(by_most, now)
         elif (hour := confirmed if confirmed > seen else self._by_run()) > seen:
             self._see(hour, now)
+        elif (claimed := by_some if by_some <= seen + HEARD_HOURS else by_most) > seen:
+            self._await_second_stamp(claimed, now)
 
-    def _believes(self, claimed: int, known: int, now: float) -> bool:
-        """A distant hour of the past, which no second stamp bears out, must stand for the grace."""
-        if claimed <= known + NEAR_HOURS or now - claimed * HOUR_S < LIVE_WITHIN_S:
-            return True
+    def _await_second_stamp(self, claimed: int, now: float) -> None:
+        """An hour that no second stamp bears out is seen if nothing else moves the clock for the grace."""
         if claimed != self._leap[0]:
             self._leap = np.array([claimed, now])
-        return bool(now >= max(self._leap[1], self._resumed_at) + self._grace_s)
+        if now >= max(self._leap[1], self._resumed_at) + self._grace_s:
+            self._see(claimed, self._leap[1])
 
     def _see(self, hour: int, arrived: float) -> None:
         if self.live and arrived < self._resumed_at + self._grace_s:  # a backlog came at the feed's usual pace
