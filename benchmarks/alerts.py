@@ -12,13 +12,13 @@ import polars as pl
 from networks import SMOKE_SPLIT, load
 from numpy.lib.stride_tricks import sliding_window_view
 
-from airmend.alerts.evidence import gather
-from airmend.alerts.indices import averaged
-from airmend.alerts.settings import AlertSettings
-from airmend.backtest.outages import own_outages, typical_outages
+from airmend.batch.backtest.outages import own_outages, typical_outages
 from airmend.engine.batches import HOUR_S, Readings, Records, Station
 from airmend.engine.engine import Engine
-from airmend.pipeline import Pipeline
+from airmend.outputs.alerts.evidence import gather
+from airmend.outputs.alerts.indices import averaged
+from airmend.outputs.alerts.settings import AlertSettings
+from airmend.outputs.pipeline import Pipeline
 from airmend_models.arrays import LOOKBACK_HOURS, Estimates
 from airmend_models.profiles import load_profile
 
@@ -31,7 +31,7 @@ class LastValue:
     version, max_neighbours = "last-value", 16
 
     def live(self, network, gaps):
-        past = network.pm25[gaps.station[:, None], gaps.hour[:, None] - np.arange(LOOKBACK_HOURS)]
+        past = network.values[gaps.station[:, None], gaps.hour[:, None] - np.arange(LOOKBACK_HOURS)]
         value = past[np.arange(len(past)), np.isfinite(past).argmax(axis=1)].astype(float)
         return Estimates(value, value * np.nan, value * np.nan, np.ones(len(value), np.uint8))
 
@@ -45,7 +45,7 @@ def held_out(folder):
     kept = slice(first - WARM_UP_HOURS, None)
     places = enumerate(zip(network.latitude.tolist(), network.longitude.tolist(), strict=True))
     stations = [Station(str(row), *place, "UTC") for row, place in places]
-    return network.pm25[:, kept].astype(float).round(1), times[kept].as_unit("s").asi8 // HOUR_S, stations
+    return network.values[:, kept].astype(float).round(1), times[kept].as_unit("s").asi8 // HOUR_S, stations
 
 
 def stream(profile, given, hours, stations):

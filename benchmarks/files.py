@@ -21,13 +21,13 @@ import msgspec
 import polars as pl
 from polars import col, lit
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.batch.output_files import table_writer
+from airmend.batch.replay import frames, replay
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.engine import Engine
 from airmend.inputs.files import read_files
 from airmend.inputs.messages import decode, encode
 from airmend.inputs.options import ReadOptions
-from airmend.outputs.files import table_writer
-from airmend.outputs.replay import frames, replay
 from airmend_models.profiles import load_profile
 
 ISO = "%Y-%m-%dT%H:%M:%SZ"
@@ -40,7 +40,7 @@ def simulated(stations, hours):
     places.columns = ["station", "latitude", "longitude"]
     weeks = (stretch.readings() for stretch in network.stretches(hours, at_a_time=168))
     return places, (
-        pl.DataFrame({"station": week.station.tolist(), "time": week.time * 1000, "pm25": week.pm25}).with_columns(
+        pl.DataFrame({"station": week.station.tolist(), "time": week.time * 1000, "pm25": week.value}).with_columns(
             col("time").cast(pl.Datetime("ms", "UTC"))
         )
         for week in weeks

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from airmend.demo.network import FIRST_HOUR, SimulatedNetwork
+from airmend.cli.demo.network import FIRST_HOUR, SimulatedNetwork
 from airmend.inputs.messages import encode
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.outbox import Messages, open_outbox

@@ -24,7 +24,7 @@ import numpy as np
 import polars as pl
 from aiokafka import AIOKafkaConsumer
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.publisher import publisher
 
@@ -62,7 +62,7 @@ def load(broker, network, hours):
     for role in ("readings", "records"):
         broker.create(f"{name}.{role}", PARTITIONS, {"cleanup.policy": "compact"} if role == "records" else {})
     table = pl.concat(
-        pl.DataFrame({"station": some.station.tolist(), "time": some.time, "pm25": some.pm25})
+        pl.DataFrame({"station": some.station.tolist(), "time": some.time, "pm25": some.value})
         for some in (stretch.readings() for stretch in network.stretches(hours))
     )
     table.with_columns(pl.from_epoch("time").dt.replace_time_zone("UTC")).write_parquet(readings)

@@ -17,9 +17,9 @@ from networks import SMOKE_SPLIT, TRAINING_NETWORKS, load
 from scipy.signal import lfilter
 
 import airmend
-from airmend.backtest.outages import typical_outages
-from airmend.engine.batches import Flag
-from airmend.engine.quality import plausible, replay_checks
+from airmend.batch.backtest.outages import typical_outages
+from airmend.engine.batches import Flag, plausible
+from airmend.engine.quality import replay_checks
 from airmend.engine.quality.distortions import CONCENTRATIONS, INDICES
 
 DAY = 24
@@ -147,7 +147,7 @@ def errors_beside_faults(network, times, profile, rng):
     """The rise in the error at the other stations once stuck runs and spikes are planted."""
     ids = [f"s{row}" for row in range(len(network.values))]
     stations = pd.DataFrame({"station": ids, "latitude": network.latitude, "longitude": network.longitude})
-    truth, times = network.pm25[:, -HOURS:], times[: network.pm25.shape[1]][-HOURS:]
+    truth, times = network.values[:, -HOURS:], times[: network.values.shape[1]][-HOURS:]
     hidden = typical_outages(np.isfinite(truth), 0.1, rng)
     reporting = np.isfinite(truth).any(axis=1)
     faulty = np.isin(

@@ -12,12 +12,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from airmend.alerts.settings import AlertSettings
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S, Records
 from airmend.engine.engine import Engine
-from airmend.metrics import Metrics
-from airmend.pipeline import Pipeline
+from airmend.outputs.alerts.settings import AlertSettings
+from airmend.outputs.monitoring.metrics import Metrics
+from airmend.outputs.pipeline import Pipeline
 from airmend_models.profiles import load_profile
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))

@@ -29,7 +29,7 @@ def untidy(readings, seed):
     movable = (hour > hour.min() + 24) & (hour < hour.max() - QUIET_HOURS - 48)
     draw = np.where(movable, rng.random(len(hour)), 1)
     wrong = readings.select(draw < 0.01)
-    wrong = wrong._replace(pm25=wrong.pm25 + 7)
+    wrong = wrong._replace(value=wrong.value + 7)
     arrival = np.append(hour + (draw < 0.04) * rng.integers(1, 48, len(hour)), wrong.time / HOUR_S)
     return Readings(*map(np.append, readings, wrong)).select(arrival.argsort(kind="stable"))
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from aiohttp import web
 
-from airmend.web.routes import routes
+from airmend.outputs.monitoring.routes import routes
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from scipy.signal import lfilter
 
 from airmend.engine.batches import HOUR_S, Readings, Records, Station
 from airmend.engine.engine import Engine, EngineSettings
-from airmend.records import records_frame
+from airmend.outputs.records import records_frame
 
 START = 400_008  # midnight UTC on 20 August 2015, in hours since 1970
 LATER = 1.8e9  # a wall time at which all of that is history

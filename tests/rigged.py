@@ -69,13 +69,13 @@ def rig(folder):
     @around(Engine, "accept_samples")
     def _(accept, engine, readings, now):
         accepted = accept(engine, readings, now)
-        if POISON in readings.pm25 or OWNERS_POISON in accepted.records.cell["pm25"]:
+        if POISON in readings.value or OWNERS_POISON in accepted.records.cell["value"]:
             raise ArithmeticError("a planted bug")
         return accepted
 
     @around(Engine, "advance")
     def _(advance, engine, *args):
-        if engine.stations.day_due.any():
+        if engine.state.stations.day_due.any():
             time.sleep(float(take("slow-day") or 0))
         records = advance(engine, *args)
         if records is not None and (folder / "fail-close").exists():

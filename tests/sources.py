@@ -25,7 +25,7 @@ def as_rows(readings):
     times = readings.time - 3600 * getattr(readings, "ends", 0)
     return [
         (name, f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}", None if math.isnan(value) else value)
-        for name, time, value in zip(readings.station.tolist(), times.tolist(), readings.pm25.tolist(), strict=True)
+        for name, time, value in zip(readings.station.tolist(), times.tolist(), readings.value.tolist(), strict=True)
     ]
 
 

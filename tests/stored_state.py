@@ -1,4 +1,4 @@
-"""Writes the state that a real worker stores, and what it has published by then, as fixtures: python tests/stored_state.py
+"""Writes what a real worker has stored and published, as fixtures: python tests/stored_state.py
 
 Later versions must go on reading them, so run this only to add the fixtures of a new version.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from brokers import QUICK, Broker
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 
 FILE = Path(__file__).with_name("kafka") / "state-version-1.msgpack"
 OUTPUT = FILE.with_name("output-version-1.msgpack")  # by topic, its messages as compressed lines

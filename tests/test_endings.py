@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from airmend.cli import main
 from airmend.cli.endings import LIKE_SIGTERM, OUT_OF_MEMORY
 from airmend.cli.settings import Command
-from airmend.errors import AirmendError
+from airmend_models.errors import AirmendError
 from airmend_training.cli import main as train
 
 PROGRAM = """

@@ -7,11 +7,11 @@ import numpy as np
 from jsonschema import Draft202012Validator
 from replays import START, readings, town
 
-from airmend.alerts.messages import KINDS, alerts_frame
-from airmend.alerts.settings import AlertSettings
 from airmend.engine.batches import HOUR_S, Records
 from airmend.engine.engine import Engine, EngineSettings
-from airmend.pipeline import Pipeline
+from airmend.outputs.alerts.messages import KINDS, alerts_frame
+from airmend.outputs.alerts.settings import AlertSettings
+from airmend.outputs.pipeline import Pipeline
 from airmend_models.arrays import Estimates, Method
 
 SCHEMAS = Path(__file__).parents[1] / "docs" / "schemas"
@@ -27,7 +27,7 @@ class NeighbourMean:
 
     def live(self, network, gaps):
         nearby = network.neighbours[gaps.station]
-        values = np.ma.masked_invalid(np.where(nearby >= 0, network.pm25[nearby, gaps.hour[:, None]], np.nan))
+        values = np.ma.masked_invalid(np.where(nearby >= 0, network.values[nearby, gaps.hour[:, None]], np.nan))
         pm25 = values.mean(axis=1).filled(10).astype(float)
         return Estimates(pm25, 0.8 * pm25, 1.2 * pm25, np.full(len(pm25), Method.SES_IDW, np.uint8))
 
@@ -56,8 +56,8 @@ class Watch:
         self.engine = Engine(self.profile, self.engine_settings)
         self.pipeline = Pipeline(self.engine, self.settings)
         for entry in self.journal:
-            self.engine.apply(entry)
-        self.engine.track_changes()
+            self.engine.state.apply(entry)
+        self.engine.state.track_changes()
 
     @property
     def now(self):
@@ -76,7 +76,7 @@ class Watch:
 
     def follow(self, records: Records):
         derived = self.pipeline.follow(records, self.now)
-        self.journal.append(self.engine.changes())
+        self.journal.append(self.engine.state.changes())
         self.alerts += messages(derived.alerts, ALERT)
         self.days += messages(derived.days, DAILY_MEAN)
 

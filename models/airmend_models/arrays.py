@@ -32,10 +32,6 @@ class Network(NamedTuple):
     midnight: Array  # int64 (stations,) in 0..23: a column that holds the first hour of a local standard day
     pollutant: Pollutant = PM25
 
-    @property
-    def pm25(self) -> Array:
-        return self.values
-
     def without(self, hidden: Array) -> "Network":
         """A copy that lacks the readings where `hidden` is True."""
         return self._replace(values=np.where(hidden, np.float32("nan"), self.values))
@@ -55,10 +51,6 @@ class Gaps(NamedTuple):
     hour: Array
     as_of: Array  # the last hour that the estimate may read: a live fill's own hour, or an earlier one for a forecast
 
-    @property
-    def horizon(self) -> Array:
-        return self.as_of
-
     def select(self, which: Array | slice) -> "Gaps":
         return Gaps(self.station[which], self.hour[which], self.as_of[which])
 
@@ -70,10 +62,6 @@ class Estimates(NamedTuple):
     lower: Array
     upper: Array
     method: Array  # uint8, bits of Method
-
-    @property
-    def pm25(self) -> Array:
-        return self.value
 
 
 class Profile(Protocol):

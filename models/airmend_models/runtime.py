@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 
 from airmend_models.arrays import Array
+from airmend_models.errors import AirmendError
 from airmend_models.inputs import Names, Port, Selection, unknown_inputs
 
 SHIPPED = Path(__file__).parent / "shipped"
@@ -22,7 +23,7 @@ BATCH_ROWS = 256
 ROW_MULTIPLE = 4
 
 
-class ModelError(ValueError):
+class ModelError(AirmendError):
     """A model folder cannot be used."""
 
 

@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from airmend.errors import AirmendError
+from airmend_models.errors import AirmendError
 
 if TYPE_CHECKING:
-    from airmend.api import fill
+    from airmend.batch.api import fill
 
 __all__ = ["AirmendError", "fill"]
 
@@ -14,7 +14,7 @@ def __getattr__(name: str) -> Any:
     """Imports the engine on first use, so that the command line starts quickly."""
     if name != "fill":
         raise AttributeError(f"module 'airmend' has no attribute {name!r}")
-    from airmend.api import fill
+    from airmend.batch.api import fill
 
     return fill
 

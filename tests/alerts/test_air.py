@@ -5,9 +5,9 @@ import pytest
 from replays import readings
 from watches import Watch, told
 
-from airmend.alerts.settings import AlertSettings
 from airmend.engine.batches import Station
 from airmend.inputs.messages import decode
+from airmend.outputs.alerts.settings import AlertSettings
 from airmend_models.profiles import load_profile
 
 AIR = {"kind": "air_quality"}
@@ -49,7 +49,7 @@ def test_fills_without_intervals_claim_no_confidence():
 
 
 def test_an_estimated_alert_does_not_lapse_while_its_hour_waits_to_be_filled(monkeypatch):
-    monkeypatch.setattr("airmend.engine.engine.HOUR_CLOSE_GAPS", 1)
+    monkeypatch.setattr("airmend.engine.hours.HOUR_CLOSE_GAPS", 1)
     watch = settled(scale="china")
     assert told(watch.hours(2, 100, a=None, b=None), "state", station="b", **AIR) == ["firing"]
     watch.hour += 1

@@ -5,8 +5,8 @@ import pytest
 from watches import Watch, told
 
 from airmend.engine.batches import Station
-from airmend.metrics import Metrics
-from airmend.web import api
+from airmend.outputs.monitoring import api
+from airmend.outputs.monitoring.metrics import Metrics
 
 UNCONFIRMED = {"kind": "unconfirmed"}
 

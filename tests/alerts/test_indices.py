@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from airmend.alerts.indices import averaged, band_of, index_of
-from airmend.alerts.settings import SCALES, AlertSettings
-from airmend.errors import AirmendError
+from airmend.outputs.alerts.indices import averaged, band_of, index_of
+from airmend.outputs.alerts.settings import SCALES, AlertSettings
+from airmend_models.errors import AirmendError
 
 GAP = np.nan
 

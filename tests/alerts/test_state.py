@@ -7,7 +7,7 @@ import pytest
 from replays import START
 from watches import Watch
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S
 
 HOURS = 80
@@ -55,7 +55,7 @@ def test_a_restart_every_hour_neither_repeats_nor_loses_a_message():
     (watch,) = watches(1)
 
     def restart():
-        watch.journal = list(watch.engine.snapshot()) if watch.hour % 10 == 0 else watch.journal
+        watch.journal = list(watch.engine.state.snapshot()) if watch.hour % 10 == 0 else watch.journal
         watch.restart()
 
     assert said(feed(watch, range(HOURS), restart)) == said(undisturbed())
@@ -64,8 +64,8 @@ def test_a_restart_every_hour_neither_repeats_nor_loses_a_message():
 @pytest.mark.parametrize("merged_at", [HOURS, 42])
 def test_three_shards_say_what_one_does_and_can_become_one(merged_at):
     shards, (whole,) = [feed(watch, range(merged_at)) for watch in watches(3)], watches(1)
-    whole.journal = list(shards[0].engine.snapshot())
+    whole.journal = list(shards[0].engine.state.snapshot())
     whole.restart()
     for other in shards[1:]:
-        whole.engine.merge(other.engine)
+        whole.engine.state.merge(other.engine)
     assert said(*shards, feed(whole, range(merged_at, HOURS))) == said(undisturbed())

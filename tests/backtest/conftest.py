@@ -1,7 +1,7 @@
 import polars as pl
 import pytest
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 
 
 @pytest.fixture(scope="session")
@@ -12,6 +12,6 @@ def tables():
     readings = network.take(12 * 24).readings()
     time = pl.Series(readings.time * 1000).cast(pl.Datetime("ms", "UTC"))
     return (
-        pl.DataFrame({"station": readings.station.tolist(), "time": time, "pm25": readings.pm25}),
+        pl.DataFrame({"station": readings.station.tolist(), "time": time, "pm25": readings.value}),
         pl.DataFrame({"station": network.ids.tolist(), "latitude": network.latitude, "longitude": network.longitude}),
     )

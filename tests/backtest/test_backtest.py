@@ -7,8 +7,8 @@ from browser import browser  # noqa: F401
 from click.testing import CliRunner
 
 import airmend
-from airmend.backtest.scores import moment, report
-from airmend.backtest.trial import run_trial
+from airmend.batch.backtest.scores import moment, report
+from airmend.batch.backtest.trial import run_trial
 from airmend.cli import main
 from airmend.engine.engine import Engine
 from airmend.inputs.files import read_frame

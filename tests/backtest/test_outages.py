@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from airmend.backtest.outages import own_outages, typical_outages
+from airmend.batch.backtest.outages import own_outages, typical_outages
 from airmend_models.outages import outages_of
 
 

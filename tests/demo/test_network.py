@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 
 
 def test_the_hours_do_not_depend_on_how_they_are_asked_for():

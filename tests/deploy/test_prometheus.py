@@ -15,7 +15,7 @@ import yaml
 from brokers import Process, free_port, shared_broker
 from watches import ALERT, DAILY_MEAN
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.messages import encode
 

@@ -94,7 +94,7 @@ def test_a_late_reading_replaces_its_fill_at_once_and_its_neighbours_day_is_redo
 
 
 def test_a_reading_that_comes_while_its_hour_is_being_filled_gets_no_fill(paper, monkeypatch):
-    monkeypatch.setattr("airmend.engine.engine.HOUR_CLOSE_GAPS", 1)
+    monkeypatch.setattr("airmend.engine.hours.HOUR_CLOSE_GAPS", 1)
     replay = Replay(paper, town(*"ABCD")).hourly(steady("ABCD", range(3))).hourly(steady("CD", [3]))
     replay.engine.accept(steady("CD", [4]), LATER)
     replay.published.append(replay.engine.advance(LATER))
@@ -104,7 +104,7 @@ def test_a_reading_that_comes_while_its_hour_is_being_filled_gets_no_fill(paper,
 
 def test_the_end_of_an_outage_redoes_its_days(paper):
     batch = without(steady("A", range(100)), "A", range(20, 60))
-    replay = Replay(paper).hourly(batch._replace(pm25=batch.pm25 + 60 * (np.arange(60) >= 20)))
+    replay = Replay(paper).hourly(batch._replace(value=batch.value + 60 * (np.arange(60) >= 20)))
     live, at_close, redone = story(replay, "A", 23, "pm25")
     assert redone > at_close == live
 
@@ -126,7 +126,7 @@ def test_hours_are_unfilled_after_72_without_any_reading_nearby(profile):
 def test_a_silent_station_retires_after_30_days_and_comes_back_where_it_was(paper):
     replay = Replay(paper, town(*"BC")).send(readings(("A", 0, 5.0, {"latitude": 51.5, "longitude": 0.0})))
     replay.send(steady("BC", range(1100)))
-    assert "A" not in replay.engine.stations.slots
+    assert "A" not in replay.engine.state.stations.slots
     table = replay.send(readings(("A", 1100, 5.0))).send(steady("BC", range(1100, 1103))).table().filter(station="A")
     assert table["hour"].to_list() == [*range(721), 1100, 1101]
     assert table["neighbours"][-1] == 2
@@ -214,7 +214,7 @@ def test_slots_are_used_again_as_stations_come_and_go(paper):
     replay = Replay(paper)
     for month in range(6):
         replay.send(steady([f"{month}-{at}" for at in range(3)], range(month * 500, month * 500 + 500)))
-    assert len(replay.engine.stations) <= 9
+    assert len(replay.engine.state.stations) <= 9
 
 
 def test_revisions_keep_growing_after_the_state_is_lost(paper):

@@ -45,7 +45,7 @@ def test_every_active_station_hour_has_a_record_and_observations_are_intact(prof
     for (station,), rows in table.group_by("station"):
         own = batch.select(batch.station == station)
         assert rows["hour"].to_list() == list(range(hour_of(own.time[0]) - START, 80))
-        assert rows.filter(status="observed")["pm25"].to_list() == own.pm25.tolist()
+        assert rows.filter(status="observed")["pm25"].to_list() == own.value.tolist()
     fills = table.filter(pl.col("status") != "observed")
     assert fills.select("status", "stage").unique().rows() == [("filled", "daily")]
     assert fills["pm25"].min() >= 0
@@ -57,7 +57,7 @@ def test_later_readings_never_change_an_earlier_live_fill(profile, seed, into_bl
     hours = hour_of(batch.time) - START
     silent = np.setdiff1d(np.arange(80), hours)
     cut = silent[min(into_blackout, len(silent) - 1)]
-    changed = batch._replace(pm25=np.where(hours > cut, batch.pm25 * 3 + 40, batch.pm25))
+    changed = batch._replace(value=np.where(hours > cut, batch.value * 3 + 40, batch.value))
     changed = changed.select((hours <= cut) | (np.arange(len(hours)) % 3 > 0))
     one, other = (
         Replay(profile, stations).send(version).finish().revisions().filter(pl.col("hour") <= cut, stage="live")
@@ -83,18 +83,18 @@ def test_a_restart_changes_no_record(profile, seed):
     stations, batch = patchy(seed, hours=120)
     rng = np.random.default_rng(seed)
     steady, restarted = Replay(profile, stations), Replay(profile, stations)
-    stored = list(restarted.engine.snapshot())
-    restarted.engine.track_changes()
+    stored = list(restarted.engine.state.snapshot())
+    restarted.engine.state.track_changes()
     for piece in in_pieces(delayed(batch, rng), rng):
         steady.send(piece)
-        stored.append(restarted.send(piece).engine.changes())
+        stored.append(restarted.send(piece).engine.state.changes())
         if rng.random() < 0.15:
-            stored = list(restarted.engine.snapshot())
+            stored = list(restarted.engine.state.snapshot())
         if rng.random() < 0.3:
             restarted.engine = Replay(profile).engine
             for entry in stored:
-                restarted.engine.apply(entry)
-            restarted.engine.track_changes()
+                restarted.engine.state.apply(entry)
+            restarted.engine.state.track_changes()
             restarted.engine.resume(LATER)
     assert_same(restarted.finish().records(), steady.finish().records())
 
@@ -108,12 +108,12 @@ def test_a_snapshot_that_takes_turns_with_the_steps_restores_the_state(paper, se
     steady, restored = Replay(paper, stations), Replay(paper)
     for piece in pieces[:start]:
         steady.send(piece)
-    steady.engine.track_changes()
+    steady.engine.state.track_changes()
     rest = iter(pieces[start:])
     with patch("airmend.engine.window.BLOCK_SLOTS", 2):
-        for entry in steady.engine.snapshot():
-            restored.engine.apply(entry)
-            restored.engine.apply(steady.send(next(rest)).engine.changes())
+        for entry in steady.engine.state.snapshot():
+            restored.engine.state.apply(entry)
+            restored.engine.state.apply(steady.send(next(rest)).engine.state.changes())
     steady.published = []
     for piece in rest:
         steady.send(piece)
@@ -125,8 +125,8 @@ def test_a_snapshot_that_takes_turns_with_the_steps_restores_the_state(paper, se
 def test_hours_get_the_same_fills_in_pieces_as_several_at_a_time(profile, seed):
     stations, batch = patchy(seed)
     spiked = np.random.default_rng(seed).random(len(batch.time)) < 0.03
-    batch = batch._replace(pm25=batch.pm25 + 400 * spiked)
-    with patch.multiple("airmend.engine.engine", HOUR_CLOSE_GAPS=2, FEW_GAPS=-1):
+    batch = batch._replace(value=batch.value + 400 * spiked)
+    with patch("airmend.engine.hours.HOUR_CLOSE_GAPS", 2), patch("airmend.engine.engine.FEW_GAPS", -1):
         piecewise = Replay(profile, stations).send(batch).finish()
     whole = Replay(profile, stations).send(batch).finish()
     assert len(piecewise.published) > len(whole.published)

@@ -6,7 +6,7 @@ import pytest
 from jsonschema import Draft202012Validator
 from replays import Replay, patchy, readings
 
-from airmend.records import json_ready
+from airmend.outputs.records import json_ready
 from airmend_models.profiles import load_profile
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/record.json").read_text())

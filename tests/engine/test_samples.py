@@ -67,7 +67,7 @@ def test_hours_that_start_at_half_past_are_hours(paper):
     assert Stream(paper).one_by_one(every(60, [1, 2, 3], 30)).observed() == [(0.5, 1), (1.5, 2), (2.5, 3)]
     assert Stream(paper).take([message("A", 30, 9)]).wait(LATER + 1800).observed() == [(0.5, 9)]
     assert Stream(paper).one_by_one(every(15, [1, 2, 3, 4], 30, zone=india)).observed() == [(0.5, 2.5)]
-    assert not len(Stream(paper).one_by_one(every(60, [1, 2, 3], 30)).engine.samples)
+    assert not len(Stream(paper).one_by_one(every(60, [1, 2, 3], 30)).engine.state.samples)
 
 
 def test_a_mean_that_lacks_its_last_sample_is_published_before_its_hour_closes(paper):
@@ -137,17 +137,17 @@ def test_late_and_shuffled_samples_end_as_a_file_of_them_does_through_restarts(p
     messages = [sent[n][1] for n in np.argsort([at for at, _ in sent] + delay, kind="stable")]
 
     stream = Stream(paper, STATIONS)
-    stored = list(stream.engine.snapshot())
-    stream.engine.track_changes()
+    stored = list(stream.engine.state.snapshot())
+    stream.engine.state.track_changes()
     for piece in np.split(np.array(messages), np.sort(rng.integers(0, len(messages), 40))):
-        stored.append(stream.take(piece).engine.changes())
+        stored.append(stream.take(piece).engine.state.changes())
         if rng.random() < 0.1:
-            stored = list(stream.engine.snapshot())
+            stored = list(stream.engine.state.snapshot())
         if rng.random() < 0.1:
             stream.engine = Replay(paper).engine
             for entry in stored:
-                stream.engine.apply(entry)
-            stream.engine.track_changes()
+                stream.engine.state.apply(entry)
+            stream.engine.state.track_changes()
             stream.engine.resume(LATER)
 
     from_file = Replay(paper, STATIONS)

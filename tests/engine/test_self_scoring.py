@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from replays import START, Replay, patchy
 
-from airmend.backtest.outages import typical_outages
+from airmend.batch.backtest.outages import typical_outages
 from airmend.engine.batches import Stage, hour_of
 from airmend_models.profiles import load_profile
 
@@ -47,8 +47,8 @@ def test_intervals_find_their_width(factor):
 def test_the_engine_scores_itself_beside_last_value(profile):
     stations, batch = patchy(2, stations=30, hours=200)
     engine = Replay(profile, stations).engine
-    assert np.isnan(engine.rehearsal.score(Stage.LIVE).mae)
-    score = Replay(profile, stations).send(batch).engine.rehearsal.score(Stage.LIVE)
+    assert np.isnan(engine.self_scoring.score(Stage.LIVE).mae)
+    score = Replay(profile, stations).send(batch).engine.self_scoring.score(Stage.LIVE)
     assert score.trials > 100
     assert 0 < score.mae < score.last_value_mae
 
@@ -57,7 +57,7 @@ def test_the_engine_scores_itself_beside_last_value(profile):
 def test_intervals_hold_readings_that_are_mostly_below_zero(level):
     stations, batch = patchy(3, stations=12, hours=500, newcomer=False)
     rng = np.random.default_rng(3)
-    batch = batch._replace(pm25=(level + batch.pm25 / 40 + rng.normal(0, 0.8, len(batch.time))).round(1))
+    batch = batch._replace(value=(level + batch.value / 40 + rng.normal(0, 0.8, len(batch.time))).round(1))
     hidden = (rng.random(len(batch.time)) < 0.1) & (hour_of(batch.time) > START + 100)
     records = Replay(load_profile(), stations).send(batch.select(~hidden)).finish().records()
     truth = Replay(load_profile("paper")).send(batch.select(hidden), through=0).table()

@@ -4,8 +4,8 @@ from services import HOUR
 from sources import at
 
 from airmend.engine.batches import Station
-from airmend.errors import AirmendError
 from airmend.feeds.published import Published
+from airmend_models.errors import AirmendError
 
 LAST = T0 - HOUR
 SITES = [(f"00{n}", 51.5, n / 10) for n in range(8)]

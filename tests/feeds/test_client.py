@@ -5,9 +5,9 @@ import pytest
 from polls import T0, hours, readings_in, run
 from services import HOUR, OpenAQService, QuickClock
 
-from airmend.errors import AirmendError
 from airmend.feeds.client import Client
 from airmend.feeds.openaq.api import LIMITS
+from airmend_models.errors import AirmendError
 
 
 @pytest.mark.parametrize("per_minute", [60, 7])

@@ -6,7 +6,7 @@ import pytest
 from sources import NOW, START, at, decoded, filled, run_fill, table
 
 from airmend.engine.engine import Engine
-from airmend.records import json_ready, records_frame
+from airmend.outputs.records import json_ready, records_frame
 from airmend_models.profiles import load_profile
 
 PLACED = "station,time,pm25,latitude,longitude"

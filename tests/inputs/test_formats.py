@@ -10,7 +10,7 @@ import xlsxwriter
 from sources import at, read, rows_of, write
 
 from airmend.engine.batches import Station
-from airmend.errors import AirmendError
+from airmend_models.errors import AirmendError
 
 HOURS = [(9, 12.4), (10, 13.1)]
 NAMED = {"station_id": "X"}

@@ -8,7 +8,7 @@ import pytest
 from sources import as_rows, at, decoded, filled, read, rows_of, table, write
 
 import airmend
-from airmend.errors import AirmendError
+from airmend_models.errors import AirmendError
 
 UTC = {"timezone": "UTC"}
 

@@ -221,7 +221,7 @@ def test_every_mutated_message_is_accounted_for():
     assert used | rejected == set(range(len(values))) and not used & rejected
     assert min(len(used), len(rejected)) > 1000
     assert all(reject.reason in REASONS and len(reject.detail.encode()) < 1000 for reject in result.rejects)
-    assert (result.readings.period_s <= 3600).all() and not np.isinf(result.readings.pm25).any()
+    assert (result.readings.period_s <= 3600).all() and not np.isinf(result.readings.value).any()
 
 
 @pytest.mark.parametrize(

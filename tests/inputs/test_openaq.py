@@ -46,4 +46,4 @@ def test_the_coverage_shows_what_an_hour_is_a_mean_of(tmp_path, coverage, reason
 
 def test_a_flagged_hour_is_retracted_and_keeps_its_value(tmp_path):
     readings, _ = both_ways(tmp_path, hour(0), hour(1, flagged=True))
-    assert (readings.valid.tolist(), readings.pm25.tolist()) == ([True, False], [12.4, 12.4])
+    assert (readings.valid.tolist(), readings.value.tolist()) == ([True, False], [12.4, 12.4])

@@ -5,8 +5,8 @@ import gzip
 import pytest
 from sources import as_rows, read, rows_of
 
-from airmend.errors import AirmendError
 from airmend.inputs.messages import decode
+from airmend_models.errors import AirmendError
 
 INDIA, CHINA, NAMED = {"timezone": "Asia/Kolkata"}, {"timezone": "Asia/Shanghai"}, {"station_id": "X"}
 BENGALURU = "BWSSB Kadabesanahalli, Bengaluru - CPCB"

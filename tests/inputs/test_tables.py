@@ -12,9 +12,9 @@ import xlsxwriter
 from sources import START, at, network_frame, read, rows_of, table, write
 
 from airmend.engine.batches import Station
-from airmend.errors import AirmendError
 from airmend.inputs import collector, delimited, documents, spool, tables
 from airmend.inputs.files import read_frame
+from airmend_models.errors import AirmendError
 
 CLEAN = [("007", at(9), 12.5), ("B", at(9), 3.0), ("007", at(10), None), ("B", at(10), 1234.0)]
 UTC = {"timezone": "UTC"}

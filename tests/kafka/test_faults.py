@@ -3,7 +3,7 @@
 from brokers import Broker
 from faults import ROUND, FaultRun
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 
 
 def test_every_kind_of_fault_loses_nothing_and_doubles_nothing(tmp_path):

@@ -9,7 +9,7 @@ from brokers import QUICK
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.inputs.messages import encode
 
 ODD_TIMES = ["0001-01-01T00:00Z", "9999-12-31T23:00:00-23:59", "2025-01-01T10:00+05:45", "2025-02-30T00:00Z"]

@@ -6,7 +6,7 @@ import subprocess
 import polars as pl
 from brokers import AIRMEND, QUICK, histories, last_records
 
-from airmend.demo.network import FIRST_HOUR, SimulatedNetwork
+from airmend.cli.demo.network import FIRST_HOUR, SimulatedNetwork
 
 
 def airmend(*arguments):

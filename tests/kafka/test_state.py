@@ -12,11 +12,11 @@ import rigged
 import stored_state
 from brokers import QUICK, histories, last_records
 
-from airmend.demo.network import FIRST_HOUR, SimulatedNetwork
-from airmend.errors import AirmendError
+from airmend.cli.demo.network import FIRST_HOUR, SimulatedNetwork
 from airmend.kafka import changelog
 from airmend.kafka.changelog import Changelog, Checkpoint
 from airmend.kafka.group import share_out
+from airmend_models.errors import AirmendError
 
 COMPACT = {"cleanup.policy": "compact"}
 # Random bytes do not compress, so this takes several messages.

@@ -3,7 +3,7 @@
 from brokers import ThreeBrokers, wait_for
 from faults import FaultRun
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.kafka.cluster import ROLES
 
 

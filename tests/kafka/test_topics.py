@@ -6,7 +6,7 @@ from pathlib import Path
 
 from brokers import QUICK, Broker
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 
 EVENT_HUBS_REQUEST_BYTES = 1_046_528
 KAFKA_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "airmend"  # filled by the first broker

@@ -191,15 +191,15 @@ def test_the_last_records_are_the_same_with_late_readings_and_restarts(seed):
     batch = batch_of(pm25)
     arrival = batch.time // HOUR_S + rng.integers(1, 66, len(batch.time)) * (rng.random(len(batch.time)) < 0.3)
     late = replay_of(pm25)
-    stored = list(late.engine.snapshot())
-    late.engine.track_changes()
+    stored = list(late.engine.state.snapshot())
+    late.engine.state.track_changes()
     for turn in np.unique(arrival // 5):
-        stored.append(late.send(batch.select(arrival // 5 == turn)).engine.changes())
+        stored.append(late.send(batch.select(arrival // 5 == turn)).engine.state.changes())
         if rng.random() < 0.1:
             late.engine = Replay(PAPER).engine
             for entry in stored:
-                late.engine.apply(entry)
-            late.engine.track_changes()
+                late.engine.state.apply(entry)
+            late.engine.state.track_changes()
             late.engine.resume(LATER)
     punctual = replay_of(pm25).send(batch).finish()
     assert len(flagged_hours(punctual)) > 7 * DAY

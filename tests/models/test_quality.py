@@ -181,6 +181,6 @@ def test_lone_leaps_are_told_before_their_hour_closes(closed):
         .engine
     )
     assert engine.closed == START + closed
-    slots, hours = engine.stations.find(np.array([*"ABDE"], object)), START + np.array([30, 29, 30, 30])
-    assert lone_leaps(engine.window, engine.network(), slots, hours).tolist() == [True, False, False, False]
-    assert len(lone_leaps(engine.window, engine.network(), slots[:0], hours[:0])) == 0
+    slots, hours = engine.state.stations.find(np.array([*"ABDE"], object)), START + np.array([30, 29, 30, 30])
+    assert lone_leaps(engine.state.window, engine.network(), slots, hours).tolist() == [True, False, False, False]
+    assert len(lone_leaps(engine.state.window, engine.network(), slots[:0], hours[:0])) == 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import airmend
-from airmend.backtest.history import read_history
+from airmend.batch.backtest.history import read_history
 from airmend.engine.quality import doubted
 from airmend.inputs.files import read_files
 from airmend_models.scoring import coverage, covered, mae

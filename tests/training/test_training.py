@@ -36,7 +36,7 @@ def history(folder, hours):
         station="id", latitude="latitude", longitude="longitude"
     ).write_csv(folder / "stations.csv")
     time = pl.from_epoch(pl.Series(batch.time)).dt.replace_time_zone("UTC")
-    pl.DataFrame({"station": batch.station.tolist(), "time": time, "pm25": batch.pm25}).write_parquet(
+    pl.DataFrame({"station": batch.station.tolist(), "time": time, "pm25": batch.value}).write_parquet(
         folder / "in.parquet"
     )
     return [str(folder / "in.parquet"), "--stations", str(folder / "stations.csv")]

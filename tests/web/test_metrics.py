@@ -7,8 +7,8 @@ from replays import START, readings
 from watches import Watch
 
 from airmend.engine.batches import HOUR_S, Station
-from airmend.logs import JsonLines, TextLines
-from airmend.metrics import Metrics
+from airmend.outputs.monitoring.logs import JsonLines, TextLines
+from airmend.outputs.monitoring.metrics import Metrics
 
 
 def series(metrics, name, label):

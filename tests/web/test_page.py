@@ -12,9 +12,9 @@ from replays import START
 from selenium.webdriver import ActionChains, Keys
 from watches import ALERT, Watch
 
-from airmend.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import Station
-from airmend.metrics import Metrics
+from airmend.outputs.monitoring.metrics import Metrics
 
 SCRIPT, MARKUP = "<script>", '"><img src=x onerror=alert(1)>/../?#&='
 

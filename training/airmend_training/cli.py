@@ -8,8 +8,8 @@ import click
 
 from airmend.cli.reading import input_files, load, progress_bar, reading_settings
 from airmend.cli.settings import Command, setting
-from airmend.errors import AirmendError
 from airmend.inputs.options import ReadOptions
+from airmend_models.errors import AirmendError
 
 TRAINING_HOURS = 3 * 366 * 24
 MOST_STATION_HOURS = 100_000_000
@@ -43,7 +43,7 @@ def main(
         raise AirmendError("training needs torch and onnx: install airmend with its `train` extra")
     import numpy as np
 
-    from airmend.backtest.history import read_history
+    from airmend.batch.backtest.history import read_history
     from airmend.engine.quality import doubted
     from airmend_training.tuning import prepare_folder, tune
 

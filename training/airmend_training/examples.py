@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from airmend.engine.days import next_reading, settled_horizon
+from airmend.engine.days import next_reading, settled_as_of
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network, at_own_hour
 from airmend_models.features import features
 from airmend_models.transform import from_z
@@ -45,7 +45,7 @@ def as_settled(network: Network, station: Array, hour: Array) -> Gaps:
     """Gaps as of their last day close."""
     hours = network.values.shape[1]
     gap_end = next_reading(np.isfinite(network.values), np.arange(hours))[station, hour]
-    return Gaps(station, hour, np.minimum(settled_horizon(hour, network.midnight[station], gap_end), hours - 1))
+    return Gaps(station, hour, np.minimum(settled_as_of(hour, network.midnight[station], gap_end), hours - 1))
 
 
 def examples(network: Network, hidden: Array, station: Array, hour: Array, *, daily: bool) -> Examples:

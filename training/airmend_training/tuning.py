@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from airmend.errors import AirmendError
 from airmend_models import lstm
 from airmend_models.arrays import LOOKBACK_HOURS, Network, at_own_hour
+from airmend_models.errors import AirmendError
 from airmend_models.learned import Learned
 from airmend_models.local_statistics import CANDIDATES
 from airmend_models.runtime import SHIPPED

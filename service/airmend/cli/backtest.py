@@ -8,7 +8,7 @@ import click
 from airmend.cli.reading import input_files, load, progress_bar, reading_settings
 from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_settings, setting
 from airmend.inputs.options import ReadOptions
-from airmend.profiles import open_profile
+from airmend_models.profiles import load_profile
 
 
 @click.command(cls=Command)
@@ -37,15 +37,15 @@ def backtest(
     reading: ReadOptions,
 ) -> None:
     """Measure accuracy on your own data, beside the usual ways to fill gaps."""
-    from airmend.backtest import page, scores, terminal, trial
+    from airmend.batch.backtest import page, scores, terminal, trial
+    from airmend.batch.output_files import check_target, write_text
     from airmend.engine.engine import Engine, EngineSettings
     from airmend.inputs.files import list_files
-    from airmend.outputs.files import check_target, write_text
 
     for target, suffix in ((html_path, ".html"), (json_path, ".json")):
         if target:
             check_target(target, [*list_files(files), *filter(None, [stations])], (suffix,))
-    engine = Engine(open_profile(profile, model), EngineSettings(checks=checks))
+    engine = Engine(load_profile(profile, model), EngineSettings(checks=checks))
     dataset = load(files, stations, reading)
     with progress_bar() as bar:
         task = bar.add_task("Backtesting", total=1)

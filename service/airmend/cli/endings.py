@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import click
 
-from airmend.errors import AirmendError
+from airmend_models.errors import AirmendError
 
 # What a closed terminal, a CPU limit or a job scheduler sends. Windows has none of them.
 LIKE_SIGTERM = ("SIGHUP", "SIGQUIT", "SIGXCPU", "SIGALRM", "SIGUSR1", "SIGUSR2")

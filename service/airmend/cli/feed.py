@@ -69,7 +69,7 @@ def _follow(
     from airmend.feeds.client import Client, WallClock
     from airmend.feeds.polling import follow
     from airmend.feeds.topic import feed_publisher, recall
-    from airmend.logs import start_logging
+    from airmend.outputs.monitoring.logs import start_logging
 
     async def run() -> None:
         agent, clock = {"User-Agent": f"airmend/{version('airmend')}"}, WallClock()

@@ -9,9 +9,9 @@ import click
 
 from airmend.cli.reading import input_files, load, progress_bar, reading_settings
 from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_settings, setting
-from airmend.errors import AirmendError
 from airmend.inputs.options import ReadOptions
-from airmend.profiles import open_profile
+from airmend_models.errors import AirmendError
+from airmend_models.profiles import load_profile
 
 
 @click.command(cls=Command)
@@ -34,12 +34,12 @@ def fill(
     reading: ReadOptions,
 ) -> None:
     """Fill the gaps in files or folders of readings, with no Kafka."""
+    from airmend.batch.daily_means import with_daily_means
+    from airmend.batch.output_files import check_target, table_writer
+    from airmend.batch.replay import frames, replay
     from airmend.engine.batches import HOUR_S, Records
     from airmend.engine.engine import Engine, EngineSettings
     from airmend.inputs.files import list_files
-    from airmend.outputs.daily import with_daily_means
-    from airmend.outputs.files import check_target, table_writer
-    from airmend.outputs.replay import frames, replay
 
     for target in filter(None, (output, daily_means)):
         check_target(target, [*list_files(files), *filter(None, [stations])])
@@ -48,7 +48,7 @@ def fill(
     statuses: Counter[str] = Counter()
     with ExitStack() as stack:
         dataset = load(files, stations, reading)
-        engine = Engine(open_profile(profile, model), EngineSettings(checks=checks))
+        engine = Engine(load_profile(profile, model), EngineSettings(checks=checks))
         bar, write = stack.enter_context(progress_bar()), stack.enter_context(table_writer(output))
         task = bar.add_task("Filling", total=dataset.last_time - dataset.first_time)
 

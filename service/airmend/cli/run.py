@@ -12,7 +12,7 @@ from airmend.cli.reading import message_settings
 from airmend.cli.settings import Command, checks_setting, model_settings, setting
 from airmend.cli.watching import alert_settings, log_settings, station_metrics_setting, take_alert_settings
 from airmend.kafka.settings import WorkerSettings
-from airmend.profiles import open_profile
+from airmend_models.profiles import load_profile
 
 
 def _seconds(flag: str, name: str, least: float, meaning: str) -> Any:
@@ -48,7 +48,7 @@ def run(profile: str, model: Path | None, log_format: str, log_level: str, **opt
     import asyncio
     import signal
 
-    from airmend.logs import start_logging
+    from airmend.outputs.monitoring.logs import start_logging
 
     # Steps are too small to gain from thread pools or huge pages, which would only cost CPU and memory.
     for variable, value in {"POLARS_MAX_THREADS": 1, "NUMPY_MADVISE_HUGEPAGE": 0}.items():
@@ -60,4 +60,4 @@ def run(profile: str, model: Path | None, log_format: str, log_level: str, **opt
 
     from airmend.kafka.worker import serve
 
-    asyncio.run(serve(settings, open_profile(profile, model)))
+    asyncio.run(serve(settings, load_profile(profile, model)))

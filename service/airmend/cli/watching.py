@@ -4,8 +4,8 @@ from typing import Any
 
 import click
 
-from airmend.alerts.settings import SCALES, AlertSettings
 from airmend.cli.settings import setting, together
+from airmend.outputs.alerts.settings import SCALES, AlertSettings
 
 DEFAULT = AlertSettings()
 

@@ -65,7 +65,7 @@ class Flag(IntFlag):
 # One station-hour as last published. `lead_min` is how long before the UTC hour the station's own hour starts.
 CELL = np.dtype(
     [
-        ("pm25", "<f8"),
+        ("value", "<f8"),
         ("raw", "<f8"),
         ("lower", "<f4"),
         ("upper", "<f4"),
@@ -102,7 +102,7 @@ class Readings(NamedTuple):
 
     station: Array  # str objects
     time: Array  # int64 seconds since 1970: the start of the hour, on a whole minute
-    pm25: Array  # float64 in µg/m³, NaN for null; sentinels are left in
+    value: Array  # float64 in the pollutant's unit, NaN for null; sentinels are left in
     valid: Array  # bool; False retracts
     latitude: Array  # float64, NaN where not given; 0, 0 counts as not given
     longitude: Array
@@ -116,7 +116,7 @@ class Samples(NamedTuple):
 
     station: Array
     time: Array  # int64 seconds since 1970: the start of the period, unless `ends`
-    pm25: Array
+    value: Array
     valid: Array
     latitude: Array
     longitude: Array

@@ -206,7 +206,7 @@ class Engine:
         return self._checks.review(network) if self.settings.checks else NO_DOUBTS
 
     def _take_in_changes(self, network: Network, doubts: Doubts, now: float) -> Records:
-        """Publishes new flags, and passes on what has changed since the last close to the hours and days it bears on."""
+        """Publishes new flags, and tells the hours and days what has changed since the last close."""
         self.days.redo_week(self._geography.take_new_neighbourhoods())
         flagged = self._intake.flag(doubts, now)
         if not ((changed_from := self._stations.take_changes()) < FOREVER).any():

@@ -14,22 +14,22 @@ FILLED, UNFILLED, NO_DATA = np.uint8(Status.FILLED), np.uint8(Status.UNFILLED), 
 
 
 @kernel
-def _find_evidence(pm25: Array, neighbours: Array, station: Array, hour: Array, evidence: Array) -> None:
+def _find_evidence(values: Array, neighbours: Array, station: Array, hour: Array, evidence: Array) -> None:
     """Per gap: the hours since the last reading, the neighbours reporting, and whether it is in reach."""
     for gap in range(len(station)):
         own, now = station[gap], hour[gap]
         age = 1
-        while age < LOOKBACK_HOURS and np.isnan(pm25[own, now - age]):
+        while age < LOOKBACK_HOURS and np.isnan(values[own, now - age]):
             age += 1
         reporting, in_reach = 0, age <= REACH_HOURS
         for place in range(neighbours.shape[1]):
             other = neighbours[own, place]
             if other < 0:
                 break
-            reporting += not np.isnan(pm25[other, now])
+            reporting += not np.isnan(values[other, now])
             back = 0
             while not in_reach and back <= REACH_HOURS:
-                in_reach = not np.isnan(pm25[other, now - back])
+                in_reach = not np.isnan(values[other, now - back])
                 back += 1
         evidence[0, gap], evidence[1, gap], evidence[2, gap] = age, min(reporting, 255), in_reach
 
@@ -54,7 +54,7 @@ def fill(
     filled = np.isfinite(estimates.value)
     before = state.window.read(slot, hour)
     cells = as_bytes(before).copy().view(before.dtype)
-    cells["pm25"], cells["lower"], cells["upper"] = np.where(filled, bounds, np.nan)
+    cells["value"], cells["lower"], cells["upper"] = np.where(filled, bounds, np.nan)
     cells["gap_hours"], cells["neighbours"] = evidence[:2] * filled
     cells["method"], cells["stage"] = estimates.method * filled, stage.value
     cells["status"] = np.where(filled, FILLED, UNFILLED)

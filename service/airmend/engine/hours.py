@@ -27,7 +27,7 @@ class Hours(Stored):
     def take_some(self) -> Gaps:
         slot, hour = split_key(self.fills_due[:HOUR_CLOSE_GAPS])
         self.fills_due = self.fills_due[HOUR_CLOSE_GAPS:]
-        still_missing = np.isnan(self._window.read(slot, hour)["pm25"])  # a late reading may have come since the close
+        still_missing = np.isnan(self._window.read(slot, hour)["value"])  # a late reading may have come since the close
         return at_own_hour(slot, hour).select(still_missing)
 
     def overdue(self, changed_from: Array) -> Gaps:

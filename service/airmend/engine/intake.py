@@ -41,18 +41,18 @@ def revise(before: Array, readings: Readings, muted: Array, lead_min: Array) -> 
     | a sentinel, or muted            | changes nothing              | is kept as `raw`, with a flag |
     | null                            | changes nothing              | changes nothing               |
     """
-    value, observed = readings.pm25, before["status"] == OBSERVED
+    value, observed = readings.value, before["status"] == OBSERVED
     measured = readings.valid & plausible(value) & ~muted
     after = blank_cells(len(value))
-    after["pm25"], after["status"], after["lead_min"] = value, OBSERVED, lead_min
-    kept = ~measured | (observed & (before["pm25"] == value))
+    after["value"], after["status"], after["lead_min"] = value, OBSERVED, lead_min
+    kept = ~measured | (observed & (before["value"] == value))
     if not kept.any():
         return after
     as_bytes(after)[kept] = as_bytes(before)[kept]
 
     retracted = observed & ~readings.valid
     as_bytes(after)[retracted] = as_bytes(blank_cells(1))
-    after["status"][retracted], after["raw"][retracted] = Status.UNFILLED, before["pm25"][retracted]
+    after["status"][retracted], after["raw"][retracted] = Status.UNFILLED, before["value"][retracted]
     after["flags"][retracted], after["lead_min"][retracted] = Flag.RETRACTED, lead_min[retracted]
 
     set_aside = ~measured & ~observed & np.isfinite(value)
@@ -69,7 +69,7 @@ def _rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
     if not again.any():
         yield slice(None)
         return
-    value, valid = readings.pm25[order].view(np.int64), readings.valid[order]
+    value, valid = readings.value[order].view(np.int64), readings.valid[order]
     order = order[np.append(True, ~(again & (value[1:] == value[:-1]) & (valid[1:] == valid[:-1])))]
     turn = np.arange(len(order)) - keys[order].searchsorted(keys[order])
     for rows in np.split(order[turn.argsort(kind="stable")], np.bincount(turn).cumsum()[:-1]):
@@ -192,7 +192,7 @@ class Intake:
     ) -> tuple[Records, int]:
         """Publishes readings older than the window, taking each for a revision of an unknown observation."""
         unknown = blank_cells(len(rows))
-        unknown["status"], unknown["pm25"] = OBSERVED, np.where(readings.valid, np.nan, readings.pm25)
+        unknown["status"], unknown["value"] = OBSERVED, np.where(readings.valid, np.nan, readings.value)
         described = self._state.stations.described
         muted = np.array([station in described and described[station].state == "muted" for station in readings.station])
         too_old = "the station is muted, and the hour is too old to fill"

@@ -42,7 +42,7 @@ def _find_leaps(cells: Array, oldest: int, slots: Array, hours: Array, leaps: Ar
         for hour in range(hours[gap] - 1, max(hours[gap] - UNCONFIRMED_HOURS, oldest) - 1, -1):
             cell = cells[slots[gap], hour % WINDOW_HOURS]
             if cell["status"] == OBSERVED:
-                leaps[gap] = cell["pm25"] if cell["flags"] & SPIKE else 0.0
+                leaps[gap] = cell["value"] if cell["flags"] & SPIKE else 0.0
                 break
 
 

@@ -98,7 +98,7 @@ class Sampler(Stored):
     def _keep(self, slot: Array, samples: Samples, now: float) -> Array:
         """Stores samples, and returns the slots for which they may complete or change an hour."""
         rows = np.empty(len(slot), SAMPLE)
-        rows["time"], rows["value"], rows["valid"] = samples.time, samples.pm25, samples.valid
+        rows["time"], rows["value"], rows["valid"] = samples.time, samples.value, samples.valid
         rows["period_s"], rows["ends"], rows["offset_s"] = samples.period_s, samples.ends, samples.offset_s
         newcomers, first = np.unique(slot[new := ~self._samples.holds(slot)], return_index=True)
         self._samples.add(*self._taken_for_hours(newcomers, rows[new][first]))
@@ -114,7 +114,7 @@ class Sampler(Stored):
         row, hour, cells = self._window.observations(slots)
         stated = (hour <= self._stated_until[slots[row]]) | (like["period_s"][row] > 0)
         earlier = like[row]
-        earlier["period_s"], earlier["value"], earlier["valid"] = HOUR_S * stated, cells["pm25"], True
+        earlier["period_s"], earlier["value"], earlier["valid"] = HOUR_S * stated, cells["value"], True
         earlier["ends"] &= ~stated
         earlier["time"] = (hour + earlier["ends"]) * HOUR_S - 60 * cells["lead_min"].astype(int)
         return slots[row], earlier

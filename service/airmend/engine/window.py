@@ -48,7 +48,7 @@ def split_key(key: Array) -> tuple[Array, Array]:
 
 def usable(cells: Array) -> Array:
     """The values that may feed a fill: observations that nobody doubts."""
-    return np.where((cells["status"] == OBSERVED) & (cells["flags"] == 0), cells["pm25"], np.nan)
+    return np.where((cells["status"] == OBSERVED) & (cells["flags"] == 0), cells["value"], np.nan)
 
 
 class Window:
@@ -191,7 +191,7 @@ class Window:
             keys_at += count
             match kind:
                 case Edit.WRITE:
-                    self.write(slot, hour, entry["edits/cells"][cells_at : cells_at + count])
+                    self.write(slot, hour, entry["edits/cells"][cells_at : cells_at + count].view(CELL))
                     cells_at += count
                 case Edit.ROLL:
                     self.roll(int(hour[0]))

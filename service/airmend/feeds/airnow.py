@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, Readings, Station
-from airmend.errors import AirmendError
 from airmend.feeds.client import Client, Unavailable
 from airmend.feeds.polling import Items
 from airmend.feeds.published import LATE_S, Published, as_readings, is_outage, retraction
 from airmend.feeds.region import Box
 from airmend.inputs.files import read_files
+from airmend_models.errors import AirmendError
 
 LIMITS = {60: 120}  # AirNow states none for its files
 YOUNG_S = 3 * HOUR_S  # such an hour's file is looked at on every poll, and an older one hourly
@@ -82,7 +82,7 @@ class AirNow:
         lines, is_whole = _whole_lines(body)
         stations, batches = _read(name, lines)
         for batch in batches:
-            wanted = ~np.isnan(batch.pm25) & (self._box.holds(batch.latitude, batch.longitude) if self._box else True)
+            wanted = ~np.isnan(batch.value) & (self._box.holds(batch.latitude, batch.longitude) if self._box else True)
             inside = set(batch.station[wanted])
             yield [station for station in stations if station.id in inside]
             yield batch.select(wanted)

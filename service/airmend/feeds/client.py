@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import aiohttp
 
-from airmend.errors import AirmendError
+from airmend_models.errors import AirmendError
 
 ATTEMPTS = 6
 FIRST_BACKOFF_S = 2.0

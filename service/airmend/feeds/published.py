@@ -47,7 +47,7 @@ class Published:
 
     def note(self, readings: Readings) -> Readings:
         """Returns those that are news. A null or a sentinel in the place of a measurement becomes a retraction."""
-        measured = readings.valid & plausible(readings.pm25)
+        measured = readings.valid & plausible(readings.value)
         new, withdrawn = np.zeros((2, len(measured)), bool)
         rows = zip(*(column.tolist() for column in (*readings[:3], measured)), strict=True)
         for row, (station, time, value, is_measured) in enumerate(rows):

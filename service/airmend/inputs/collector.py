@@ -7,7 +7,6 @@ from typing import Any
 
 import polars as pl
 
-from airmend.errors import AirmendError
 from airmend.inputs import rules, times
 from airmend.inputs.conflicts import Repeats
 from airmend.inputs.dataset import Dataset
@@ -22,6 +21,7 @@ from airmend.inputs.series import Row
 from airmend.inputs.spool import Spool
 from airmend.inputs.summary import Summary
 from airmend.inputs.tables import Table, Tables, as_texts
+from airmend_models.errors import AirmendError
 
 BATCH_ROWS = 200_000  # small files of one kind are interpreted together
 

@@ -18,7 +18,7 @@ from airmend.inputs.tables import Tables
 
 KEY = ["station", "stamp", "period_s"]
 STATION, LINE = pl.col("station").cast(pl.Int64), pl.col("origin") % (1 << LINE_BITS)
-DIFFERS = pl.col("pm25").min() < pl.col("pm25").max()
+DIFFERS = pl.col("value").min() < pl.col("value").max()
 SAMPLE_TIMES = 50  # of a station, with a conflict and without, by which its other columns are judged
 # What any revision may change: columns with these names, and cells that are measurements or times.
 REVISING = re.compile(r"revis|version|correct|updat|modif|receiv|ingest|batch|verif|note|remark|comment|categ", re.I)
@@ -58,9 +58,9 @@ class Repeats:
         self._summary.changed, seconds, samples = 0, set(), []
         for _, rows in spool.windows():
             if rows.select(STATION * (1 << 34) + pl.col("stamp")).n_unique() < rows.height:
-                rows = rows.drop_nulls("pm25").with_columns(source=pl.col("origin") - LINE).sort("origin")
+                rows = rows.drop_nulls("value").with_columns(source=pl.col("origin") - LINE).sort("origin")
                 differing = rows.filter(DIFFERS.over(KEY))
-                self._summary.changed += differing.select((pl.col("pm25").diff().over(KEY) != 0).sum()).item()
+                self._summary.changed += differing.select((pl.col("value").diff().over(KEY) != 0).sum()).item()
                 is_second = pl.col("instrument") > pl.col("instrument").min().over(KEY)
                 seconds.update(differing.filter(is_second).select("station", "instrument").unique().rows())
                 rows = rows.with_columns(conflict=DIFFERS.over("source", *KEY))

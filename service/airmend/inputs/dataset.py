@@ -43,13 +43,13 @@ class Dataset:
         until = smooth.select("station", until=pl.col("first") + running_means.LONGEST_HOURS * HOUR_S)
         series = []
         for _, rows in self._spool.windows() if len(smooth) else ():
-            rows = rows.filter(UNSTATED, "valid").select("station", "stamp", "pm25", "origin").join(until, "station")
+            rows = rows.filter(UNSTATED, "valid").select("station", "stamp", "value", "origin").join(until, "station")
             series.append(rows.filter(pl.col("stamp") < pl.col("until")))
         stations = pl.concat(series).sort("stamp", "origin").partition_by("station") if series else []
         found = (
             one["station"][0]
             for one in stations
-            if running_means.is_running_mean(one["stamp"].to_numpy(), one["pm25"].to_numpy())
+            if running_means.is_running_mean(one["stamp"].to_numpy(), one["value"].to_numpy())
         )
         return pl.Series(found, dtype=pl.UInt32)
 

@@ -16,7 +16,6 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import polars as pl
 
-from airmend.errors import AirmendError
 from airmend.inputs.blocks import blocks
 from airmend.inputs.collector import Collector
 from airmend.inputs.dataset import Dataset
@@ -27,6 +26,7 @@ from airmend.inputs.formats import FORMATS
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
 from airmend.inputs.tables import Reject, Table, frame_table
 from airmend.inputs.workbooks import workbook_tables
+from airmend_models.errors import AirmendError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")

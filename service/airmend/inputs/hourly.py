@@ -13,7 +13,7 @@ from airmend.inputs.summary import Summary
 
 Window = tuple[int | None, pl.DataFrame]  # whole days of rows, and the last of those days
 
-HOURLY = ["station", "time", "pm25", "valid", "latitude", "longitude", "origin"]
+HOURLY = ["station", "time", "value", "valid", "latitude", "longitude", "origin"]
 STAMP = pl.col("stamp")
 ORDER = 2 * STAMP + (pl.col("period_s") < HOUR_S)
 STRAY = Fault("sub_hourly", "it is a lone sample, or off the hour of an hourly station (else give --period 60)")
@@ -48,7 +48,7 @@ def _averaged(own: pl.DataFrame, context: list[pl.DataFrame], summary: Summary) 
     rows = rows.sort(pl.col("station").cast(pl.Int64) * (1 << 35) + ORDER, "origin", maintain_order=True)
     station, samples = rows["station"].to_numpy(), np.empty(rows.height, averaging.SAMPLE)
     for field, column in zip(
-        samples.dtype.names or (), ("stamp", "pm25", "period_s", "offset_s", "ends", "valid"), strict=True
+        samples.dtype.names or (), ("stamp", "value", "period_s", "offset_s", "ends", "valid"), strict=True
     ):
         samples[field] = rows[column].to_numpy()
     counted, which = np.unique(averaging.standing(station, samples), return_inverse=True)
@@ -65,10 +65,10 @@ def _averaged(own: pl.DataFrame, context: list[pl.DataFrame], summary: Summary) 
     hours = sampled.group_by("station", "time", maintain_order=True).agg(
         pl.col("latitude", "longitude").drop_nans().last(),
         pl.col("origin").max(),
-        pm25=pl.col("mean").last().fill_nan(None),
+        value=pl.col("mean").last().fill_nan(None),
         valid=True,
     )
     summary.averaged += sampled.height
     summary.means += hours.height
-    summary.thin_hours += hours["pm25"].null_count()
+    summary.thin_hours += hours["value"].null_count()
     return [rows.filter(share == averaging.WHOLE).select(HOURLY), hours.select(HOURLY)]

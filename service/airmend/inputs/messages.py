@@ -68,8 +68,8 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
     found = rules.meaning(cells, layout.options)
     if found["stamp"] - HOUR_S * found["ends"] > latest:
         raise rules.in_future(cells["time"])
-    pm25 = found["pm25"] if found["scale"] == 1 else round(found["pm25"] * found["scale"], rules.SCALED_DECIMALS)
-    found |= {"time": found["stamp"], "pm25": pm25 if math.isfinite(pm25) else math.nan}
+    value = found["value"] if found["scale"] == 1 else round(found["value"] * found["scale"], rules.SCALED_DECIMALS)
+    found |= {"time": found["stamp"], "value": value if math.isfinite(value) else math.nan}
     zone = times.zone_name(cells.get("timezone", ""))
     return tuple(map(found.__getitem__, Samples._fields)), Station(found["station"], timezone=zone) if zone else None
 
@@ -127,6 +127,6 @@ def encode(items: Readings | Sequence[Station]) -> list[bytes]:
     stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
     rows = zip(*(column.tolist() for column in items._replace(time=stamps)), strict=True)
     return [
-        write(Plain(name, time, pm25, "start", "1h", valid, *((north, east) if north == north else ())))
-        for name, time, pm25, valid, north, east in rows
+        write(Plain(name, time, value, "start", "1h", valid, *((north, east) if north == north else ())))
+        for name, time, value, valid, north, east in rows
     ]

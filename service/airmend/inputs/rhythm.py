@@ -9,7 +9,7 @@ from airmend.engine.averaging import QUARTER_S
 from airmend.engine.batches import HOUR_S
 
 DAY_S = 24 * HOUR_S
-STATION, STAMP, GAP, VALUE = pl.col("station"), pl.col("stamp"), pl.col("gap"), pl.col("pm25")
+STATION, STAMP, GAP, VALUE = pl.col("station"), pl.col("stamp"), pl.col("gap"), pl.col("value")
 UNSTATED = pl.col("period_s") == 0
 
 

@@ -21,7 +21,7 @@ WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s":
 POSITION = {"latitude": pl.Float64, "longitude": pl.Float64}
 TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published": pl.Boolean, "found": pl.Int64}
 # `published` marks a record of an earlier run, and `instrument` is one of a station's, where a format numbers them.
-ROW = ["station", *WHEN, "pm25", "valid", *POSITION, "origin", "published", "instrument"]
+ROW = ["station", *WHEN, "value", "valid", *POSITION, "origin", "published", "instrument"]
 
 
 def _numbers(column: pl.Expr, kind: pl.DataType, as_text: bool) -> pl.Expr:
@@ -130,12 +130,12 @@ class Interpreter:
         if options.missing:
             return self._apply(frame, form, rule)
         if frame["value:0"].dtype != pl.String:
-            return frame.with_columns(pm25=text)
+            return frame.with_columns(value=text)
         quick = text.cast(pl.Float64, strict=False)
         if options.decimal == "comma":
             quick = pl.when(~text.str.contains(".", literal=True)).then(quick)
         frame = frame.with_columns(quick=quick).with_columns(pl.when(pl.col("quick").is_null()).then(text))
-        return self._apply(frame, form, rule).with_columns(pm25=pl.coalesce("quick", "pm25"))
+        return self._apply(frame, form, rule).with_columns(value=pl.coalesce("quick", "value"))
 
     def _note_zones(self, frame: pl.DataFrame, form: Format) -> None:
         """A zone on a reading yields to any description, and an agency's offset to any zone."""
@@ -153,11 +153,11 @@ class Interpreter:
 
     def _ask_for_unit(self, frame: pl.DataFrame) -> None:
         """In µg/m³, no file has nearly all of its values under 1 and to several decimals."""
-        value = pl.col("pm25")
+        value = pl.col("value")
         if frame.select(((value > 0) & (value < 1) & (value != value.round(1))).sum()).item() >= 3:
             looks_like_mg = ((value < 1).mean() > 0.9) & ((value != value.round(1)).mean() > 0.5) & (pl.len() >= 3)
             files = frame.lazy().filter(value > 0).group_by(file=pl.col("origin") // (1 << LINE_BITS))
-            for file in files.agg(looks_like_mg).filter("pm25").collect()["file"].sort():
+            for file in files.agg(looks_like_mg).filter("value").collect()["file"].sort():
                 fault = Fault("unit", "it states no unit, and its values look like mg/m³: give --unit mg/m3 or ug/m3")
                 raise self.summary.error(fault, file << LINE_BITS)
 
@@ -196,10 +196,10 @@ class Interpreter:
         if not (options.unit or form.marks or "unit:0" in frame.columns):
             self._ask_for_unit(frame)
         if (frame["scale"] != 1).any():
-            scaled = (pl.col("pm25") * pl.col("scale")).round(rules.SCALED_DECIMALS)
-            frame = frame.with_columns(pm25=pl.when(pl.col("scale") == 1).then("pm25").otherwise(scaled))
+            scaled = (pl.col("value") * pl.col("scale")).round(rules.SCALED_DECIMALS)
+            frame = frame.with_columns(value=pl.when(pl.col("scale") == 1).then("value").otherwise(scaled))
         instrument = pl.col("instrument:0") if "instrument:0" in frame.columns else pl.lit(None)
-        value = pl.when(pl.col("pm25").is_finite()).then("pm25")
+        value = pl.when(pl.col("value").is_finite()).then("value")
         return frame.with_columns(value, instrument=instrument.cast(pl.UInt32, strict=False)).select(ROW)
 
 

@@ -258,7 +258,7 @@ def rules_for(options: ReadOptions) -> tuple[Rule, ...]:
         Rule(when_roles, remembered(partial(when, options)), When._fields),
         Rule(("complete", "covered", "observed", "count"), remembered(coverage)),
         Rule(("station",), station_id, ("station",)),
-        Rule(("value",), partial(concentration, options), ("pm25",)),
+        Rule(("value",), partial(concentration, options), ("value",)),
         Rule(("unit",), remembered(partial(scale, options.unit)), ("scale",)),
         Rule(("latitude", "longitude"), position, ("latitude", "longitude")),
     )

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory, gettempdir
 
 import polars as pl
 
-from airmend.errors import AirmendError
+from airmend_models.errors import AirmendError
 
 RUN_ROWS = 2_000_000
 WINDOW_ROWS = 500_000

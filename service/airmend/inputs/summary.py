@@ -3,8 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from airmend.errors import AirmendError
 from airmend.inputs.faults import REASONS, SKIPS, Fault
+from airmend_models.errors import AirmendError
 
 LINE_BITS = 36  # an origin is a source's number, then a line's
 

@@ -20,8 +20,8 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from airmend.engine.batches import Entry
-from airmend.errors import AirmendError
 from airmend.kafka.outbox import BATCH_BYTES, Messages
+from airmend_models.errors import AirmendError
 
 VERSION = 1
 MAGIC = b"amnd"

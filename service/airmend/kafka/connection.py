@@ -9,8 +9,8 @@ from typing import Any
 
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, errors
 
-from airmend.errors import AirmendError
 from airmend.kafka.cluster import Cluster
+from airmend_models.errors import AirmendError
 
 CONNECT_TIMEOUT_S = 10
 BROKER_TIMEOUT_S = 30  # how long a broker may keep us waiting before the work in hand is given up

@@ -9,7 +9,7 @@ import polars as pl
 
 from airmend.engine.batches import Records
 from airmend.kafka.outbox import Messages
-from airmend.records import json_ready, records_frame
+from airmend.outputs.records import json_ready, records_frame
 
 # Of a longer message, a reject keeps the start. Escaped twice over, this still fits in a batch.
 KEPT_BYTES = 64 * 1024

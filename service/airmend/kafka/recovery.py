@@ -7,13 +7,13 @@ from typing import Any
 
 from airmend.engine.batches import Entry
 from airmend.engine.engine import Engine, EngineSettings
-from airmend.errors import AirmendError
 from airmend.kafka.changelog import Changelog, Checkpoint, DamagedState
 from airmend.kafka.reader import open_reader
 from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.topics import check_shards, count_partitions, open_admin
-from airmend.pipeline import Pipeline
+from airmend.outputs.pipeline import Pipeline
 from airmend_models.arrays import Profile
+from airmend_models.errors import AirmendError
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class Recovery:
 
     def _apply(self, entries: Iterable[Entry], engine: Engine) -> None:
         for entry in entries:
-            engine.apply(entry)
+            engine.state.apply(entry)
             self.note_progress()
 
     async def _inherit(self, engine: Engine, topic: str) -> Checkpoint:
@@ -80,11 +80,11 @@ class Recovery:
         for shard in range(1, shards):
             pipeline, changelog = await self._read(topic, shard, shards)
             level = (changelog.checkpoint, pipeline.engine.closed) == (checkpoint, merged.closed)
-            if not level or len(pipeline.engine.fills_due) or len(merged.fills_due):
+            if not level or len(pipeline.engine.hours.fills_due) or len(merged.hours.fills_due):
                 raise AirmendError(
                     f"the shards of {topic} stopped at different points: pause the producers, run the old workers "
                     "until they have no lag, and stop them again"
                 )
-            await self.thread(merged.merge, pipeline.engine)
-        await self.thread(self._apply, merged.snapshot(), engine)
+            await self.thread(merged.state.merge, pipeline.engine.state)
+        await self.thread(self._apply, merged.state.snapshot(), engine)
         return checkpoint

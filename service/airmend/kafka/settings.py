@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from airmend.alerts.settings import AlertSettings
 from airmend.inputs.options import ReadOptions
 from airmend.kafka.cluster import Cluster
+from airmend.outputs.alerts.settings import AlertSettings
 
 
 @dataclass(frozen=True)

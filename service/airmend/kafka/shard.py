@@ -21,8 +21,8 @@ from airmend.kafka.reader import Fetched, Reader, open_reader
 from airmend.kafka.recovery import Recovery
 from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.step import Step, Stepper
-from airmend.metrics import Metrics
-from airmend.pipeline import Pipeline
+from airmend.outputs.monitoring.metrics import Metrics
+from airmend.outputs.pipeline import Pipeline
 from airmend_models.arrays import Profile
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class Shard(faust.Service):
             pipeline, changelog, self.committed = await self._recovery.recover(self.number)
             if not await self._group.confirm(self.number):
                 return
-            await self._thread(pipeline.engine.track_changes)
+            await self._thread(pipeline.engine.state.track_changes)
             # With no fencing, a generation of our own keeps a stale worker's entries out of ours.
             if not changelog.checkpoint or not settings.transactional_id(self.number):
                 snapshot = self._snapshot(pipeline, changelog)
@@ -148,7 +148,7 @@ class Shard(faust.Service):
 
     def _snapshot(self, pipeline: Pipeline, changelog: Changelog) -> Iterator[Messages]:
         self._metrics.snapshots.inc()
-        return changelog.snapshot(pipeline.engine.snapshot(), self._checkpoint(self.committed))
+        return changelog.snapshot(pipeline.engine.state.snapshot(), self._checkpoint(self.committed))
 
     async def _store_some(self, snapshot: Iterator[Messages]) -> bool:
         """False once there is no more of it."""

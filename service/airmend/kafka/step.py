@@ -17,8 +17,8 @@ from airmend.kafka.quarantine import Quarantine
 from airmend.kafka.reader import Fetched
 from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.watermark import Watermark
-from airmend.metrics import Metrics
-from airmend.pipeline import Pipeline
+from airmend.outputs.monitoring.metrics import Metrics
+from airmend.outputs.pipeline import Pipeline
 
 # A step closes hours briefly when live, so that readings wait little, and for longer in a backlog, so commits are few.
 LIVE_STEP_S, BACKLOG_STEP_S = 0.01, 0.3
@@ -56,10 +56,10 @@ class Stepper:
             # 1. Readings and descriptions reach the engine.
             taken, rejects, hours = self._take_in(answers, now)
             # 2. Due hours close, as far as the partitions allow, and then their days.
-            due, closed = engine.due(now) or NEVER, engine.window.closed
+            due, closed = engine.due(now) or NEVER, engine.state.window.closed
             for fetched, fetched_hours in zip(answers, hours, strict=True):
                 self.watermark.note(fetched, fetched_hours, due, closed, time.monotonic())
-            through = self.watermark.through(partitions, due, closed, len(engine.stations))
+            through = self.watermark.through(partitions, due, closed, len(engine.state.stations))
             behind = bool(self.watermark.backlog) or min(due, through) > closed + 2
             # Live readings that arrive during a day close get every other step to themselves.
             self._gave_way = bool(taken) and self.busy and not behind and not self._gave_way
@@ -74,7 +74,7 @@ class Stepper:
         def count() -> None:
             metrics.count_published(records, derived)
             metrics.count_rejects(one["reason"] for one in rejects)
-            for readings, accepted in () if engine.shard else taken:  # every shard reads them, and the first counts
+            for readings, accepted in () if engine.state.shard else taken:  # the first shard counts for all
                 metrics.count_readings(readings, accepted, now)
 
         outputs = [
@@ -83,7 +83,7 @@ class Stepper:
             frame_messages(topic("daily"), derived.days),
             reject_messages(topic("rejects"), rejects),
         ]
-        return Step(outputs, engine.changes(), count)
+        return Step(outputs, engine.state.changes(), count)
 
     def _take_in(self, answers: list[Fetched], now: float) -> tuple[Taken, list[Reject], list[np.ndarray]]:
         """What the engine made of each run of readings, this shard's rejects, and each answer's hours."""
@@ -106,7 +106,7 @@ class Stepper:
             taken.append((readings, accepted := self._engine.accept_samples(readings, now)))
             faults |= {int(positions[at]): ("refused", why) for at, why in accepted.refused.items()}
         for at, (reason, detail) in sorted(faults.items()):
-            if self._answering_shard(reason, (one := messages[at]).value) == self._engine.shard:
+            if self._answering_shard(reason, (one := messages[at]).value) == self._engine.state.shard:
                 rejects.append(reject(reason, detail, (source, one.partition, one.offset), one.key, one.value))
         self._metrics.step_seconds.labels("readings").observe(time.monotonic() - started)
         ends = np.cumsum([len(fetched.messages) for fetched in answers])
@@ -114,18 +114,18 @@ class Stepper:
 
     def _answering_shard(self, reason: str, value: bytes | None) -> int:
         """Where shards can differ, the one that would have published the record publishes the reject."""
-        if reason in ("crash", "future") and self._engine.shards > 1:
+        if reason in ("crash", "future") and self._engine.state.shards > 1:
             with suppress(Exception):  # it names no station, or every shard fails on decoding it
                 decoded = decode([value], math.inf, self._settings.reading)
                 named = [*decoded.readings.station, *(station.id for _, station in decoded.stations)]
-                return stable_key(named[0]) % self._engine.shards
+                return stable_key(named[0]) % self._engine.state.shards
         return 0
 
     def _advance(self, now: float, through: int, behind: bool) -> list[Records]:
         engine, fills, count = self._engine, [], 0
-        first, deadline = engine.window.closed, time.monotonic() + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
-        while time.monotonic() < deadline and count < STEP_RECORDS and engine.window.closed - first < STEP_HOURS:
-            started, closed, filling = time.monotonic(), engine.closed, len(engine.fills_due)
+        first, deadline = engine.state.window.closed, time.monotonic() + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
+        while time.monotonic() < deadline and count < STEP_RECORDS and engine.state.window.closed - first < STEP_HOURS:
+            started, closed, filling = time.monotonic(), engine.closed, len(engine.hours.fills_due)
             self.busy = (records := engine.advance(now, through)) is not None
             if records is None:
                 break

@@ -9,10 +9,10 @@ from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource
 
-from airmend.errors import AirmendError
 from airmend.kafka.cluster import ROLES, Cluster
 from airmend.kafka.connection import BROKER_TIMEOUT_S, TROUBLE, client_options
 from airmend.kafka.outbox import BATCH_BYTES
+from airmend_models.errors import AirmendError
 
 log = logging.getLogger(__name__)
 

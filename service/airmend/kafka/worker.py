@@ -12,7 +12,6 @@ from aiokafka import errors
 from faust.app.base import BootStrategy
 from faust.web.base import BlueprintManager
 
-from airmend.errors import AirmendError
 from airmend.kafka.cluster import ROLES
 from airmend.kafka.connection import BROKER_TIMEOUT_S, check_connection, explained
 from airmend.kafka.group import Group
@@ -20,10 +19,11 @@ from airmend.kafka.outbox import open_outbox
 from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.shard import Shard
 from airmend.kafka.topics import find_outage, prepare_topics
-from airmend.metrics import Metrics
-from airmend.pipeline import Pipeline
-from airmend.web.routes import routes
+from airmend.outputs.monitoring.metrics import Metrics
+from airmend.outputs.monitoring.routes import routes
+from airmend.outputs.pipeline import Pipeline
 from airmend_models.arrays import Profile
+from airmend_models.errors import AirmendError
 
 log = logging.getLogger(__name__)
 # Faust would log a crash that `run_until` also raises, and every tick of a timer that had to wait for a broker.

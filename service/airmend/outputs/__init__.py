@@ -1,1 +1,1 @@
-"""The engine run over files, and the files that it writes."""
+"""What follows from the engine's work: records, daily means, alerts, metrics and the status page."""

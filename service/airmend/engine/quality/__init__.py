@@ -4,7 +4,7 @@ Flags follow from the readings of closed hours alone, so they end the same howev
 docs/quality.md explains the rules.
 """
 
-from airmend.engine.quality.checks import Checks, doubted, plausible, replay_checks
+from airmend.engine.quality.checks import Checks, doubted, replay_checks
 from airmend.engine.quality.doubts import NO_DOUBTS, Doubts
 from airmend.engine.quality.levels import NEIGHBOURS, OFFSET
 from airmend.engine.quality.spikes import SPIKE_RATIO, SUPPORT_RATIO, lone_leaps
@@ -19,6 +19,5 @@ __all__ = [
     "Doubts",
     "doubted",
     "lone_leaps",
-    "plausible",
     "replay_checks",
 ]

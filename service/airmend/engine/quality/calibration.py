@@ -88,7 +88,7 @@ class Calibration(Stored):
             slot, hour, new_flags = (column[pending.hour >= hours[0]] for column in pending)
             flags[row[slot], hour - hours[0]] = new_flags
             sound = (cells["status"] == OBSERVED) & (flags | MISCALIBRATED == MISCALIBRATED)
-            amended[:, hours - window.origin] = np.where(sound, cells["pm25"], np.nan)
+            amended[:, hours - window.origin] = np.where(sound, cells["value"], np.nan)
         return window.history, amended, row
 
     def _changes(self, slots: Array, hours: Array, faulty: Array, judged: Array) -> Doubts:

@@ -12,12 +12,6 @@ from airmend.engine.state import State
 from airmend.engine.store import Stored, Value
 from airmend.engine.window import key_of, split_key
 from airmend_models.arrays import Array, Network
-from airmend_models.pollutants import PM25
-
-
-def plausible(pm25: Array) -> Array:
-    """False for nulls, sentinels and impossible values, which are gaps and not observations."""
-    return (pm25 >= PM25.lowest) & (pm25 <= PM25.highest)
 
 
 class Checks(Stored):
@@ -51,7 +45,7 @@ def _combine(runs: Doubts, calibration: Doubts) -> Doubts:
 
 def replay_checks(network: Network) -> Iterator[tuple[int, Doubts]]:
     """Checks a whole history as the engine would, without its fills. Yields each hour, and what its close changed."""
-    stations, hours = network.pm25.shape
+    stations, hours = network.values.shape
     state = State(stations, shard=0, shards=1)
     state.stations.grow(stations)
     state.window.grow(stations)
@@ -59,9 +53,9 @@ def replay_checks(network: Network) -> Iterator[tuple[int, Doubts]]:
     for hour in [*range(hours), hours - 1] if hours else []:
         if hour > window.closed:
             window.roll(hour)
-            slot = np.flatnonzero(np.isfinite(network.pm25[:, hour]))
+            slot = np.flatnonzero(np.isfinite(network.values[:, hour]))
             cells = blank_cells(len(slot))
-            cells["pm25"], cells["status"] = network.pm25[slot, hour], Status.OBSERVED
+            cells["value"], cells["status"] = network.values[slot, hour], Status.OBSERVED
             window.write(slot, np.full(len(slot), hour), cells)
         if len((doubts := checks.review(network)).slot):
             cells = window.read(doubts.slot, doubts.hour)
@@ -72,7 +66,7 @@ def replay_checks(network: Network) -> Iterator[tuple[int, Doubts]]:
 
 def doubted(network: Network) -> Array:
     """Which readings of a whole history the checks flag. They are no truth to score against or to train on."""
-    flagged = np.zeros(network.pm25.shape, bool)
+    flagged = np.zeros(network.values.shape, bool)
     for _, (slot, hour, flags) in replay_checks(network):
         flagged[slot, hour] = flags
     return flagged

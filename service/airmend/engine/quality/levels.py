@@ -20,7 +20,7 @@ def reading_at(cells: Array, closed: int, slot: int, hour: int) -> float:
     """An observation, flagged or not, or NaN."""
     width = cells.shape[1]
     cell = cells[slot, hour % width]
-    return cell["pm25"] if closed - width < hour <= closed and cell["status"] == OBSERVED else np.nan
+    return cell["value"] if closed - width < hour <= closed and cell["status"] == OBSERVED else np.nan
 
 
 @part

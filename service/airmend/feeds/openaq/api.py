@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from airmend.engine.batches import HOUR_S, Station
-from airmend.errors import AirmendError
 from airmend.feeds.client import Client, Unavailable
 from airmend.feeds.region import Box
 from airmend.inputs.messages import decode
+from airmend_models.errors import AirmendError
 
 LIMITS = {60: 60, 3600: 2000}
 PARAMETER = 2  # OpenAQ's number for PM2.5
@@ -116,5 +116,5 @@ async def hours(client: Client, sensor: int, since: float) -> Hours:
     # An hour names no station, and a message must.
     decoded = decode([msgspec.json.encode(hour | {"locationsId": sensor}) for hour in ended], now)
     whole = decoded.readings.select(decoded.readings.period_s == HOUR_S)
-    values = zip(whole.pm25.tolist(), whole.valid.tolist(), strict=True)
+    values = zip(whole.value.tolist(), whole.valid.tolist(), strict=True)
     return Hours(dict(zip(whole.time.tolist(), values, strict=True)), Counter(one.reason for one in decoded.rejects))

@@ -1,0 +1,1 @@
+"""The engine run over history: `fill`, `backtest` and the Python API."""

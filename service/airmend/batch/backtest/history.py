@@ -1,0 +1,82 @@
+"""A dataset's last hours as a grid of stations and hours, and as input with some of that grid left out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from airmend.engine.batches import Readings, Station, hour_of, plausible
+from airmend.engine.engine import EngineSettings
+from airmend.engine.stations import Stations
+from airmend.engine.store import Store
+from airmend.inputs.dataset import Dataset
+from airmend_models.arrays import Array, Network
+from airmend_models.paper import Paper
+from airmend_models.spatial import nearest
+
+# Bounds the baselines' neighbour lists. Only a network of over 15,000 stations gets shorter ones than `paper` has.
+MOST_NEIGHBOUR_PAIRS = 16_000_000
+
+
+@dataclass(frozen=True)
+class History:
+    stations: Stations  # a station's slot is its row
+    first_hour: int  # of column 0, in hours since 1970
+    network: Network  # the measurements: no sentinel, retraction or muted station
+
+    def cells(self, ids: Array, time: Array) -> tuple[Array, Array, Array]:
+        """The row and column of each station and time, and whether the grid has them."""
+        row, column = self.stations.find(ids), hour_of(time) - self.first_hour
+        return row, column, (row >= 0) & (column >= 0) & (column < self.network.values.shape[1])
+
+
+def read_history(dataset: Dataset, hours: int) -> History:
+    """The last `hours` hours, or all if there are fewer."""
+    last = hour_of(dataset.last_time)
+    first = last - hours + 1
+    stations, pieces = Stations(Store(), EngineSettings.max_stations), []
+    for description in dataset.stations:
+        stations.remember(description)
+    for batch in dataset.batches():
+        hour = hour_of(batch.time)
+        batch = batch.select((hour >= first) & (hour <= last) & (plausible(batch.value) | ~batch.valid))
+        row = stations.find(batch.station)
+        if (new := row < 0).any():
+            ids = np.array(list(dict.fromkeys(batch.station[new])), object)
+            stations.enrol(ids, np.full(len(ids), first))
+            row[new] = stations.find(batch.station[new])
+            batch, row = batch.select(row >= 0), row[row >= 0]  # past the limit, as the engine will report
+        placed = np.isfinite(batch.latitude)
+        stations.latitude[row[placed]] = batch.latitude[placed]
+        stations.longitude[row[placed]] = batch.longitude[placed]
+        values = np.where(batch.valid & ~stations.muted[row], batch.value, np.nan).astype(np.float32)
+        pieces.append((row.astype(np.int32), hour_of(batch.time).astype(np.int32), values))
+    first = min((int(hour[0]) for _, hour, _ in pieces if len(hour)), default=last)
+    grid = np.full((len(stations), last - first + 1), np.nan, np.float32)
+    for row, hour, values in pieces:
+        grid[row, hour - first] = values
+    for slot in range(len(stations)):
+        stations.set_midnight(slot, first)
+    limit = min(Paper.max_neighbours, MOST_NEIGHBOUR_PAIRS // max(len(stations), 1))
+    position = stations.latitude, stations.longitude
+    network = Network(grid, *nearest(*position, limit), *position, (stations.midnight - first) % 24)
+    return History(stations, first, network)
+
+
+@dataclass(frozen=True)
+class WithHidden:
+    """The dataset from the history's first hour on, without any row of a hidden station-hour."""
+
+    dataset: Dataset
+    history: History
+    hidden: Array
+
+    @property
+    def stations(self) -> list[Station]:
+        return self.dataset.stations
+
+    def batches(self) -> Iterator[Readings]:
+        for batch in self.dataset.batches():
+            row, column, kept = self.history.cells(batch.station, batch.time)
+            kept[kept] = ~self.hidden[row[kept], column[kept]]
+            yield batch.select(kept)

@@ -1,0 +1,105 @@
+"""Runs a dataset through the engine, as if it had arrived on time."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from airmend.engine.batches import Readings, Records, Station, hour_of
+from airmend.engine.clock import NO_TIME
+from airmend.engine.engine import Engine
+from airmend.inputs.dataset import Dataset
+from airmend.outputs.records import records_frame
+from airmend_models.errors import AirmendError
+
+STEP_ROWS = 2_000  # a small network gives the engine several hours at a time, up to a day
+PIECE_CLOSES = 12  # of up to six hours each: daily means must see an hour before it leaves the window
+FRAME_ROWS = 400_000
+FINAL_AFTER_HOURS = 9 * 24  # no day close reaches further back
+
+
+class Source(Protocol):
+    @property
+    def stations(self) -> list[Station]: ...
+
+    def batches(self) -> Iterator[Readings]: ...
+
+
+def _steps(readings: Readings) -> Iterator[Readings]:
+    """Runs of whole hours."""
+    hours, cuts = hour_of(readings.time), [0]
+    while (start := cuts[-1]) < len(hours):
+        last = min(hours[min(start + STEP_ROWS, len(hours) - 1)] - 1, hours[start] + 23)
+        cuts.append(int(hours.searchsorted(max(last, hours[start]), "right")))
+    return (readings.select(slice(*span)) for span in pairwise(cuts))
+
+
+def _report(refused: dict[int, str], dataset: Source) -> None:
+    if isinstance(dataset, Dataset):
+        dataset.summary.turned_away.update(refused.values())
+    elif refused:
+        raise AirmendError(next(iter(refused.values())))
+
+
+def replay(dataset: Source, engine: Engine) -> Iterator[Records]:
+    """Every revision in the order of its publication. No piece spans more than a few days of the engine's clock."""
+    _report(engine.describe(dataset.stations), dataset)
+    for batch in dataset.batches():
+        for readings in _steps(batch):
+            accepted = engine.accept(readings, NO_TIME)
+            _report(accepted.refused, dataset)
+            pieces, complete = [accepted.records], int(hour_of(readings.time[-1]))
+            while (records := engine.advance(NO_TIME, complete)) is not None:
+                pieces.append(records)
+                if len(pieces) > PIECE_CLOSES:
+                    yield Records.join(pieces)
+                    pieces = []
+            yield Records.join(pieces)
+    yield from engine.finish()
+
+
+def _chunks(pieces: Iterable[Records]) -> Iterator[Records]:
+    held, rows = [], 0
+    for piece in pieces:
+        held.append(piece)
+        rows += len(piece.time)
+        if rows >= FRAME_ROWS:
+            yield Records.join(held)
+            held, rows = [], 0
+    yield Records.join(held)
+
+
+def _last_of_each(records: Records, model: str) -> pl.DataFrame:
+    names = records.station.tolist()
+    ranks = {name: rank for rank, name in enumerate(sorted(set(names)))}
+    key = records.time * len(ranks) + np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
+    order = np.argsort(key, kind="stable")
+    return records_frame(records.select(order[np.diff(key[order], append=-1) != 0]), model)
+
+
+def _take_frames(held: dict[int, list[Records]], keys: list[int], model: str) -> Iterator[pl.DataFrame]:
+    return (_last_of_each(chunk, model) for chunk in _chunks(Records.join(held.pop(key)) for key in sorted(keys)))
+
+
+def frames(pieces: Iterable[Records], engine: Engine, model: str, revisions: bool) -> Iterator[pl.DataFrame]:
+    """Every revision as it comes, or else each station-hour's last, by time and station. At least one frame."""
+    if revisions:
+        yield from (records_frame(chunk, model) for chunk in _chunks(pieces))
+        return
+    held: dict[int, list[Records]] = {}
+    span_hours = 0  # of each key: a day, or as much of one as makes a frame
+    for chunk in _chunks(pieces):
+        span_hours = span_hours or min(24, 1 + FRAME_ROWS // (len(engine.state.stations) + 1))
+        span = hour_of(chunk.time) // span_hours
+        for number in np.flatnonzero(np.bincount(span - span.min())) + span.min() if len(span) else ():
+            held.setdefault(number, []).append(chunk.select(np.flatnonzero(span == number)))
+        open_from = ((engine.closed or 0) - FINAL_AFTER_HOURS) // span_hours
+        if final := [number for number in held if number < open_from]:
+            yield from _take_frames(held, final, model)
+    yield from _take_frames(held, list(held), model)
+
+
+def record_frames(dataset: Source, engine: Engine, model: str, revisions: bool = False) -> Iterator[pl.DataFrame]:
+    return frames(replay(dataset, engine), engine, model, revisions)

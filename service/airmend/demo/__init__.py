@@ -1,1 +1,0 @@
-"""The whole service on an embedded broker, with a simulated network."""

@@ -1,0 +1,184 @@
+"""All that alerts, daily means, the metrics and the status page ask of the engine. Nothing here changes it."""
+
+import numpy as np
+
+from airmend.engine.batches import BLANK, CELL, HOUR_S, Stage, Status, as_bytes
+from airmend.engine.engine import Engine
+from airmend.engine.quality import lone_leaps
+from airmend.engine.self_scoring import Score
+from airmend.engine.stations import RETIRE_HOURS, standard_offset_hours
+from airmend.engine.window import WINDOW_HOURS, split_key
+from airmend_models.arrays import Array
+
+# The engine's NEVER, for columns that keep hours in 32 bits.
+LONG_AGO = -(2**30)
+_COLUMNS_BACK = (np.arange(WINDOW_HOURS)[:, None] - np.arange(WINDOW_HOURS)) % WINDOW_HOURS
+
+
+def _read_only(column: Array) -> Array:
+    view = column.view()
+    view.flags.writeable = False
+    return view
+
+
+class _StationColumn:
+    """The column of the engine's stations that has this attribute's name, as an array that refuses writes."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, view: "EngineView", _owner: type) -> Array:
+        return _read_only(getattr(view._engine.state.stations, self._name))
+
+
+class EngineView:
+    ids = _StationColumn()
+    latitude = _StationColumn()
+    longitude = _StationColumn()
+    midnight = _StationColumn()
+    lead_min = _StationColumn()
+    muted = _StationColumn()
+    latest = _StationColumn()
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.shard, self.shards = engine.state.shard, engine.state.shards
+        self.model = engine.profile.version
+        self.checks, self.grace_s = engine.settings.checks, engine.settings.grace_s
+
+    # The clock
+
+    @property
+    def closed(self) -> int:
+        """The last closed hour, or NEVER."""
+        return self._engine.state.window.closed
+
+    @property
+    def oldest(self) -> int:
+        """The first hour that is still in the window."""
+        return self._engine.state.window.oldest
+
+    @property
+    def seen(self) -> int:
+        """The newest hour that the feed as a whole has reached, or NEVER."""
+        return self._engine.clock.seen
+
+    @property
+    def live(self) -> bool:
+        return self._engine.clock.live
+
+    def score(self, stage: Stage) -> Score:
+        return self._engine.self_scoring.score(stage)
+
+    # The stations
+
+    def slot_of(self, station: str) -> int | None:
+        return self._engine.state.stations.slots.get(station)
+
+    @property
+    def day_end(self) -> Array:
+        """The last hour of each station's last closed day."""
+        return _read_only(self._engine.days.end)
+
+    def owns(self, slots: Array) -> Array:
+        return self._engine.state.owns(slots)
+
+    def owned(self) -> Array:
+        """The slots of the stations for which this shard publishes."""
+        return np.flatnonzero((self._engine.state.stations.key >= 0) & self._engine.state.owns(slice(None)))
+
+    def expected(self) -> Array:
+        """The slots of the stations, of every shard, that should have reported the last closed hour."""
+        stations = self._engine.state.stations
+        return np.flatnonzero((stations.until >= self.closed) & (stations.until > stations.retired_at))
+
+    def is_active(self, slots: Array) -> Array:
+        """False for stations that are retired, and for free slots."""
+        stations, closed = self._engine.state.stations, self.closed
+        retired_at, until = stations.retired_at[slots], stations.until[slots]
+        return ((until >= closed) & (until > retired_at)) | (stations.latest[slots] > np.maximum(retired_at, closed))
+
+    def neighbours(self, slot: int, most: int) -> tuple[Array, Array]:
+        """The slots of the nearest stations, and how many km away they are."""
+        network = self._engine.network()
+        nearby = network.neighbours[slot, :most].astype(int)
+        return nearby[nearby >= 0], network.km[slot, :most][nearby >= 0]
+
+    def utc_offset_hours(self, slots: Array) -> Array:
+        """Of local standard time."""
+        offset = (12 - self.midnight[slots]) % 24 - 12
+        # Around the date line one midnight starts two different dates.
+        for row in np.flatnonzero(offset <= -10).tolist():
+            known = self._engine.state.stations.described.get(self.ids[slots[row]])
+            zone = known and known.timezone
+            ahead = standard_offset_hours(zone, 2025) > 0 if zone else self.longitude[slots[row]] > 0
+            offset[row] += 24 * ahead
+        return offset
+
+    # Their hours
+
+    def start_s(self, slots: Array, hour: Array) -> Array:
+        """When these hours began at these stations, in seconds since 1970."""
+        return hour.astype(np.int64) * HOUR_S - self.lead_min[slots].astype(np.int64) * 60
+
+    def awaits_fill(self, slots: Array) -> Array:
+        return np.isin(slots, split_key(self._engine.hours.fills_due)[0])
+
+    def last_heard(self, slots: Array) -> Array:
+        """The last closed hour in which each active station measured something."""
+        return np.maximum(self._engine.state.stations.until[slots] - RETIRE_HOURS, LONG_AGO)
+
+    def newest_reading(self, slots: Array) -> Array:
+        """As `last_heard`, but the hour may still be open."""
+        hour, latest = self.last_heard(slots), self.latest[slots]
+        if len(ahead := np.flatnonzero(latest > self.closed)):
+            ahead = ahead[is_reading(self._engine.state.window.read(slots[ahead], latest[ahead]))]
+            hour[ahead] = latest[ahead]
+        return hour
+
+    def checked_until(self, slots: Array) -> Array:
+        """The hour up to which the checks have seen each station's readings."""
+        return np.minimum(self._engine.state.stations.changed_from[slots] - 1, self.closed)
+
+    def lone_leaps(self, slots: Array, hour: Array) -> Array:
+        """Which of these readings, checked or not, are leaps that no station nearby has made too."""
+        return lone_leaps(self._engine.state.window, self._engine.network(), slots, hour)
+
+    def cells_at(self, slots: Array, hour: Array) -> Array:
+        return self.cells_back_from(slots, hour, 1)[:, 0]
+
+    def cells_back_from(self, slots: Array, hour: Array, count: int) -> Array:
+        """Cells as (slots, count), newest first. Those that have left the window are blank."""
+        window = self._engine.state.window
+        columns = _COLUMNS_BACK[hour % WINDOW_HOURS, :count]
+        cells = as_bytes(window.cells).take(columns + slots[:, None] * WINDOW_HOURS)
+        if (ahead := hour.max(initial=window.closed) - window.closed) > 0:
+            row, back = np.nonzero(hour[:, None] - window.closed > np.arange(min(ahead, count)))
+            cells[row, back] = as_bytes(window.read(slots[row], hour[row] - back))
+        if len(rows := np.flatnonzero(hour - count < window.oldest)):
+            row, back = np.nonzero(hour[rows, None] - np.arange(count) < window.oldest)
+            cells[rows[row], back] = as_bytes(BLANK)
+        return cells.view(CELL)
+
+    def last_reading(self, slots: Array, hour: Array) -> Array:
+        """The cell of each station's last reading up to this hour, flagged or not. Blank if the window has none."""
+        cells = self.cells_at(slots, hour)
+        if len(rows := np.flatnonzero(~is_reading(cells))):
+            earlier = self.cells_back_from(slots[rows], hour[rows], WINDOW_HOURS)
+            last = earlier[np.arange(len(rows)), is_reading(earlier).argmax(axis=1)]
+            cells[rows] = np.where(is_reading(last), last, BLANK)
+        return cells
+
+
+def is_reading(cells: Array) -> Array:
+    return cells["status"] == Status.OBSERVED.value
+
+
+def is_doubted(cells: Array) -> Array:
+    """Readings that the checks have flagged."""
+    return is_reading(cells) & (cells["flags"] > 0)
+
+
+def trusted(cells: Array) -> Array:
+    """Readings and fills, with NaN for readings that the checks doubt."""
+    return np.where(is_doubted(cells), np.nan, cells["value"])

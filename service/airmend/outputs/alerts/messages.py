@@ -1,0 +1,62 @@
+"""An alert as it is published. docs/schemas/alert.json describes the fields."""
+
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from airmend.engine.batches import HOUR_S
+from airmend.engine.view import EngineView
+from airmend.outputs.alerts.recency import Recency
+from airmend.outputs.records import time_text
+from airmend_models.arrays import Array
+
+Alert = tuple[Any, ...]  # a row of NO_ALERTS
+
+KINDS = ("outage", "air_quality", "unconfirmed", "miscalibrated", "stuck", "silent")  # the most pressing first
+NETWORK_KINDS = tuple(kind for kind in KINDS if kind != "air_quality")
+DETAILS = (
+    dict.fromkeys(("summary", "reason", "scale", "band", "previous_band", "basis"), pl.String)
+    | dict.fromkeys(("confidence", "pm25", "lower", "upper"), pl.Float64)
+    | dict.fromkeys(("index", "stations", "age_hours"), pl.Int64)
+)
+NO_ALERTS = pl.DataFrame(
+    schema=dict.fromkeys(("key", "id", "kind", "state", "station", "time", "since"), pl.String) | DETAILS
+)
+# From this age on, the summary says how old its hour is.
+NOTABLE_AGE_HOURS = 2
+
+
+class Composer:
+    """Makes alerts from columns of DETAILS. An alert that has a `reason` is resolved."""
+
+    def __init__(self, view: EngineView, recency: Recency) -> None:
+        self._view, self._recency = view, recency
+
+    def for_stations(self, kind: str, slots: Array, since: Array, hour: Array, **details: list) -> list[Alert]:
+        view = self._view
+        return self._rows(
+            kind, view.ids[slots].tolist(), view.start_s(slots, since), view.start_s(slots, hour), details
+        )
+
+    def for_network(self, kind: str, since: int, hour: int, **details: list) -> list[Alert]:
+        return self._rows(kind, [None], np.array([since * HOUR_S]), np.array([hour * HOUR_S]), details)
+
+    def _rows(self, kind: str, stations: list, since_s: Array, time_s: Array, details: dict[str, list]) -> list[Alert]:
+        since, time = (list(map(time_text, each.tolist())) for each in (since_s, time_s))
+        ids = ["|".join(filter(None, (kind, *parts))) for parts in zip(stations, since, strict=True)]
+        states = ["resolved" if reason else "firing" for reason in details["reason"]]
+        ages = self._recency.ages_h(time_s)
+        details |= {"age_hours": ages, "summary": list(map(_with_age, details["summary"], ages))}
+        rest = (details.get(name, repeat(None)) for name in DETAILS)
+        return list(zip(ids, ids, repeat(kind), states, stations, time, since, *rest, strict=False))
+
+
+def _with_age(summary: str, age_h: int | None) -> str:
+    return f"{summary} (as of {age_h} h ago)" if age_h and age_h >= NOTABLE_AGE_HOURS else summary
+
+
+def alerts_frame(alerts: Sequence[Alert]) -> pl.DataFrame:
+    return pl.DataFrame(alerts, schema=NO_ALERTS.schema, orient="row") if alerts else NO_ALERTS

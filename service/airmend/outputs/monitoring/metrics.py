@@ -1,0 +1,168 @@
+"""What a worker tells Prometheus."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from importlib.metadata import version
+
+import numpy as np
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Enum,
+    Gauge,
+    Histogram,
+    Info,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from airmend.engine.batches import HOUR_S, Accepted, Flag, Records, Samples, Stage, Status
+from airmend.inputs.faults import REASONS
+from airmend.outputs.pipeline import Derived, Pipeline
+from airmend.outputs.records import METHODS
+from airmend.outputs.status import StatusSnapshot
+
+Pipelines = Callable[[], Sequence[Pipeline]]
+
+VERSION = version("airmend")
+LATENESS_S = np.array([60, 300, 900, 1800, *(hours * HOUR_S for hours in (1, 2, 3, 6, 12, 24, 72, 168))])
+STEP_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+STEPS = ("readings", "hour", "day", "commit", "snapshot")
+STATUS_GAUGES = {
+    "last_closed_hour_timestamp_seconds": "The start of the last closed hour.",
+    "stations": "Stations by state.",
+    "stations_in_band": "Stations by air quality band, measured or estimated.",
+    "alerting": "1 if new hours can raise alerts, 0 in a replay or a backlog.",
+    "open_alerts": "Alerts that are firing.",
+    "score_trials": "Hidden readings behind the scores.",
+    "score_error_ugm3": "Mean absolute error on readings that the worker hid from itself.",
+    "score_bias_ugm3": "Mean of estimate minus reading, on the same readings.",
+    "score_coverage_ratio": "Share of those readings inside their 90% interval.",
+    "station_pm25_ugm3": "A station's newest hour.",
+    "station_average_ugm3": "A station's NowCast, or whichever average the alert scale applies to.",
+    "station_estimated": "1 if a station's newest hour is a fill, 0 if it is a reading.",
+}
+ROLES = ["starting", "standby", "recovering", "active"]
+
+
+class Metrics:
+    """The worker counts what it has committed; the rest is read from its pipelines at each scrape."""
+
+    def __init__(self, pipelines: Pipelines = list, per_station: bool = False) -> None:
+        disable_created_metrics()
+        self.pipelines, self._per_station = pipelines, per_station
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        Info("airmend_build", "The program's version.", registry=registry).info({"version": VERSION})
+        self.role = Enum("airmend_role", "What the worker is doing.", states=ROLES, registry=registry)
+        self.shards = Gauge("airmend_shards", "Shards that the service is set to have.", registry=registry)
+        self.lag = Gauge("airmend_lag_messages", "Input messages not yet read.", ["shard"], registry=registry)
+        self.recovery_seconds = Gauge("airmend_recovery_seconds", "Length of the last recovery.", registry=registry)
+        self.step_seconds = Histogram(
+            "airmend_step_seconds", "Length of a unit of work.", ["step"], buckets=STEP_S, registry=registry
+        )
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"airmend_{name}", meaning, labels, registry=registry)
+
+        self.recoveries = counter("recoveries", "Times that a shard's state was loaded from Kafka.")
+        self.snapshots = counter("snapshots", "Snapshots of a shard's state that were begun.")
+        self.failures = counter("failures", "Times that a shard was given up after an error.")
+        self.expired = counter("expired_messages", "Input messages that Kafka deleted before they were read.")
+        self._readings = counter("readings", "Readings read, by what became of them.", "outcome")
+        self._rejects = counter("rejects", "Messages sent to the rejects topic.", "reason")
+        self._records = counter("records", "Records published.", "status", "stage")
+        self._fills = counter("fills", "Fills published.", "method", "stage")
+        self._flags = counter("flagged_records", "Records published with a flag.", "flag")
+        self._alerts = counter("alerts", "Alert messages published.", "kind", "state")
+        self._days = counter("daily_means", "Daily means published, corrections included.")
+        self._lateness, self._lateness_sum_s = np.zeros(len(LATENESS_S) + 1, int), 0.0
+        # A series that starts at 0 lets Prometheus see its first increase.
+        for step in STEPS:
+            self.step_seconds.labels(step)
+        for reason in (*REASONS, "refused", "lost", "crash"):
+            self._rejects.labels(reason)
+        for flag in Flag:
+            self._flags.labels(str(flag.name).lower())
+        self._accepted, self._repeated, self._refused = map(self._readings.labels, ("accepted", "repeat", "refused"))
+        registry.register(self)
+
+    def count_readings(self, readings: Samples, accepted: Accepted, now: float) -> None:
+        self._accepted.inc(len(readings.time) - len(accepted.refused) - accepted.repeats)
+        self._repeated.inc(accepted.repeats)
+        self._refused.inc(len(accepted.refused))
+        # Repeats publish nothing, so a feed that is polled again does not look late.
+        late_s = np.maximum(now - HOUR_S - accepted.records.time, 0)
+        self._lateness += np.bincount(LATENESS_S.searchsorted(late_s), minlength=len(self._lateness))
+        self._lateness_sum_s += late_s.sum()
+
+    def count_rejects(self, reasons: Iterable[str]) -> None:
+        """Each reason is one of a few fixed words, never text from a message."""
+        for reason in reasons:
+            self._rejects.labels(reason).inc()
+
+    def count_published(self, records: Records, derived: Derived) -> None:
+        cell = records.cell
+        for kind, count in _tally(cell["status"] * 2 + cell["stage"]):
+            self._records.labels(Status(kind // 2).name.lower(), Stage(kind % 2).name.lower()).inc(count)
+        for kind, count in _tally((cell["method"] * 2 + cell["stage"])[cell["status"] == Status.FILLED]):
+            self._fills.labels(METHODS[kind // 2], Stage(kind % 2).name.lower()).inc(count)
+        for bits, count in _tally(cell["flags"]):
+            for flag in Flag(bits):
+                self._flags.labels(str(flag.name).lower()).inc(count)
+        self._days.inc(len(derived.days))
+        if len(derived.alerts):
+            for kind, state, count in derived.alerts.group_by("kind", "state").len().iter_rows():
+                self._alerts.labels(kind, state).inc(count)
+
+    def collect(self) -> Iterator[Metric]:
+        yield HistogramMetricFamily(
+            "airmend_reading_lateness_seconds",
+            "Time from the end of a reading's hour to its record.",
+            buckets=list(zip([*map(str, LATENESS_S * 1.0), "+Inf"], self._lateness.cumsum().tolist(), strict=True)),
+            sum_value=self._lateness_sum_s,
+        )
+        families = {name: GaugeMetricFamily(f"airmend_{name}", meaning) for name, meaning in STATUS_GAUGES.items()}
+        for status in self.statuses():
+            for name, labels, value in _samples(status, self._per_station):
+                if not math.isnan(value):
+                    families[name].add_sample(f"airmend_{name}", {"shard": str(status.shard), **labels}, value)
+        yield from (family for family in families.values() if family.samples)
+
+    def statuses(self) -> list[StatusSnapshot]:
+        return [status for pipeline in self.pipelines() if (status := pipeline.status())]
+
+    def current_role(self) -> str:
+        samples = (sample for family in self.role.collect() for sample in family.samples)
+        return next(sample.labels["airmend_role"] for sample in samples if sample.value)
+
+    def text(self) -> bytes:
+        """A scrape. It may wait a moment for the pipelines, so call it off the event loop."""
+        return generate_latest(self.registry)
+
+
+def _samples(status: StatusSnapshot, per_station: bool) -> Iterator[tuple[str, dict[str, str], float]]:
+    if status.closed is not None:
+        yield "last_closed_hour_timestamp_seconds", {}, status.closed * HOUR_S
+    yield "alerting", {}, status.alerting
+    yield from (("stations", {"state": state}, count) for state, count in status.states.items())
+    yield from (("stations_in_band", {"band": band}, count) for band, count in status.bands.items())
+    yield from (("open_alerts", {"kind": kind}, count) for kind, count in status.open_alerts.items())
+    for stage, score in status.scores.items():
+        ours, plain = {"stage": stage, "estimator": "airmend"}, {"stage": stage, "estimator": "last_value"}
+        yield "score_trials", {"stage": stage}, score.trials
+        yield "score_coverage_ratio", {"stage": stage}, score.coverage
+        yield from (("score_error_ugm3", ours, score.mae), ("score_error_ugm3", plain, score.last_value_mae))
+        yield from (("score_bias_ugm3", ours, score.bias), ("score_bias_ugm3", plain, score.last_value_bias))
+    if per_station:
+        valued = status.stations.select("station", "pm25", "average", "estimated").drop_nulls("pm25")
+        for station, pm25, average, estimated in valued.fill_null(math.nan).iter_rows():
+            yield "station_pm25_ugm3", {"station": station}, pm25
+            yield "station_average_ugm3", {"station": station}, average
+            yield "station_estimated", {"station": station}, estimated
+
+
+def _tally(kinds: np.ndarray) -> list[tuple[int, int]]:
+    return [(kind, count) for kind, count in enumerate(np.bincount(kinds).tolist()) if count]

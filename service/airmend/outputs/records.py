@@ -1,0 +1,65 @@
+"""A record's public fields."""
+
+import time
+from enum import IntFlag
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from airmend.engine.batches import Flag, Records, Stage, Status
+from airmend_models.arrays import Method
+
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+
+
+@lru_cache(4096)
+def time_text(time_s: int) -> str:
+    return time.strftime(TIME_FORMAT, time.gmtime(time_s))
+
+
+def _spellings(bits: type[IntFlag]) -> list[list[str]]:
+    """The names of the set bits, for every value."""
+    return [[str(bit.name).lower() for bit in bits(value)] for value in range(2 ** len(bits))]
+
+
+STATUSES = pl.Series([status.name.lower() for status in Status])
+STAGES = pl.Series([stage.name.lower() for stage in Stage])
+METHODS = pl.Series(["+".join(names).replace("_", "-") or None for names in _spellings(Method)])
+FLAGS = pl.Series(_spellings(Flag), dtype=pl.List(pl.String))
+
+
+def records_frame(records: Records, model: str) -> pl.DataFrame:
+    cell = records.cell
+    filled = cell["status"] == Status.FILLED
+
+    def number(values: np.ndarray) -> pl.Series:
+        return pl.Series(np.ascontiguousarray(values), nan_to_null=True)
+
+    def count(field: str) -> pl.Series:
+        return number(np.where(filled, cell[field], np.nan)).cast(pl.Int32)
+
+    return pl.DataFrame(
+        {
+            "station": pl.Series(records.station.tolist(), dtype=pl.String),
+            "time": pl.Series(records.time * 1_000_000).cast(pl.Datetime("us", "UTC")),
+            "pm25": number(cell["value"]),
+            "lower": number(cell["lower"].astype(float).round(1)),
+            "upper": number(cell["upper"].astype(float).round(1)),
+            "status": STATUSES.gather(cell["status"]),
+            "stage": STAGES.gather(cell["stage"]),
+            "method": METHODS.gather(cell["method"]),
+            "revision": records.revision,
+            "flags": FLAGS.gather(cell["flags"]),
+            "raw": number(cell["raw"]),
+            "gap_hours": count("gap_hours"),
+            "neighbours": count("neighbours"),
+            "model": pl.Series([None, model], dtype=pl.String).gather(filled.view(np.uint8)),
+        }
+    )
+
+
+def json_ready(frame: pl.DataFrame) -> pl.DataFrame:
+    """The frame with its times as text. Records share few times, so each is spelled once."""
+    times = frame["time"].unique().sort()
+    return frame.with_columns(time=times.dt.strftime(TIME_FORMAT).gather(times.search_sorted(frame["time"])))
