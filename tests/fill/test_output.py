@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from sources import at, filled, network_frame, read, rows_of, run_fill, table
 
 from airmend.engine.engine import Engine
-from airmend.outputs import daily, replay
+from airmend.batch import daily_means, replay
 from airmend_models.profiles import load_profile
 
 READERS = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".jsonl": pl.read_ndjson}
@@ -60,7 +60,7 @@ def test_old_days_are_written_before_the_input_ends(network, monkeypatch):
 
 
 def test_daily_means(network, revisions, tmp_path, monkeypatch):
-    monkeypatch.setattr(daily, "FRAME_ROWS", 5)
+    monkeypatch.setattr(daily_means, "FRAME_ROWS", 5)
     run_fill(network, "-o", tmp_path / "out.csv", "--daily-means", tmp_path / "days.csv")
     last = revisions.unique(["station", "time"], keep="last")
     expected = last.group_by("station", date=pl.col("time").dt.date().cast(pl.String)).agg(pl.col("pm25").mean())

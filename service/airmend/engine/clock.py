@@ -94,7 +94,7 @@ class Clock(Stored):
             self._see(by_most, now)
         elif (hour := confirmed if confirmed > seen else self._by_run()) > seen:
             self._see(hour, now)
-        elif (claimed := by_some if by_some <= seen + HEARD_HOURS else by_most) > seen:
+        elif (claimed := by_some if by_some <= seen + HEARD_HOURS and not self.live else by_most) > seen:
             self._await_second_stamp(claimed, now)
 
     def _await_second_stamp(self, claimed: int, now: float) -> None:
