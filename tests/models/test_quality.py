@@ -6,7 +6,9 @@ import pytest
 from cities import city_air
 from replays import START, Replay, readings, town
 
-from airmend.engine.quality import lone_leaps
+from airmend.batch.backtest.history import read_history
+from airmend.engine.quality import doubted, lone_leaps
+from airmend.inputs.files import read_files
 from airmend_models.profiles import load_profile
 
 PAPER = load_profile("paper")
@@ -184,3 +186,16 @@ def test_lone_leaps_are_told_before_their_hour_closes(closed):
     slots, hours = engine.state.stations.find(np.array([*"ABDE"], object)), START + np.array([30, 29, 30, 30])
     assert lone_leaps(engine.state.window, engine.network(), slots, hours).tolist() == [True, False, False, False]
     assert len(lone_leaps(engine.state.window, engine.network(), slots[:0], hours[:0])) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "broken"), [("us-northwest-2015", {"160871004_01"}), ("taiwan-airbox-2017", {"V29", "V44", "V70", "V348"})]
+)
+def test_real_smoke_and_low_cost_sensors_pass_but_for_the_few_that_are_broken(shared, name, broken):
+    folder = shared / "data/networks" / name
+    history = read_history(read_files([folder / "readings.parquet"], folder / "stations.csv"), 24 * 365)
+    flagged, values = doubted(history.network), history.network.values
+    often = flagged.sum(axis=1) > 200
+    assert set(history.stations.ids[often]) == broken
+    assert flagged[~often].sum() < 0.002 * np.isfinite(values).sum()
+    assert flagged[values > 55].mean() < 0.01
