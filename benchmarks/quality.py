@@ -18,9 +18,10 @@ from scipy.signal import lfilter
 
 import airmend
 from airmend.batch.backtest.outages import typical_outages
-from airmend.engine.batches import Flag, plausible
+from airmend.engine.batches import Flag
 from airmend.engine.quality import replay_checks
 from airmend.engine.quality.distortions import CONCENTRATIONS, INDICES
+from airmend_models.pollutants import PM25
 
 DAY = 24
 HOURS = 60 * DAY
@@ -187,7 +188,7 @@ def main():
             slice(split) if args.training else slice(max(split - LEAD_IN, 0) if args.figures == "found" else 0, None)
         )
         values = network.values[:, hours]
-        network = network._replace(values=np.where(plausible(values), values, np.nan))
+        network = network._replace(values=np.where(PM25.plausible(values), values, np.nan))
         network = in_pairs(network) if args.pairs else network
         if args.figures == "flagged":
             rows[name] = flagged_shares(network)

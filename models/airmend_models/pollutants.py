@@ -1,6 +1,10 @@
 """What is measured. Everything that depends on the kind or the unit of a reading comes from its `Pollutant`."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from airmend_models.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,10 @@ class Pollutant:
     ratio_offset: float
     # A common top of an instrument's range, at which faulty ones often rest. It does not include `ratio_offset`.
     saturated: float
+
+    def plausible(self, values: "Array") -> "Array":
+        """False for nulls, sentinels and impossible values, which are gaps and not observations."""
+        return (values >= self.lowest) & (values <= self.highest)
 
 
 PM25 = Pollutant(

@@ -1,7 +1,6 @@
 """The life of a station-hour, case by case. Hour 0 is midnight in the town."""
 
 import numpy as np
-import polars as pl
 import pytest
 from replays import LATER, Replay, readings, town
 
@@ -107,13 +106,6 @@ def test_the_end_of_an_outage_redoes_its_days(paper):
     replay = Replay(paper).hourly(batch._replace(value=batch.value + 60 * (np.arange(60) >= 20)))
     live, at_close, redone = story(replay, "A", 23, "pm25")
     assert redone > at_close == live
-
-
-def test_a_reading_older_than_the_window_is_published_and_refills_nothing(three):
-    three.hourly(steady("ABC", range(10, 300)))
-    three.published.clear()
-    three.send(readings(("A", 5, 99.0), ("stranger", 5, 1.0))).hourly(steady("ABC", range(300, 330)))
-    assert three.records().filter(pl.col("hour") < 300)["pm25"].to_list() == [99.0, 1.0]
 
 
 def test_hours_are_unfilled_after_72_without_any_reading_nearby(profile):

@@ -10,8 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from sources import at, filled, network_frame, read, rows_of, run_fill, table
 
-from airmend.engine.engine import Engine
 from airmend.batch import daily_means, replay
+from airmend.engine.engine import Engine
 from airmend_models.profiles import load_profile
 
 READERS = {".csv": pl.read_csv, ".parquet": pl.read_parquet, ".jsonl": pl.read_ndjson}

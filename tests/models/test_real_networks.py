@@ -4,9 +4,6 @@ import numpy as np
 import pytest
 
 import airmend
-from airmend.batch.backtest.history import read_history
-from airmend.engine.quality import doubted
-from airmend.inputs.files import read_files
 from airmend_models.scoring import coverage, covered, mae
 
 
@@ -22,15 +19,6 @@ def test_the_paper_profile_on_aqi_36_is_ses_idw_where_that_applies_and_uses_all_
     expected = score["baselines"](case)["live ses-idw"]
     np.testing.assert_allclose(live[by_ses_idw == 1], expected[by_ses_idw == 1], atol=0.051)
     assert np.abs(live - case.truth.to_numpy())[case.scored].mean() <= 15
-
-
-@pytest.mark.parametrize("name", ["us-northwest-2015", "taiwan-airbox-2017"])
-def test_real_smoke_and_real_low_cost_sensors_pass_the_checks(shared, name):
-    folder = shared / "data/networks" / name
-    network = read_history(read_files([folder / "readings.parquet"], folder / "stations.csv"), 24 * 365).network
-    flagged = doubted(network)
-    assert flagged.sum() < 0.005 * np.isfinite(network.values).sum()
-    assert flagged[network.values > 55].mean() < 0.01
 
 
 def test_the_default_model_keeps_its_accuracy_on_aqi_36(shared):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, plausible, source_hour
+from airmend.engine.batches import HOUR_S, source_hour
 from airmend_models.arrays import Array
 from airmend_models.compiled import kernel, part
-from airmend_models.pollutants import PM25
+from airmend_models.pollutants import Pollutant
 
 QUARTER_S = HOUR_S // 4  # every zone's hours start on a quarter of the UTC hour
 JITTER_S = 30
@@ -24,9 +24,8 @@ SHORT_GAP_S = 45 * 60  # between two samples; a longer gap is an outage, or the 
 TELLING_GAPS = 3  # so many short gaps show a rhythm
 HOURLY_RUN = 6  # so many gaps of whole hours show that a station has begun or ceased to sample
 
-# A value from here up is absurd if it is this many times the level of the samples on both sides.
-ABSURD_FROM, ABSURD_RATIO = PM25.saturated, 10.0
-OFFSET = PM25.ratio_offset
+# A value that is as high as instruments go is absurd if it is this many times the level of the samples on both sides.
+ABSURD_RATIO = 10.0
 
 # A sample's share of its hour, or one of these.
 WHOLE, STRAY, ABSURD = -1.0, -2.0, -3.0
@@ -57,7 +56,7 @@ def order_of(samples: Array) -> Array:
     return key
 
 
-def standing(station: Array, samples: Array) -> Array:
+def standing(station: Array, samples: Array, pollutant: Pollutant) -> Array:
     """For sorted samples, the position of the one that counts for each one's station and time.
 
     As with hours, a later value replaces an earlier one, and only a retraction takes one away.
@@ -66,26 +65,28 @@ def standing(station: Array, samples: Array) -> Array:
     new = np.append(True, (key[1:] != key[:-1]) | (station[1:] != station[:-1]))[: len(key)]
     if new.all():
         return position
-    tells = new | plausible(samples["value"]) | ~samples["valid"]
+    tells = new | pollutant.plausible(samples["value"]) | ~samples["valid"]
     counted: Array = np.maximum.reduceat(position * tells, np.flatnonzero(new))[new.cumsum() - 1]
     return counted
 
 
-def judge(station: Array, samples: Array) -> Verdicts:
+def judge(station: Array, samples: Array, pollutant: Pollutant) -> Verdicts:
     """For distinct samples, sorted by station and `order_of`."""
     start = source_hour(samples["time"], samples["ends"], samples["offset_s"])
-    value = np.where(samples["valid"] & plausible(samples["value"]), samples["value"], np.nan)
+    value = np.where(samples["valid"] & pollutant.plausible(samples["value"]), samples["value"], np.nan)
     firsts = np.flatnonzero(np.diff(station.astype(np.int64), prepend=-1, append=-1))
     share, gaps = np.empty(len(samples)), np.empty(len(samples), np.int64)
-    _judge(firsts, np.ascontiguousarray(samples), value, start, share, gaps)
+    _judge(
+        firsts, np.ascontiguousarray(samples), value, (pollutant.ratio_offset, pollutant.saturated), start, share, gaps
+    )
     return Verdicts(start, share)
 
 
-def means(station: Array, samples: Array, verdicts: Verdicts) -> Means:
+def means(station: Array, samples: Array, verdicts: Verdicts, pollutant: Pollutant) -> Means:
     sampled = np.flatnonzero((verdicts.share > 0) | (verdicts.share == ABSURD))
     station, samples, start, share = (column[sampled] for column in (station, samples, *verdicts))
     ends_hour = np.append((start[1:] != start[:-1]) | (station[1:] != station[:-1]), True)[: len(start)]
-    hour, good = ends_hour.cumsum() - ends_hour, (share > 0) & samples["valid"] & plausible(samples["value"])
+    hour, good = ends_hour.cumsum() - ends_hour, (share > 0) & samples["valid"] & pollutant.plausible(samples["value"])
     count, covered, total = (
         np.bincount(hour[good], weights, ends_hour.sum()) for weights in (None, share[good], samples["value"][good])
     )
@@ -94,7 +95,9 @@ def means(station: Array, samples: Array, verdicts: Verdicts) -> Means:
 
 
 @kernel
-def _judge(firsts: Array, samples: Array, value: Array, start: Array, share: Array, gaps: Array) -> None:
+def _judge(
+    firsts: Array, samples: Array, value: Array, limits: tuple[float, float], start: Array, share: Array, gaps: Array
+) -> None:
     """Goes through each station's hours. `start` comes in as the source's hour of each, and `gaps` is room to sort."""
     for station in range(len(firsts) - 1):
         begin, end = firsts[station], firsts[station + 1]
@@ -106,7 +109,7 @@ def _judge(firsts: Array, samples: Array, value: Array, start: Array, share: Arr
             low, high = _context(samples, first, begin, EARLIER), _context(samples, last, end - 1, LATER)
             _judge_hour(samples, low, first, last, high, start, share, gaps)
             for row in range(first, last + 1):
-                if share[row] > 0 and _is_absurd(value, low, row, high):
+                if share[row] > 0 and _is_absurd(value, low, row, high, limits[0], limits[1]):
                     share[row] = ABSURD
             first = last + 1
 
@@ -242,13 +245,13 @@ def _flank(value: Array, row: int, limit: int, direction: int) -> tuple[float, i
 
 
 @part
-def _is_absurd(value: Array, low: int, row: int, high: int) -> bool:
+def _is_absurd(value: Array, low: int, row: int, high: int, offset: float, saturated: float) -> bool:
     """An error code, such as -1, 0 or 999.9, cuts into the series with no way to it or back."""
-    if not (value[row] <= 0 or value[row] >= ABSURD_FROM):
+    if not (value[row] <= 0 or value[row] >= saturated):
         return False
     (before, repeats), (after, more) = _flank(value, row, low, EARLIER), _flank(value, row, high, LATER)
     if np.isnan(before + after) and value[row] >= 0 and repeats + more:  # clean air or smoke, for all that is known
         return False
     if value[row] <= 0:
-        return np.fmin(before, after) > OFFSET
-    return value[row] + OFFSET > ABSURD_RATIO * (max(np.fmax(before, after), 0) + OFFSET)
+        return np.fmin(before, after) > offset
+    return value[row] + offset > ABSURD_RATIO * (max(np.fmax(before, after), 0) + offset)

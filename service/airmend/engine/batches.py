@@ -8,7 +8,6 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from airmend_models.arrays import Array
-from airmend_models.pollutants import PM25
 
 HOUR_S = 3600
 # Hours before and after every real one, so that "not yet" compares like any other hour.
@@ -28,11 +27,6 @@ def hour_of(time: Times) -> Times:
 def lead_min_of(start: Array) -> Array:
     """How many minutes before the UTC hour these hours start."""
     return (-start % HOUR_S // 60).astype(np.uint8)
-
-
-def plausible(values: Array) -> Array:
-    """False for nulls, sentinels and impossible values, which are gaps and not observations."""
-    return (values >= PM25.lowest) & (values <= PM25.highest)
 
 
 def source_hour(time: Times, ends: Times, offset_s: Times) -> Times:
@@ -91,6 +85,10 @@ class Station:
     longitude: float | None = None
     timezone: str | None = None  # a valid IANA name
     state: Literal["active", "muted", "retired"] | None = None
+    # The hours that its state or position holds for, in seconds since 1970. `until` is exclusive.
+    since: int | None = None
+    until: int | None = None
+    reason: str | None = None
 
     def __post_init__(self) -> None:
         if self.latitude == self.longitude == 0:  # how sources say "unknown"
@@ -140,22 +138,23 @@ class Records(NamedTuple):
     time: Array  # int64 seconds since 1970
     revision: Array  # int64
     cell: Array  # CELL
+    reason: Array  # str objects, of the station's event that covers the hour, or None
 
     def select(self, which: Array | slice) -> "Records":
         station, slot, time, revision = (column[which] for column in self[:4])
-        return Records(station, slot, time, revision, pick(self.cell, which))
+        return Records(station, slot, time, revision, pick(self.cell, which), self.reason[which])
 
     @staticmethod
     def join(parts: Sequence["Records"]) -> "Records":
         parts = [part for part in parts if part is not NO_RECORDS]
         if len(parts) < 2:
             return parts[0] if parts else NO_RECORDS
-        *plain, cells = zip(*parts, strict=True)
+        *plain, cells, reasons = zip(*parts, strict=True)
         station, slot, time, revision = map(np.concatenate, plain)
-        return Records(station, slot, time, revision, join_cells(cells))
+        return Records(station, slot, time, revision, join_cells(cells), np.concatenate(reasons))
 
 
-NO_RECORDS = Records(np.empty(0, object), np.empty(0, int), np.empty(0, int), np.empty(0, int), np.empty(0, CELL))
+NO_RECORDS = Records(*(np.empty(0, kind) for kind in (object, int, int, int, CELL, object)))
 
 
 class Accepted(NamedTuple):

@@ -35,6 +35,7 @@ def settled_as_of(hour: Array, midnight: Array, gap_end: Array) -> Array:
 class Days(Stored):
     end = Column("day_end", NEVER)  # the last hour of its last closed day
     _due = Column("day_due", False)
+    _due_again = Column("day_due_again", False)  # its closed days are to be redone without waiting for the next
     _stale_from = Column("stale_from", FOREVER)  # the earliest hour, its own or a neighbour's, to change since then
 
     def __init__(self, state: State) -> None:
@@ -42,7 +43,7 @@ class Days(Stored):
         self._stations, self._window, self._owns = state.stations, state.window, state.owns
 
     def any_due(self) -> bool:
-        return bool(self._due.any())
+        return bool(self._due.any() or self._due_again.any())
 
     def any_open(self) -> bool:
         closed = self._window.closed
@@ -62,12 +63,18 @@ class Days(Stored):
     def redo_week(self, slots: Array) -> None:
         self._stale_from[slots] = NEVER
 
+    def redo_now(self, slots: Array) -> None:
+        self.redo_week(slots)
+        self._due_again[slots[self.end[slots] > self._window.closed - 24 - CLOSE_DELAY_HOURS]] = True
+
     def close_due(self) -> Gaps:
         """Closes the days of some of the stations that are due, and returns the gaps to estimate again."""
-        due, midnight = np.flatnonzero(self._due), self._stations.midnight
-        due = due[midnight[due] == midnight[due[0]]][:DAY_CLOSE_SLOTS]
-        self._due[due] = False
-        return self.close(due, self._window.closed - CLOSE_DELAY_HOURS)
+        again = not self._due.any()
+        due, midnight = np.flatnonzero(self._due_again if again else self._due), self._stations.midnight
+        day_end = self.end[due] if again else np.full(len(due), self._window.closed - CLOSE_DELAY_HOURS)
+        due = due[(midnight[due] == midnight[due[0]]) & (day_end == day_end[0])][:DAY_CLOSE_SLOTS]
+        self._due[due] = self._due_again[due] = False
+        return self.close(due, int(day_end[0]))
 
     def groups(self) -> list[Array]:
         """All slots, in groups that can close together."""

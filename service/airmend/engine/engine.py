@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from airmend.engine.adoption import Adoption
 from airmend.engine.batches import (
     FOREVER,
     NEVER,
@@ -27,6 +28,7 @@ from airmend.engine.state import State
 from airmend.engine.stations import RETIRE_HOURS
 from airmend.engine.window import split_key
 from airmend_models.arrays import Gaps, Network, Profile
+from airmend_models.pollutants import PM25, Pollutant
 
 # Calling the estimators costs as much as some dozens of gaps do, so a backlog's hours are filled together up to this.
 FEW_GAPS = 128
@@ -39,6 +41,7 @@ class EngineSettings:
     shards: int = 1
     max_stations: int = 250_000
     checks: bool = True
+    pollutant: Pollutant = PM25
 
 
 class Engine:
@@ -49,7 +52,8 @@ class Engine:
 
     def __init__(self, profile: Profile, settings: EngineSettings | None = None) -> None:
         self.profile, self.settings = profile, settings or EngineSettings()
-        self.state = state = State(self.settings.max_stations, self.settings.shard, self.settings.shards)
+        settings = self.settings
+        self.state = state = State(settings.max_stations, settings.shard, settings.shards, settings.pollutant)
         self._stations, self._window = state.stations, state.window
         self.clock = Clock(state, self.settings.grace_s)
         self.hours = Hours(state)
@@ -59,6 +63,7 @@ class Engine:
         self._intake = Intake(state, self._geography, self.clock, self.days)
         self._sampler = Sampler(state, self._intake)
         self._checks = Checks(state)
+        self.adoption = Adoption(state, self._intake, self.hours, self.days)
 
     @property
     def closed(self) -> int | None:

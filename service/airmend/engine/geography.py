@@ -37,9 +37,8 @@ class Geography(Stored):
         if layout != self._indexed:
             self._indexed = layout
             self._index(latitude)
-        return Network(
-            window.history, self._neighbours, self._km, stations.latitude, stations.longitude, stations.midnight
-        )
+        places = stations.latitude, stations.longitude, stations.midnight
+        return Network(window.history, self._neighbours, self._km, *places, self._state.pollutant)
 
     def _index(self, latitude: Array) -> None:
         stations = self._state.stations

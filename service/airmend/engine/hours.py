@@ -22,7 +22,11 @@ class Hours(Stored):
     def note_close(self, hour: int) -> None:
         """Each active station without a reading is to be filled."""
         missing = (self._window.column(hour)["status"] != Status.OBSERVED.value) & (self._stations.until >= hour)
-        self.fills_due = np.append(self.fills_due, key_of(np.flatnonzero(missing & self._owns(slice(None))), hour))
+        self.add_due(slot := np.flatnonzero(missing), np.full(len(slot), hour))
+
+    def add_due(self, slot: Array, hour: Array) -> None:
+        owned = self._owns(slot)
+        self.fills_due = np.append(self.fills_due, key_of(slot[owned], hour[owned]))
 
     def take_some(self) -> Gaps:
         slot, hour = split_key(self.fills_due[:HOUR_CLOSE_GAPS])

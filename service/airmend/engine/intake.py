@@ -18,21 +18,23 @@ from airmend.engine.batches import (
     hour_of,
     lead_min_of,
     pick,
-    plausible,
 )
 from airmend.engine.clock import Clock
+from airmend.engine.corrections import MOST_READINGS, RECENT_HOURS
 from airmend.engine.days import Days
 from airmend.engine.geography import Geography
 from airmend.engine.quality import Doubts
 from airmend.engine.state import State
 from airmend.engine.window import OBSERVED, key_of
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Pollutant
 
 # After this long a silence a station may come back with its hours starting at another minute.
 REALIGN_HOURS = 2
+TOO_MANY_OLD = f"over {MOST_READINGS:,} old readings are waiting to be restated: send it again once they are done"
 
 
-def revise(before: Array, readings: Readings, muted: Array, lead_min: Array) -> Array:
+def revise(before: Array, readings: Readings, muted: Array, lead_min: Array, pollutant: Pollutant) -> Array:
     """The cells after one reading each.
 
     | The reading                     | On an observation            | On any other cell             |
@@ -42,7 +44,7 @@ def revise(before: Array, readings: Readings, muted: Array, lead_min: Array) -> 
     | null                            | changes nothing              | changes nothing               |
     """
     value, observed = readings.value, before["status"] == OBSERVED
-    measured = readings.valid & plausible(value) & ~muted
+    measured = readings.valid & pollutant.plausible(value) & ~muted
     after = blank_cells(len(value))
     after["value"], after["status"], after["lead_min"] = value, OBSERVED, lead_min
     kept = ~measured | (observed & (before["value"] == value))
@@ -56,13 +58,13 @@ def revise(before: Array, readings: Readings, muted: Array, lead_min: Array) -> 
     after["flags"][retracted], after["lead_min"][retracted] = Flag.RETRACTED, lead_min[retracted]
 
     set_aside = ~measured & ~observed & np.isfinite(value)
-    reason = np.select([~readings.valid, ~plausible(value)], [Flag.RETRACTED, Flag.IMPLAUSIBLE], Flag.MUTED)
+    reason = np.select([~readings.valid, ~pollutant.plausible(value)], [Flag.RETRACTED, Flag.IMPLAUSIBLE], Flag.MUTED)
     after["raw"][set_aside] = value[set_aside]
     after["flags"][set_aside] = after["flags"][set_aside] & Flag.NO_DATA | reason[set_aside]
     return after
 
 
-def _rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
+def rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
     """Splits a batch into rounds in which no station-hour comes twice, leaving out immediate repeats."""
     order = keys.argsort(kind="stable")
     again = np.diff(keys[order]) == 0
@@ -111,15 +113,15 @@ class Intake:
         taken[list(refused)] = False
         if not recent.all():
             old = np.flatnonzero(~recent)
-            record, changed = self._pass_on(readings.select(old), old, lead_min[old], refused, now)
-            records.append(record)
+            refused |= (turned_away := self._queue(readings, old))
+            changed = len(old) - len(turned_away)
         total = len(hour)
         if not taken.all():
             readings, slot, hour, lead_min = readings.select(taken), slot[taken], hour[taken], lead_min[taken]
         self._geography.note_positions(slot, hour, readings)
         np.maximum.at(self._state.stations.latest, slot, hour)
         self._clock.hear(slot, hour, now)
-        for rows in _rounds(key_of(slot, hour), readings):
+        for rows in rounds(key_of(slot, hour), readings):
             record, count = self._store(readings.select(rows), slot[rows], hour[rows], lead_min[rows], now)
             records.append(record)
             changed += count
@@ -172,7 +174,9 @@ class Intake:
 
     def _store(self, readings: Readings, slot: Array, hour: Array, lead_min: Array, now: float) -> tuple[Records, int]:
         before = self._state.window.read(slot, hour)
-        after = revise(before, readings, self._state.stations.muted[slot], lead_min)
+        after = revise(before, readings, self._state.stations.muted[slot], lead_min, self._state.pollutant)
+        if (overdue := hour <= self._state.window.closed - RECENT_HOURS).any():
+            self._state.corrections.add_readings(readings.select(overdue & differ(after, before)), applied=True)
         return self._replace(slot, hour, before, after, now)
 
     def _replace(self, slot: Array, hour: Array, before: Array, after: Array, now: float) -> tuple[Records, int]:
@@ -187,20 +191,18 @@ class Intake:
             self._days.redo_week(slot[retracted])  # it may have been the end of an outage
         return self._state.publish(slot, hour, after, now), len(slot)
 
-    def _pass_on(
-        self, readings: Readings, rows: Array, lead_min: Array, refused: dict[int, str], now: float
-    ) -> tuple[Records, int]:
-        """Publishes readings older than the window, taking each for a revision of an unknown observation."""
-        unknown = blank_cells(len(rows))
-        unknown["status"], unknown["value"] = OBSERVED, np.where(readings.valid, np.nan, readings.value)
-        described = self._state.stations.described
-        muted = np.array([station in described and described[station].state == "muted" for station in readings.station])
-        too_old = "the station is muted, and the hour is too old to fill"
-        refused |= dict.fromkeys(rows[muted & readings.valid].tolist(), too_old)
-        cells = revise(unknown, readings, muted, lead_min)
-        news = differ(cells, unknown)
-        ids, hour = readings.station[news], hour_of(readings.time[news])
-        return self._state.pass_on(ids, hour, pick(cells, news), now), len(ids)
+    def _queue(self, readings: Readings, rows: Array) -> dict[int, str]:
+        """Leaves readings that are older than the window to a restatement. Returns the refusals."""
+        stations, corrections = self._state.stations, self._state.corrections
+        if not corrections.has_room():
+            return dict.fromkeys(rows.tolist(), TOO_MANY_OLD)
+        unknown = (
+            id for id in set(readings.station[rows]) if id not in stations.slots and id not in stations.described
+        )
+        turned_away = {station for station in sorted(unknown) if not stations.remember(Station(station))}
+        fits = np.array([station not in turned_away for station in readings.station[rows]])
+        corrections.add_readings(readings.select(rows[fits]), applied=False)
+        return dict.fromkeys(rows[~fits].tolist(), stations.no_room)
 
 
 def is_heard(cells: Array) -> Array:

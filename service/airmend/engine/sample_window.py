@@ -8,6 +8,7 @@ import numpy as np
 from airmend.engine.averaging import CONTEXT, QUARTER_S, SAMPLE, order_of, standing
 from airmend.engine.batches import HOUR_S, Entry, source_hour
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Pollutant
 
 ENTRY_SAMPLES = 100_000
 
@@ -15,7 +16,8 @@ ENTRY_SAMPLES = 100_000
 class SampleWindow:
     """For each station that samples, by slot, its distinct samples in order of time. Hourly stations take no room."""
 
-    def __init__(self) -> None:
+    def __init__(self, pollutant: Pollutant) -> None:
+        self._pollutant = pollutant
         self._series: dict[int, bytearray] = {}  # which grows without being copied
         self._added: list[tuple[Array, Array]] | None = None
         self._dropped: set[int] = set()
@@ -39,7 +41,7 @@ class SampleWindow:
             self._added.append((slot, samples))
         order = np.lexsort([order_of(samples), slot])
         slot, samples = slot[order], samples[order]
-        kept = np.unique(standing(slot, samples))
+        kept = np.unique(standing(slot, samples, self._pollutant))
         slot, samples = slot[kept], samples[kept]
         firsts, data = np.flatnonzero(np.diff(slot, prepend=-1)), samples.tobytes()
         spans = pairwise((np.append(firsts, len(slot)) * SAMPLE.itemsize).tolist())
@@ -50,7 +52,7 @@ class SampleWindow:
             in_order = not series or _last_time(series) < earliest
             series += data[begin:end]
             if not in_order:
-                self._series[station] = _sorted(series)
+                self._series[station] = _sorted(series, self._pollutant)
 
     def around(self, slots: Array, changed_from: Array, oldest: int) -> tuple[Array, Array, Array]:
         """The samples that it takes to judge all the hours that a change bears on, each station's from its time on.
@@ -128,7 +130,7 @@ def _last_time(series: bytearray) -> int:
     return int.from_bytes(series[-SAMPLE.itemsize :][:8], "little", signed=True)
 
 
-def _sorted(series: bytearray) -> bytearray:
+def _sorted(series: bytearray, pollutant: Pollutant) -> bytearray:
     samples = np.frombuffer(series, SAMPLE)
     samples = samples[order_of(samples).argsort(kind="stable")]
-    return bytearray(samples[np.unique(standing(np.zeros(len(samples), int), samples))].tobytes())
+    return bytearray(samples[np.unique(standing(np.zeros(len(samples), int), samples, pollutant))].tobytes())

@@ -43,7 +43,7 @@ class Sampler(Stored):
     def __init__(self, state: State, intake: Intake) -> None:
         super().__init__(state.store)
         self._stations, self._window, self._samples = state.stations, state.window, state.samples
-        self._intake = intake
+        self._intake, self._pollutant = intake, state.pollutant
         self._heard_at = -math.inf  # when the last sample came
 
     def accept(self, samples: Samples, now: float) -> Accepted:
@@ -125,9 +125,9 @@ class Sampler(Stored):
             return NO_RECORDS, slots
         oldest_s = (self._window.oldest - 1) * HOUR_S
         slot, samples, judged_from = self._samples.around(slots, self._changed_from[slots], oldest_s)
-        verdicts = judge(slot, samples)
+        verdicts = judge(slot, samples, self._pollutant)
         judged = (verdicts.start >= judged_from) & (hour_of(verdicts.start) >= self._window.oldest)
-        whole, mean = verdicts.share == WHOLE, means(slot, samples, verdicts)
+        whole, mean = verdicts.share == WHOLE, means(slot, samples, verdicts, self._pollutant)
         value, valid = samples["value"].copy(), samples["valid"] | ~whole
         value[mean.last] = mean.value
         stands_for_hour = whole.copy()

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
+from airmend.engine.corrections import Corrections
 from airmend.engine.sample_window import SampleWindow
 from airmend.engine.stations import Stations, stable_key
 from airmend.engine.store import Store, Stored, Value
 from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Pollutant
 
 
 class State(Stored):
@@ -17,17 +19,19 @@ class State(Stored):
 
     _last_revision = Value("revision", np.zeros(1, np.int64))
 
-    def __init__(self, max_stations: int, shard: int, shards: int) -> None:
+    def __init__(self, max_stations: int, shard: int, shards: int, pollutant: Pollutant) -> None:
         super().__init__(Store())
         self.stations = Stations(self.store, max_stations)
         self.window = Window()
-        self.samples = SampleWindow()
-        self.shard, self.shards = shard, shards
+        self.samples = SampleWindow(pollutant)
+        self.corrections = Corrections()
+        self.shard, self.shards, self.pollutant = shard, shards, pollutant
+        self.only: Array | None = None  # the keys of the stations to publish for, if not all of the shard's
 
     def owns(self, slots: Array | slice) -> Array:
         """Whether this shard publishes for these slots."""
         owned: Array = self.stations.key[slots] % self.shards == self.shard
-        return owned
+        return owned if self.only is None else owned & np.isin(self.stations.key[slots], self.only)
 
     def publish(self, slot: Array, hour: Array, cells: Array, now: float) -> Records:
         """Stores changed cells, and returns the records that this shard owes for them."""
@@ -35,7 +39,7 @@ class State(Stored):
             return NO_RECORDS
         self.window.write(slot, hour, cells)
         owed = cells["status"] != Status.EMPTY.value
-        if self.shards > 1:
+        if self.shards > 1 or self.only is not None:
             owed &= self.owns(slot)
         if not owed.all():
             slot, hour, cells = slot[owed], hour[owed], pick(cells, owed)
@@ -54,7 +58,7 @@ class State(Stored):
 
     def _records(self, ids: Array, slot: Array, hour: Array, cells: Array, now: float) -> Records:
         time = hour * HOUR_S - cells["lead_min"].astype(np.int64) * 60
-        return Records(ids, slot, time, self.next_revisions(len(ids), now), cells)
+        return Records(ids, slot, time, self.next_revisions(len(ids), now), cells, np.full(len(ids), None))
 
     def release_retired(self) -> None:
         """Frees the slots of stations whose last record has left the window."""
@@ -73,17 +77,21 @@ class State(Stored):
         """Starts to collect what `changes` returns, from the present state on."""
         self.window.track_changes()
         self.samples.track_changes()
+        self.corrections.track_changes()
         self.changes()
 
     def changes(self) -> Entry:
         names = self.stations.names(everything=False)
-        return names | self.window.changes() | self.samples.changes() | self.store.changes()
+        return (
+            names | self.window.changes() | self.samples.changes() | self.corrections.changes() | self.store.changes()
+        )
 
     def snapshot(self) -> Iterator[Entry]:
         """The state may change between entries, as long as those `changes` are applied at the same point."""
         yield self.stations.names(everything=True) | self.window.open_hours() | self.store.snapshot()
         yield from self.window.closed_hours()
         yield from self.samples.snapshot()
+        yield from self.corrections.snapshot()
 
     def apply(self, entry: Entry) -> None:
         if "names" in entry:
@@ -92,6 +100,7 @@ class State(Stored):
         self.store.apply(entry)
         self.window.apply(entry)
         self.samples.apply(entry)
+        self.corrections.apply(entry)
 
     def merge(self, other: "State") -> None:
         """Takes what only `other`, a shard of the same network, knows: its stations' fills and alerts."""

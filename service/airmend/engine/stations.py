@@ -47,7 +47,7 @@ class Stations(Stored):
 
     def __init__(self, store: Store, limit: int) -> None:
         super().__init__(store)
-        self.limit = limit
+        self.limit, self.retire_hours = limit, RETIRE_HOURS
         self.no_room = f"there is no room for another station: the limit is {limit:,}"
         self.ids = np.empty(0, object)
         self.slots: dict[str, int] = {}

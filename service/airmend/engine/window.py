@@ -34,6 +34,7 @@ class Edit(IntEnum):
     ROLL = 1
     FORGET = 2
     CLEAR = 3
+    AMEND = 4
 
 
 def key_of(slot: Array, hour: Array | int) -> Array:
@@ -113,6 +114,14 @@ class Window:
             slot, hour, cells = slot[~early], hour[~early], pick(cells, ~early)
         self._store(slot, hour, cells)
 
+    def amend(self, slot: Array, hour: Array, cells: Array) -> None:
+        """Corrects the history of hours that are older than `oldest`, as far as it reaches."""
+        rows = np.flatnonzero((hour >= self.origin) & (hour < self.oldest))
+        values, held = usable(pick(cells, rows)).astype(np.float32), self.history[slot[rows], hour[rows] - self.origin]
+        rows = rows[(values != held) & ~(np.isnan(values) & np.isnan(held))]
+        self._note(Edit.AMEND, slot[rows], hour[rows], pick(cells, rows))
+        self.history[slot[rows], hour[rows] - self.origin] = usable(pick(cells, rows))
+
     def roll(self, hour: int) -> tuple[Array, Array]:
         """Closes `hour`, before which nothing may be waiting. Returns the slots and cells that waited for it."""
         self._note(Edit.ROLL, np.zeros(1, int), np.array([hour]))
@@ -190,9 +199,9 @@ class Window:
             slot, hour = split_key(entry["edits/keys"][keys_at : keys_at + count])
             keys_at += count
             match kind:
-                case Edit.WRITE:
-                    self.write(slot, hour, entry["edits/cells"][cells_at : cells_at + count].view(CELL))
-                    cells_at += count
+                case Edit.WRITE | Edit.AMEND:
+                    cells, cells_at = entry["edits/cells"][cells_at : cells_at + count].view(CELL), cells_at + count
+                    (self.write if kind == Edit.WRITE else self.amend)(slot, hour, cells)
                 case Edit.ROLL:
                     self.roll(int(hour[0]))
                 case Edit.FORGET:

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, Readings, Station, plausible
+from airmend.engine.batches import HOUR_S, Readings, Station
+from airmend_models.pollutants import PM25
 
 LATE_S = 72 * HOUR_S  # both services go on revising an hour for about three days
 MEMORY_S = 2 * LATE_S  # which leaves three more for a feed to be down
@@ -47,7 +48,7 @@ class Published:
 
     def note(self, readings: Readings) -> Readings:
         """Returns those that are news. A null or a sentinel in the place of a measurement becomes a retraction."""
-        measured = readings.valid & plausible(readings.value)
+        measured = readings.valid & PM25.plausible(readings.value)
         new, withdrawn = np.zeros((2, len(measured)), bool)
         rows = zip(*(column.tolist() for column in (*readings[:3], measured)), strict=True)
         for row, (station, time, value, is_measured) in enumerate(rows):

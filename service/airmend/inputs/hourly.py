@@ -10,6 +10,7 @@ from airmend.engine import averaging
 from airmend.engine.batches import HOUR_S, hour_of, source_hour
 from airmend.inputs.faults import Fault
 from airmend.inputs.summary import Summary
+from airmend_models.pollutants import PM25
 
 Window = tuple[int | None, pl.DataFrame]  # whole days of rows, and the last of those days
 
@@ -51,9 +52,9 @@ def _averaged(own: pl.DataFrame, context: list[pl.DataFrame], summary: Summary) 
         samples.dtype.names or (), ("stamp", "value", "period_s", "offset_s", "ends", "valid"), strict=True
     ):
         samples[field] = rows[column].to_numpy()
-    counted, which = np.unique(averaging.standing(station, samples), return_inverse=True)
-    verdicts = averaging.judge(station[counted], samples[counted])
-    means = averaging.means(station[counted], samples[counted], verdicts)
+    counted, which = np.unique(averaging.standing(station, samples, PM25), return_inverse=True)
+    verdicts = averaging.judge(station[counted], samples[counted], PM25)
+    means = averaging.means(station[counted], samples[counted], verdicts, PM25)
     mean = np.full(len(counted), np.nan)
     mean[means.last] = means.value
 

@@ -6,8 +6,9 @@ in it has an opposite bend 24 h on. A smooth series without that echo is left al
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, plausible
+from airmend.engine.batches import HOUR_S
 from airmend_models.arrays import Array
+from airmend_models.pollutants import PM25
 
 LONGEST_HOURS = 60 * 24  # that are looked at
 FEWEST_PAIRS = 48
@@ -25,7 +26,7 @@ OTHER_LAGS = (18, 30)
 def is_running_mean(time: Array, values: Array) -> bool:
     """For one station's hourly series, with its times in seconds and in order. It takes four days to tell."""
     hour = (time - time[:1]) // HOUR_S
-    known = plausible(values) & (hour < LONGEST_HOURS)
+    known = PM25.plausible(values) & (hour < LONGEST_HOURS)
     series = np.full(LONGEST_HOURS, np.nan)
     series[hour[known]] = values[known]
     if len(np.unique(values[known])) < FEWEST_VALUES:

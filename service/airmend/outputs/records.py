@@ -55,6 +55,7 @@ def records_frame(records: Records, model: str) -> pl.DataFrame:
             "gap_hours": count("gap_hours"),
             "neighbours": count("neighbours"),
             "model": pl.Series([None, model], dtype=pl.String).gather(filled.view(np.uint8)),
+            "reason": pl.Series(records.reason.tolist(), dtype=pl.String),
         }
     )
 

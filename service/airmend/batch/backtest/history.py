@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airmend.engine.batches import Readings, Station, hour_of, plausible
+from airmend.engine.batches import Readings, Station, hour_of
 from airmend.engine.engine import EngineSettings
 from airmend.engine.stations import Stations
 from airmend.engine.store import Store
 from airmend.inputs.dataset import Dataset
 from airmend_models.arrays import Array, Network
 from airmend_models.paper import Paper
+from airmend_models.pollutants import PM25
 from airmend_models.spatial import nearest
 
 # Bounds the baselines' neighbour lists. Only a network of over 15,000 stations gets shorter ones than `paper` has.
@@ -39,7 +40,7 @@ def read_history(dataset: Dataset, hours: int) -> History:
         stations.remember(description)
     for batch in dataset.batches():
         hour = hour_of(batch.time)
-        batch = batch.select((hour >= first) & (hour <= last) & (plausible(batch.value) | ~batch.valid))
+        batch = batch.select((hour >= first) & (hour <= last) & (PM25.plausible(batch.value) | ~batch.valid))
         row = stations.find(batch.station)
         if (new := row < 0).any():
             ids = np.array(list(dict.fromkeys(batch.station[new])), object)

@@ -46,7 +46,7 @@ def _combine(runs: Doubts, calibration: Doubts) -> Doubts:
 def replay_checks(network: Network) -> Iterator[tuple[int, Doubts]]:
     """Checks a whole history as the engine would, without its fills. Yields each hour, and what its close changed."""
     stations, hours = network.values.shape
-    state = State(stations, shard=0, shards=1)
+    state = State(stations, shard=0, shards=1, pollutant=network.pollutant)
     state.stations.grow(stations)
     state.window.grow(stations)
     checks, window = Checks(state), state.window

@@ -77,7 +77,9 @@ def _history(view: EngineView, slot: int) -> Json:
     cells = pick(view.cells_back_from(slots, last, WINDOW_HOURS)[0], oldest_first)
     time = (last - oldest_first) * HOUR_S - 60 * cells["lead_min"].astype(int)
     blank = np.zeros(WINDOW_HOURS, int)
-    records = Records(blank.astype(str), blank, time, blank, cells).select(cells["status"] != Status.EMPTY.value)
+    records = Records(blank.astype(str), blank, time, blank, cells, np.full(len(time), None)).select(
+        cells["status"] != Status.EMPTY.value
+    )
     hours = json_ready(records_frame(records, view.model)).drop("station", "revision").to_dicts()
     return {"hours": hours, "neighbours": _neighbours(view, slot, int(last[0]))}
 
