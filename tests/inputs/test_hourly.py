@@ -99,6 +99,12 @@ def test_an_error_code_stays_out_of_the_mean_and_smoke_or_noise_stays_in(tmp_pat
     assert rows_of(read(table(tmp_path, samples(values, 10)))) == [("A", at(0), mean)]
 
 
+def test_the_summary_counts_absurd_samples(tmp_path):
+    dataset = read(table(tmp_path, samples([40, -1, -1, 41, 999.9, 40], 10)))
+    assert rows_of(dataset) == rows_of(dataset) == [("A", at(0), None)]
+    assert "Left 3 samples out of the means" in str(dataset.summary)
+
+
 def test_lone_quarter_hours_make_no_hour_and_do_not_move_the_stations_hours(tmp_path):
     lone = [("A", at(hours), 9) for hours in (24.5, 25.75, 27, 31.5, 31.75, 33.75, 35.75, 37.75)]
     for order in (samples([8] * 12, 15) + lone, lone + samples([8] * 12, 15, 50 * 60)):
@@ -128,16 +134,36 @@ def test_daily_means_before_or_after_a_stations_hours_leave_them_as_they_were(tm
         )
 
 
+@pytest.mark.parametrize(
+    ("clock", "days", "hourly_days", "rejected"),
+    [
+        ("07:00+08:00", 3, (10, 25), 0),
+        ("07:00", 6, (10, 25), 0),
+        ("00:00+08:00", 3, (10, 25), 3),
+        ("00:00", 3, (10, 25), 3),
+        ("08:00+08:00", 3, (10, 25), 3),
+        ("07:00+08:00", 3, (10,), 3),
+        ("07:00+08:00", 3, (25,), 3),
+        ("07:00+08:00", 7, (10, 25), 7),
+    ],
+)
+def test_one_hour_a_day_in_an_outage_is_no_daily_mean(tmp_path, clock, days, hourly_days, rejected):
+    rows = [("A", f"2024-03-{day}T{hour}:00+08:00", hour) for day in hourly_days for hour in range(10, 20)]
+    rows += [("A", f"2024-03-{13 + day}T{clock}", 50) for day in range(days)]
+    assert len(rows_of(read(table(tmp_path, rows), timezone="Asia/Shanghai"))) == len(rows) - rejected
+
+
 def test_daily_means_are_found_across_a_change_of_the_clocks(tmp_path):
     rows = [("A", f"2023-03-{day} 00:00", 7) for day in (24, 25, 26, 27)] + [("B", "2023-03-24 00:00", 1)]
     assert {row[0] for row in rows_of(read(table(tmp_path, rows), timezone="Europe/London"))} == {"B"}
 
 
-@pytest.mark.parametrize("decimals", [0, 1])
-def test_running_means_are_refused_and_the_air_that_they_average_is_not(tmp_path, decimals):
+@pytest.mark.parametrize(("decimals", "period"), [(0, ""), (1, ""), (1, "1h")])
+def test_running_means_are_refused_and_the_air_that_they_average_is_not(tmp_path, decimals, period):
     air = 40 * np.exp(lfilter([1], [1, -0.93], np.random.default_rng(0).normal(0, 0.2, 24 * 15)))
     series = {"air": air, "mean": np.convolve(air, np.ones(24) / 24, "valid"), "swell": 30 + np.sin(np.arange(300) / 8)}
-    path = table(tmp_path, [row for id, values in series.items() for row in samples(values.round(decimals), 60, 0, id)])
+    rows = [(*row, period) for id, values in series.items() for row in samples(values.round(decimals), 60, 0, id)]
+    path = table(tmp_path, rows, "station,time,pm25,period")
     dataset = read(path)
     assert {row[0] for row in rows_of(dataset)} == {"air", "swell"}
     assert "running 24 h means" in str(dataset.summary)

@@ -164,4 +164,4 @@ class Collector:
         last_of_each = list(dict.fromkeys(reversed(described)))[::-1]
         states = {station.id: station.state for station in last_of_each if station.state}
         self.summary.muted = [name for name, state in states.items() if state == "muted"]
-        return Dataset(last_of_each, list(self.interpreter.codes), self._spool, self.summary)
+        return Dataset(last_of_each, list(self.interpreter.codes), self._spool, self.summary, self.options)

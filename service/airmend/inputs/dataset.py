@@ -9,6 +9,7 @@ from airmend.engine.batches import HOUR_S, Readings, Station, hour_of
 from airmend.inputs import running_means
 from airmend.inputs.faults import Fault
 from airmend.inputs.hourly import Window, hourly
+from airmend.inputs.options import ReadOptions
 from airmend.inputs.rhythm import UNSTATED, rhythm
 from airmend.inputs.spool import Spool
 from airmend.inputs.summary import Summary
@@ -20,14 +21,17 @@ RUNNING = Fault("daily", "its station's values are running 24 h means (if they a
 
 
 class Dataset:
-    def __init__(self, stations: list[Station], names: list[str], spool: Spool, summary: Summary) -> None:
+    def __init__(
+        self, stations: list[Station], names: list[str], spool: Spool, summary: Summary, options: ReadOptions
+    ) -> None:
         self.stations, self.summary = stations, summary
         self._names, self._spool = np.array(names, object), spool
         self.rows = self.first_time = self.last_time = 0
         if spool.is_empty():
             return
         profile, self._daily = rhythm(rows for _, rows in spool.windows())
-        self._running = self._running_means(profile)
+        # Sources that publish running means call them hours, so only the user's word counts.
+        self._running = self._running_means(profile.clear() if options.period_minutes else profile)
         if len(self._daily) or len(self._running):
             profile, _ = rhythm(rows for _, rows in self._windows(report=True))
         summary.accepted, summary.empty, summary.repeated = profile.select(pl.sum("rows", "empty", "repeats")).row(0)
@@ -43,7 +47,7 @@ class Dataset:
         until = smooth.select("station", until=pl.col("first") + running_means.LONGEST_HOURS * HOUR_S)
         series = []
         for _, rows in self._spool.windows() if len(smooth) else ():
-            rows = rows.filter(UNSTATED, "valid").select("station", "stamp", "value", "origin").join(until, "station")
+            rows = rows.filter("valid").select("station", "stamp", "value", "origin").join(until, "station")
             series.append(rows.filter(pl.col("stamp") < pl.col("until")))
         stations = pl.concat(series).sort("stamp", "origin").partition_by("station") if series else []
         found = (
@@ -56,8 +60,11 @@ class Dataset:
     def _windows(self, *, report: bool = False) -> Iterator[Window]:
         """The rows, less the means over a day that did not say what they are."""
         for last_day, rows in self._spool.windows():
-            for fault, keys in ((DAILY, self._daily), (RUNNING, self._running.to_frame("station"))):
-                if len(keys) and len(refused := rows.filter(UNSTATED).join(keys, keys.columns, "semi")):
+            for fault, keys, among in (
+                (DAILY, self._daily, UNSTATED),
+                (RUNNING, self._running.to_frame("station"), True),
+            ):
+                if len(keys) and len(refused := rows.filter(among).join(keys, keys.columns, "semi")):
                     rows = rows.join(refused, ["station", "stamp", "period_s"], "anti", maintain_order="left")
                     if report:
                         self.summary.refuse(fault, refused["origin"].sort()[0], refused.height)
@@ -83,7 +90,7 @@ class Dataset:
         if not self.rows:
             return
         summary = self.summary
-        summary.averaged = summary.means = summary.thin_hours = 0
+        summary.averaged = summary.absurd = summary.means = summary.thin_hours = 0
         summary.refused.pop("sub_hourly", None)
         wanted = pl.col("station").is_in(self._profile["station"].implode())
         waiting: list[pl.DataFrame] = []

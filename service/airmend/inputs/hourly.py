@@ -70,6 +70,7 @@ def _averaged(own: pl.DataFrame, context: list[pl.DataFrame], summary: Summary) 
         valid=True,
     )
     summary.averaged += sampled.height
+    summary.absurd += rows.filter(share == averaging.ABSURD).height
     summary.means += hours.height
     summary.thin_hours += hours["value"].null_count()
     return [rows.filter(share == averaging.WHOLE).select(HOURLY), hours.select(HOURLY)]

@@ -7,8 +7,10 @@ import polars as pl
 
 from airmend.engine.averaging import QUARTER_S
 from airmend.engine.batches import HOUR_S
+from airmend.inputs.times import DAY_S
 
-DAY_S = 24 * HOUR_S
+LONG_GAP_S = DAY_S - HOUR_S  # the shortest day
+WEEK_S = 7 * DAY_S
 STATION, STAMP, GAP, VALUE = pl.col("station"), pl.col("stamp"), pl.col("gap"), pl.col("value")
 UNSTATED = pl.col("period_s") == 0
 
@@ -28,8 +30,9 @@ def rhythm(windows: Iterable[pl.DataFrame]) -> Rhythm:
         "change": pl.col("change").sum(),
         "level": VALUE.abs().filter(pl.col("change").is_not_null()).sum(),
     }
-    lows = {"first": STAMP.min(), "low_phase": (STAMP % HOUR_S).min(), "origin": pl.col("origin").min()}
-    highs = {"last": STAMP.max(), "high_phase": (STAMP % HOUR_S).max()}
+    hourly = STAMP.filter(GAP.is_between(1, LONG_GAP_S - 1))
+    lows = {"first": STAMP.min(), "low_phase": (STAMP % HOUR_S).min(), "first_hourly": hourly.min()}
+    highs = {"last": STAMP.max(), "high_phase": (STAMP % HOUR_S).max(), "last_hourly": hourly.max()}
     position = pl.col("latitude", "longitude").drop_nans().last()
     parts, long_gaps, latest = [], [], None
     for rows in windows:
@@ -37,7 +40,9 @@ def rhythm(windows: Iterable[pl.DataFrame]) -> Rhythm:
         rows = _with_gaps(rows if latest is None else pl.concat([latest, rows], how="diagonal"))
         latest = rows.filter(STATION.ne_missing(STATION.shift(-1))).select("station", "stamp")
         parts.append(rows.drop_nulls("origin").group_by("station").agg(position, **sums, **lows, **highs))
-        long_gaps.append(rows.filter(GAP >= DAY_S - HOUR_S, UNSTATED).select("station", "stamp", "gap", "ends"))
+        long_gaps.append(
+            rows.filter(GAP >= LONG_GAP_S, UNSTATED).select("station", "stamp", "gap", "ends", "at_midnight")
+        )
     stations = (
         pl.concat(parts)
         .group_by("station")
@@ -62,18 +67,19 @@ def _with_gaps(rows: pl.DataFrame) -> pl.DataFrame:
 
 def _daily(long_gaps: pl.DataFrame, stations: pl.DataFrame) -> pl.DataFrame:
     """Three or more stamps in a row that are whole days apart, but for one whose own day has other stamps too."""
-    gaps = long_gaps.join(stations.select("station", "first", "last"), "station").sort("station", "stamp")
-    gaps = gaps.with_columns(since=STAMP - GAP)
-    since, follows = pl.col("since"), (STATION.shift() == STATION) & (STAMP.shift() == pl.col("since"))
-    gaps = gaps.with_columns(follows=follows.fill_null(False))
-    gaps = gaps.with_columns(
-        alone_before=pl.col("follows") | (since == pl.col("first")),
-        alone_after=pl.col("follows").shift(-1, fill_value=False) | (pl.col("last") == STAMP),
-    )
-    clocks_changed = ((GAP + HOUR_S) % DAY_S).is_in([0, 2 * HOUR_S]) & pl.col("alone_before") & pl.col("alone_after")
-    gaps = gaps.with_columns(whole=(GAP % DAY_S == 0) | clocks_changed)
-    second = pl.col("whole") & pl.col("follows") & pl.col("whole").shift(fill_value=False)
-    runs = gaps.filter(second | second.shift(-1, fill_value=False))
+    gaps = long_gaps.join(stations, "station").sort("station", "stamp").with_columns(since=STAMP - GAP)
+    since = pl.col("since")
+    follows = ((STATION.shift() == STATION) & (STAMP.shift() == since)).fill_null(False)
+    alone_before = follows | (since == pl.col("first"))
+    alone_after = follows.shift(-1, fill_value=False) | (pl.col("last") == STAMP)
+    clocks_changed = ((GAP + HOUR_S) % DAY_S).is_in([0, 2 * HOUR_S]) & alone_before & alone_after
+    whole = (GAP % DAY_S == 0) | clocks_changed
+    continues = whole & follows & whole.shift(fill_value=False)
+    runs = gaps.with_columns(run=(~continues).cum_sum(), alone_before=alone_before, alone_after=alone_after)
+    # A short run amid hourly readings, at another time than midnight, is what an outage left of them.
+    amid_hours = (pl.col("first_hourly") <= since) & (pl.col("last_hourly") >= STAMP)
+    is_outage = amid_hours.any() & ~pl.col("at_midnight").all() & (GAP.sum() + DAY_S < WEEK_S)
+    runs = runs.filter(((pl.len() > 1) & ~is_outage).over("run"))
     # A day's mean covers the time after its stamp, or before it where stamps end their period.
     earlier = runs.filter(~pl.col("ends") | pl.col("alone_before")).select("station", stamp=since)
     later = runs.filter(pl.col("ends") | pl.col("alone_after")).select("station", "stamp")

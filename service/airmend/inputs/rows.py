@@ -17,7 +17,7 @@ from airmend.inputs.rules import Rule
 from airmend.inputs.summary import LINE_BITS, Summary
 from airmend.inputs.tables import Table, as_texts
 
-WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16}
+WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16, "at_midnight": pl.Boolean}
 POSITION = {"latitude": pl.Float64, "longitude": pl.Float64}
 TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published": pl.Boolean, "found": pl.Int64}
 # `published` marks a record of an earlier run, and `instrument` is one of a station's, where a format numbers them.

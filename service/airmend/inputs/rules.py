@@ -12,6 +12,7 @@ from functools import lru_cache, partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
+from airmend.engine.averaging import MIN_COVERAGE
 from airmend.engine.batches import HOUR_S, Station
 from airmend.inputs import times
 from airmend.inputs.faults import Fault, Unsettled, quoted
@@ -22,8 +23,6 @@ MAX_MESSAGE_BYTES = 64 * 1024
 MAX_NESTING = 32
 MAX_ID_LENGTH = 256
 CLOCK_SKEW_S = 15 * 60
-QUARTER_S = HOUR_S // 4  # every zone's hours start on a quarter of the UTC hour
-MIN_COVERAGE = 0.75
 SCALED_DECIMALS = 9  # so that 0.0124 mg/m³ is 12.4 µg/m³, and not a hair under
 
 BARE_PERIODS = {"24": "h", "1440": "min", "3600": "s", "86400": "s"}  # numbers that make sense in one unit alone
@@ -200,6 +199,7 @@ class When(NamedTuple):
     period_s: int  # 0 where the source does not say
     ends: bool  # the stamp ends a period of unknown length
     offset_s: int  # how far the source's hours lead UTC's, within an hour
+    at_midnight: bool  # in UTC or as it is written, which is how daily means are stamped
 
 
 def not_daily(period_s: int) -> None:
@@ -228,7 +228,8 @@ def when(options: ReadOptions, time: str, end: str, period: str, unit: str, stam
     length = (HOUR_S if HOUR_S - 60 <= span <= HOUR_S else max(span, 0)) or length  # 09:00 to 09:59 is an hour
     not_daily(length)
     ends = stamps == "end" and not end
-    return When(stamp - length * ends, length, ends and not length, offset % HOUR_S)
+    at_midnight = 0 in (stamp % times.DAY_S, (stamp + offset) % times.DAY_S)
+    return When(stamp - length * ends, length, ends and not length, offset % HOUR_S, at_midnight)
 
 
 def in_future(time: str) -> Fault:

@@ -24,6 +24,7 @@ from airmend_models.arrays import Array
 Short = Annotated[str, msgspec.Meta(max_length=rules.MAX_ID_LENGTH)]
 Scalar = str | float | bool | None
 MAX_FIELDS = 64
+TERMS = ("stamp", "period_s", "ends", "offset_s", "valid")  # what the shared fields give
 UNREAD = (np.iinfo(np.int64).max, 0, 0, 0, 0)  # as a time in the future, it is left for the rules
 
 
@@ -93,7 +94,7 @@ class Shape:
         def terms(cells: Any) -> tuple[int, ...]:
             row = {"station": "any", "pm25": 1} | dict(zip(shared, cells if shared[1:] else [cells], strict=True))
             found = rules.meaning(layout.cells([row.get(name) for name in names]), layout.options)
-            return tuple(found[name] for name in (*rules.When._fields, "valid")) if found["scale"] == 1 else UNREAD
+            return tuple(found[name] for name in TERMS) if found["scale"] == 1 else UNREAD
 
         self._terms = Meanings(terms if fits else lambda _: UNREAD, UNREAD)
 

@@ -37,7 +37,8 @@ class Summary:
     changed: int = 0  # those of them with another value
     retracted: int = 0  # rows that their source marks invalid
     averaged: int = 0  # sub-hourly rows
-    means: int = 0  # the hours made of them
+    absurd: int = 0  # those of them that were left out as error codes
+    means: int = 0  # the hours made of the rest
     thin_hours: int = 0  # those left as gaps for want of coverage
     stations: int = 0
     muted: list[str] = field(default_factory=list)
@@ -90,6 +91,8 @@ class Summary:
                 f"Averaged {counted(self.averaged, 'row')} into {counted(self.means, 'hour')}, "
                 f"{self.thin_hours:,} of them left as gaps for under 75% coverage"
             )
+        if self.absurd:
+            lines.append(f"Left {counted(self.absurd, 'sample')} out of the means, as absurd beside those around")
         lines += self.refusals() + self.notes
         lines += [f"Rejected {count:,} more: {reason}" for reason, count in self.turned_away.items()]
         for names, state in (

@@ -27,12 +27,13 @@ DATE_PATTERNS = {
     "mdy": ("%m %d %Y", "%m %d %y"),
     "ymd": ("%y %m %d",),
 }
+DAY_S = 24 * 3600
 EXCEL_EPOCH = datetime(1899, 12, 30)
 PERIOD = re.compile(
     r"(?:pt?)?(\d{1,9}(?:\.\d+)?)?[ -]?(s(?=ec|$)|m(?=in|$)|h|g$|d(?=a|$)|w(?=eek|$)|mo(?=n)|y(?=e?a?r|$)|annual)", re.I
 )
 DAYS = {"d": 1, "w": 7, "mo": 30, "y": 365, "annual": 365}
-SECONDS = {"s": 1, "m": 60, "h": 3600, "g": 3600} | {unit: 86400 * n for unit, n in DAYS.items()}  # g: "godzina"
+SECONDS = {"s": 1, "m": 60, "h": 3600, "g": 3600} | {unit: DAY_S * n for unit, n in DAYS.items()}  # g: "godzina"
 # The database has a name for every whole hour, such as Etc/GMT+5, but these offsets need a place's.
 PART_HOUR_ZONES = {-3.5: "America/St_Johns", 3.5: "Asia/Tehran", 4.5: "Asia/Kabul", 5.5: "Asia/Kolkata"}
 PART_HOUR_ZONES |= {5.75: "Asia/Kathmandu", 6.5: "Asia/Yangon", 9.5: "Australia/Darwin"}
