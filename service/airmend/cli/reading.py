@@ -93,7 +93,7 @@ reading_settings = _as_one_argument(*_FOR_ANY_SOURCE, *_FOR_FILES)
 
 input_files = together(
     click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)),
-    setting("--stations", type=EXISTING_FILE, help="A table of stations: position, and perhaps timezone and state."),
+    setting("--stations", type=EXISTING_FILE, help="A table of stations: position, timezone, state, from, until."),
 )
 
 

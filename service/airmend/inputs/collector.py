@@ -16,9 +16,10 @@ from airmend.inputs.hourly import with_day
 from airmend.inputs.inference import settled
 from airmend.inputs.layout import Layout, named, table_layout
 from airmend.inputs.options import ReadOptions, column_option
-from airmend.inputs.rows import Interpreter, cell_frames, without_blank_rows
+from airmend.inputs.rows import Interpreter, cell_frames
 from airmend.inputs.series import Row
 from airmend.inputs.spool import Spool
+from airmend.inputs.station_lists import described, listed_rows, muted
 from airmend.inputs.summary import Summary
 from airmend.inputs.tables import Table, Tables, as_texts
 from airmend_models.errors import AirmendError
@@ -104,20 +105,11 @@ class Collector:
         stem = Path(source.removesuffix(f" [{table.sheet}]").removesuffix(".gz")).stem
         return {"station": self.options.station_id.replace("{file}", stem).replace("{sheet}", table.sheet)}
 
-    def _describe(self, table: Table, layout: Layout, origin: int) -> None:
-        for frame in map(without_blank_rows, cell_frames(table, layout, origin, {})):
-            if "state:0" in frame.columns and frame.width > 3:
-                states = frame["state:0"].cast(pl.String).str.strip_chars().str.to_lowercase().replace("", None)
-                if states.count() and not states.str.contains("^(activ|mute|retire)").any():
-                    self.summary.notes.append(f"{self.summary.where(origin)}: its state is taken as part of an address")
-                    frame = frame.drop("state:0")
-            self.interpreter.describe(frame, layout.format)
-
     def _take(self, table: Table, layout: Layout, origin: int) -> None:
         chosen = self.options.named_columns()
         self._unused -= {column_option(role) for role in chosen if named(layout.header, chosen[role])}
         if not layout.series:
-            self._describe(table, layout, origin)
+            self.interpreter.listed += listed_rows(table, layout, origin, self.summary)
             return
         source, options = self.summary.where(origin), settled(table, layout)
         if self.options.stamps not in (None, options.stamps):
@@ -154,14 +146,18 @@ class Collector:
             self._spool.add(with_day(rows))
         self._waiting, self._waiting_rows = {}, 0
 
-    def finish(self) -> Dataset:
+    def finish(self, station_list: int | None) -> Dataset:
+        """`station_list` is the origin from which the user's list of stations was read."""
         self._interpret()
         if not self._spool.is_empty():
             if self._unused:
                 raise AirmendError(f"{min(self._unused)} applies to none of the files: correct it or leave it out")
             self._spool = self._repeats.settled(self._spool)
-        described = [station for _, station in sorted(self.interpreter.described, key=lambda one: (one[0], one[1].id))]
-        last_of_each = list(dict.fromkeys(reversed(described)))[::-1]
-        states = {station.id: station.state for station in last_of_each if station.state}
-        self.summary.muted = [name for name, state in states.items() if state == "muted"]
-        return Dataset(last_of_each, list(self.interpreter.codes), self._spool, self.summary, self.options)
+        origins = {station: origin for origin, station in described(self.interpreter.listed, self.summary)}
+        if station_list is not None and max(origins.values(), default=-1) < station_list:
+            raise AirmendError(
+                "; ".join([f"{self.summary.sources[-1]} describes no station", *self.summary.refusals()[:1]])
+            )
+        stations = sorted(origins, key=origins.__getitem__)  # of equal descriptions, only the last counts
+        self.summary.muted, self.summary.muted_at_times = muted(stations)
+        return Dataset(stations, list(self.interpreter.codes), self._spool, self.summary, self.options)

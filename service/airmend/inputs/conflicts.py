@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 import polars as pl
 
@@ -74,11 +73,12 @@ class Repeats:
 
     def _separated(self, spool: Spool, seconds: list[tuple[int, int]]) -> Spool:
         """Makes a station of each instrument that reports beside its station's first."""
-        codes, described = self._interpreter.codes, self._interpreter.described
+        codes, rows = self._interpreter.codes, self._interpreter.listed
         names, renamed = list(codes), {}
         for code, instrument in seconds:
             renamed[code << 32 | instrument] = codes.setdefault(name := f"{names[code]}-{instrument}", len(codes))
-            described[:0] = [(origin, replace(one, id=name)) for origin, one in described if one.id == names[code]]
+            own = [row for row in rows if row.cells.get("station") == names[code]]
+            rows += [row._replace(cells=row.cells | {"station": name}) for row in own]
         self._summary.notes.append(f"Second instruments became stations: {listed(list(codes)[len(names) :], 5)}")
         moved = (STATION * (1 << 32) + pl.col("instrument")).replace_strict(renamed, default=STATION).cast(pl.UInt32)
         return _spooled(rows.with_columns(moved) for _, rows in spool.windows())

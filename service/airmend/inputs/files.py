@@ -24,6 +24,7 @@ from airmend.inputs.documents import json_tables
 from airmend.inputs.faults import Fault
 from airmend.inputs.formats import FORMATS
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
+from airmend.inputs.summary import LINE_BITS
 from airmend.inputs.tables import Reject, Table, frame_table
 from airmend.inputs.workbooks import workbook_tables
 from airmend_models.errors import AirmendError
@@ -125,15 +126,11 @@ def _dataset(
 
     for source in sources:
         read(source, is_list=False)
+    station_list = None if stations is None else len(collector.summary.sources) << LINE_BITS
     if stations is not None:
-        before = len(collector.interpreter.described)
         read(stations, is_list=True)
-        if len(collector.interpreter.described) == before:
-            raise AirmendError(
-                "; ".join([f"{collector.summary.sources[-1]} describes no station", *collector.summary.refusals()[:1]])
-            )
     with _naming("the input"):
-        dataset = collector.finish()
+        dataset = collector.finish(station_list)
     if not dataset.rows and (need_readings or dataset.summary.conventions or not dataset.stations):
         summary, otherwise = dataset.summary, "it lists stations alone" if dataset.stations else "it has no values"
         causes = summary.refusals() or summary.notes or [otherwise]

@@ -35,6 +35,7 @@ _IDS = (
 )
 _NAMES = "stationname sitename location locationname sensor device monitor estacion stazione messstation"
 VAGUE_IDS = "id code name"
+EVENT = {"since": "from", "until": "until", "to": "to", "reason": "reason"}
 
 TABLE = Format(
     "table",
@@ -67,7 +68,7 @@ TABLE = Format(
 STATION_LIST = Format(
     "station list",
     "",
-    POSITION | {"station": f"{_IDS} id code {_NAMES} name", "timezone": "timezone tz", "state": "state"},
+    POSITION | {"station": f"{_IDS} id code {_NAMES} name", "timezone": "timezone tz", "state": "state"} | EVENT,
 )
 _UTC_STARTS = {"timezone": "UTC", "stamps": "start"}
 _AIRNOW = _UTC_STARTS | {"date_order": "mdy"}

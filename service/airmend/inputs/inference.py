@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
@@ -46,6 +47,9 @@ class Evidence:
                 self.needs_mark = self.needs_mark or False
                 self.marks.update(match[1])
 
+    def date_order(self) -> Any:
+        return min(self.orders) if len(self.orders) == 1 else self.options.date_order
+
     def is_done(self, knows_hours: bool) -> bool:
         knows_order = len(self.orders) == 1 or not self.needs_order
         knows_mark = self.options.decimal or self.marks or self.needs_mark is False
@@ -86,7 +90,7 @@ def settled(table: Table, layout: Layout) -> ReadOptions:
         is_numbered = len(layout.columns["time"]) > 1 or "hour" in layout.series[0].cells or len(seen.hours) == 24
         side = options.stamps or ("end" if 24 in seen.hours and is_numbered else None)
         options = replace(options, stamps=side, bare_midnights=bool(seen.date_alone and seen.hours & {1, 23}))
-    if len(seen.orders) == 1:
-        options = replace(options, date_order=seen.orders.pop())  # type: ignore[arg-type]
     decimal = options.decimal or {"": None, ".": "point", ",": "comma"}.get("".join(seen.marks), "either")
-    return replace(options, decimal="either" if decimal == "comma" and table.typed else decimal)
+    return replace(
+        options, date_order=seen.date_order(), decimal="either" if decimal == "comma" and table.typed else decimal
+    )

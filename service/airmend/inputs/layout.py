@@ -1,7 +1,7 @@
 """Which columns hold what, from a table's first rows or a message's keys."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise, product, takewhile
@@ -9,7 +9,7 @@ from typing import Any
 
 from airmend.inputs import rules, times
 from airmend.inputs.faults import Fault, listed, quoted
-from airmend.inputs.formats import FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
+from airmend.inputs.formats import EVENT, FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
 from airmend.inputs.options import ReadOptions, column_option
 from airmend.inputs.quantities import PM25_NAME, names_other, names_pm25, names_quantity
 from airmend.inputs.series import Row, Series, cell_at, find_series, simple
@@ -17,6 +17,7 @@ from airmend.inputs.tables import Table
 
 Columns = dict[str, tuple[int, ...]]
 Likeness = tuple[bool, int, int]  # a known format, known columns, filled cells
+TIMES = ("time", "end", "since", "until")  # the roles whose titles may name a zone
 SURE = (False, 3, 0)
 ZONE_WORD = re.compile(r"(?:utc|gmt)(?: ?[-+]\d\d?(?::?\d\d)?)?(?![a-z/]| ?[-+]|[.,]?\d)", re.I)
 STATEMENT = re.compile(rf"(all )?(data|times?)( are)?( in|:)? {ZONE_WORD.pattern}(,? hour[ -]\w+)?\.?", re.I)
@@ -38,10 +39,12 @@ class Layout:
     first_row: int = 0
     spare: list[int] = field(default_factory=list)  # the columns that may tell two series apart
 
+    def by_role(self, texts: Sequence[str] | Mapping[int, str]) -> dict[str, str]:
+        return {role: spell(role, [texts[n] for n in found], self.format) for role, found in self.columns.items()}
+
     def cells(self, row: Sequence[Any]) -> dict[str, str]:
         """A message's cells, by role."""
-        texts = list(map(rules.text_of, row))
-        cells = {role: spell(role, [texts[n] for n in found], self.format) for role, found in self.columns.items()}
+        cells = self.by_role(texts := list(map(rules.text_of, row)))
         for column, fixed, beside in self.series[:1]:
             cells = fixed | cells | {role: texts[n] for role, n in beside.items()} | {"value": texts[column]}
         return cells
@@ -95,7 +98,7 @@ def _roles(header: tuple[str, ...], options: ReadOptions, stations: bool) -> tup
     if stations and form is TABLE:
         form = STATION_LIST
     columns = {
-        role: _find_time(candidates, header, names) if role in ("time", "end") else _find(candidates, names)
+        role: _find_time(candidates, header, names) if role in TIMES else _find(candidates, names)
         for role, candidates in form.columns.items()
     }
     chosen = {role: named(header, wanted) for role, wanted in options.named_columns().items()}
@@ -172,6 +175,17 @@ def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadO
             columns.setdefault("parameter", (column,))
 
 
+def _lists_events(header: Row, columns: Columns, options: ReadOptions) -> bool:
+    """Whether a table's `from` and `until` date descriptions. Beside a value, they are a reading's period."""
+    _, described = _roles(tuple(header), options, stations=True)
+    if "value" in columns or any(map(names_quantity, header)) or not {"since", "until"} & described.keys():
+        return False
+    # Beside a position alone, an unknown column may hold values that the user has yet to name.
+    known = {column for found in described.values() for column in found}
+    unknown = {simple(title) for column, title in enumerate(header) if column not in known} - {"", "name"}
+    return not unknown or bool({"state", "reason"} & described.keys())
+
+
 def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) -> Layout:
     header, below = tuple(head[at]), head[at + 1 :]
     form, known = _roles(header, options, stations)
@@ -182,11 +196,12 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
         columns["time"], options = columns.pop("end"), replace(options, stamps="end")
     if "time" not in columns and not stations and any(_has_time(row[:1]) and not row[0].isdigit() for row in below):
         columns = {role: found for role, found in columns.items() if found != (0,)} | {"time": (0,)}
-    if "time" not in columns:
+    if "time" not in columns or (not options.wide and _lists_events(header, columns, options)):
         form, columns = _roles(header, options, stations=True)
         has_values = not stations and any(map(names_pm25, header))
-        if "station" in columns and len(columns) > 1 and not has_values:
-            return Layout(form, header, columns, [], options, at + 1)
+        if "station" in columns and len(columns.keys() - EVENT.keys()) > 1 and not has_values:
+            titles = [header[columns[role][0]] for role in TIMES if role in columns]
+            return Layout(form, header, columns, [], _stated(form, titles, head[:at], options), at + 1)
         need = "station with a latitude and longitude, timezone or state" if stations else "time"
         option = "--station-column, --latitude-column and --longitude-column" if stations else "--time-column"
         raise Fault("columns", f"there is no {need} among {listed(header)}: give {option}")

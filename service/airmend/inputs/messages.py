@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ import numpy as np
 
 from airmend.engine.batches import HOUR_S, Readings, Samples, Station
 from airmend.inputs import objects, rules, times
+from airmend.inputs.descriptions import description
 from airmend.inputs.faults import Fault
 from airmend.inputs.layout import record_layout
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
@@ -17,6 +19,7 @@ from airmend.inputs.shapes import Plain, Shape, own_shape, shape_of
 from airmend_models.arrays import Array
 
 SHAPE_WORTH = 16  # messages in a batch, for which it pays to look for a shape of their own
+STATION_KEYS = {"id": "station", "since": "from"}
 Reading = tuple[Any, ...]  # a row of Samples
 
 
@@ -60,7 +63,7 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
     layout, row = record_layout(tuple(fields), options), list(fields.values())
     cells = layout.cells(row)
     if not cells.get("time") and all(row[series.column] is None for series in layout.series):
-        return None, rules.description(cells)
+        return None, description(cells, layout.options)
     if len(layout.series) > 1:
         raise Fault("columns", "a message holds one station's reading")
     if options.decimal == "comma" and type(row[layout.series[0].column]) is float:  # its point is no separator
@@ -117,12 +120,17 @@ def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOpti
     return Decoded(readings.select(right), np.flatnonzero(right), stations, rejects)
 
 
+def _fields(station: Station) -> dict[str, Any]:
+    """Under the names that a message gives them."""
+    known = {STATION_KEYS.get(name, name): value for name, value in vars(station).items() if value is not None}
+    return known | {key: datetime.fromtimestamp(known[key], UTC) for key in ("from", "until") if key in known}
+
+
 def encode(items: Readings | Sequence[Station]) -> list[bytes]:
     """One message each. Readings say that they start a whole hour, which no option of a worker changes."""
     write = msgspec.json.Encoder().encode
     if not isinstance(items, Readings):
-        described = ({"station": station.id} | vars(station) | {"id": None} for station in items)
-        return [write({key: value for key, value in fields.items() if value is not None}) for fields in described]
+        return [write(_fields(station)) for station in items]
     distinct, which = np.unique(items.time, return_inverse=True)
     stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
     rows = zip(*(column.tolist() for column in items._replace(time=stamps)), strict=True)

@@ -6,20 +6,21 @@ from functools import partial
 
 import polars as pl
 
-from airmend.engine.batches import HOUR_S, Station
+from airmend.engine.batches import HOUR_S
 from airmend.inputs import rules, times
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.formats import Format
 from airmend.inputs.layout import Layout, spell
-from airmend.inputs.options import ReadOptions
+from airmend.inputs.options import NO_OPTIONS, ReadOptions
 from airmend.inputs.quantities import names_other
 from airmend.inputs.rules import Rule
+from airmend.inputs.station_lists import Listed
 from airmend.inputs.summary import LINE_BITS, Summary
 from airmend.inputs.tables import Table, as_texts
 
 WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16, "at_midnight": pl.Boolean}
 POSITION = {"latitude": pl.Float64, "longitude": pl.Float64}
-TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published": pl.Boolean, "found": pl.Int64}
+TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published": pl.Boolean}
 # `published` marks a record of an earlier run, and `instrument` is one of a station's, where a format numbers them.
 ROW = ["station", *WHEN, "value", "valid", *POSITION, "origin", "published", "instrument"]
 
@@ -30,15 +31,15 @@ def _numbers(column: pl.Expr, kind: pl.DataType, as_text: bool) -> pl.Expr:
     return column.cast(pl.String if as_text else pl.Float64)
 
 
-def _spelled(role: str, frame: pl.DataFrame, names: list[str], form: Format) -> list[str]:
-    parts = [as_texts(frame[name]) for name in names] or [[""] * frame.height]
+def _spelled(role: str, frame: pl.DataFrame, form: Format) -> list[str]:
+    parts = [as_texts(cells) for cells in frame if cells.name.startswith(f"{role}:")] or [[""] * frame.height]
     return parts[0] if len(parts) == 1 else [spell(role, row, form) for row in zip(*parts, strict=True)]
 
 
 def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, str]) -> Iterator[pl.DataFrame]:
     """A row per value, with columns such as "time:0" for the parts of each role, and where it came from."""
     parts = {f"{role}:{n}": column for role, found in layout.columns.items() for n, column in enumerate(found)}
-    if layout.series and not table.typed:
+    if not table.typed:
         parts["overflow:0"] = len(layout.header)
     values = [str(series.column) for series in layout.series]
     facts = [series.cells | constants for series in layout.series]
@@ -59,7 +60,7 @@ def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, 
         )
         if len(values) == 1:
             frame = frame.rename({values[0]: "value:0"}).with_columns(pl.lit(c[0]).alias(c.name) for c in fixed)
-        elif values:
+        else:
             frame = frame.unpivot(values, index=[*parts, "origin"], value_name="value:0")
             frame = frame.join(fixed.with_columns(variable=pl.Series(values)), "variable", maintain_order="left")
         for role, columns in beside.items():
@@ -75,12 +76,11 @@ class Interpreter:
     def __init__(self, summary: Summary, latest: float) -> None:
         self.summary, self.latest = summary, latest
         self.codes: dict[str, int] = {}  # a number for each station
-        self.described: list[tuple[int, Station]] = []  # with their origins
+        self.listed: list[Listed] = []  # the descriptions among the rows
 
     def _apply(self, frame: pl.DataFrame, form: Format, rule: Rule) -> pl.DataFrame:
         """The rows that pass a rule, with its results."""
-        groups = {role: [name for name in frame.columns if name.startswith(f"{role}:")] for role in rule.roles}
-        keys = [name for names in groups.values() for name in names]
+        keys = [name for name in frame.columns if name.partition(":")[0] in rule.roles]
         if not (keys or rule.gives):
             return frame
         outputs = {name: TYPES.get(name, pl.Float64) for name in rule.gives}
@@ -89,7 +89,7 @@ class Interpreter:
         distinct = cells_of.unique(varying, maintain_order=True) if varying else cells_of[:1]
         results = []
         faults: list[Fault] = []
-        for cells in zip(*(_spelled(role, distinct, names, form) for role, names in groups.items()), strict=True):
+        for cells in zip(*(_spelled(role, distinct, form) for role in rule.roles), strict=True):
             try:
                 results.append((*rule.results(*cells), None))
             except Fault as fault:
@@ -106,23 +106,9 @@ class Interpreter:
         if faults:
             bad = frame.drop_nulls("fault").group_by("fault").agg(pl.col("origin").min(), pl.len())
             for n, origin, count in bad.sort("origin").iter_rows():
-                if isinstance(faults[n], Unsettled):
-                    raise self.summary.error(faults[n], origin)
                 self.summary.refuse(faults[n], origin, count)
             frame = frame.filter(pl.col("fault").is_null())
         return frame.drop("fault")
-
-    def describe(self, frame: pl.DataFrame, form: Format) -> None:
-        roles = ("station", "latitude", "longitude", "timezone", "state")
-        found: list[Station] = []
-
-        def rule(*cells: str) -> int:
-            found.append(rules.description(dict(zip(roles, cells, strict=True))))
-            return len(found) - 1
-
-        passed = self._apply(frame, form, Rule(roles, rule, ("found",)))
-        last = passed.group_by("found").agg(pl.col("origin").max())
-        self.described += [(origin, found[n]) for n, origin in last.iter_rows()]
 
     def _values(self, frame: pl.DataFrame, form: Format, rule: Rule, options: ReadOptions) -> pl.DataFrame:
         """What is plainly a number needs no rule, unless the user has codes for a missing value."""
@@ -137,6 +123,13 @@ class Interpreter:
         frame = frame.with_columns(quick=quick).with_columns(pl.when(pl.col("quick").is_null()).then(text))
         return self._apply(frame, form, rule).with_columns(value=pl.coalesce("quick", "value"))
 
+    def _note_places(self, frame: pl.DataFrame, form: Format) -> None:
+        """Rows with neither a time nor a value may describe their station."""
+        roles = ("station", "latitude", "longitude", "timezone")
+        for origin, *cells in zip(frame["origin"], *(_spelled(role, frame, form) for role in roles), strict=True):
+            if any(cells):
+                self.listed.append(Listed(origin, dict(zip(roles, cells, strict=True)), NO_OPTIONS))
+
     def _note_zones(self, frame: pl.DataFrame, form: Format) -> None:
         """A zone on a reading yields to any description, and an agency's offset to any zone."""
 
@@ -145,7 +138,7 @@ class Interpreter:
                 if local:
                     offset = str((times.stamp(local, "UTC", None)[0] - times.stamp(time, "UTC", None)[0]) / HOUR_S)
                 if known := times.zone_name(zone) or times.zone_at(float(offset)):
-                    self.described.append((-1 if zone else -2, Station(rules.station_id(name), timezone=known)))
+                    self.listed.append(Listed(-1 if zone else -2, {"station": name, "timezone": known}, NO_OPTIONS))
 
         if not {"timezone:0", "offset:0", "local:0"}.isdisjoint(frame.columns):
             last = frame.unique(pl.selectors.matches("^(station|timezone:0)$"), keep="last", maintain_order=True)
@@ -172,8 +165,7 @@ class Interpreter:
         cells = (name for name in frame.columns if name.startswith(("time:", "value:")) and name != "time:9")
         blank = pl.all_horizontal(_is_blank(frame[name]) for name in cells)
         if frame.select(_is_blank(frame["time:0"]).any()).item():
-            described = frame.filter(blank).select("^(station|latitude|longitude|timezone):.*$", "origin")
-            self.describe(without_blank_rows(described), form)
+            self._note_places(frame.filter(blank), form)
             frame = frame.filter(~blank)
         frame = self._apply(frame, form, Rule(("overflow",), overflow))
         if "label:0" in frame.columns:  # numbers and times name nothing, and would each need the rule
@@ -218,7 +210,3 @@ def _if_data(when: Callable[..., rules.When], time: str, *others: str) -> rules.
 def _is_blank(cells: pl.Series) -> pl.Expr:
     column = pl.col(cells.name)
     return column.is_null() | (column.str.strip_chars() == "") if cells.dtype == pl.String else column.is_null()
-
-
-def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.filter(~pl.all_horizontal(_is_blank(cells) for cells in frame.drop("origin")))

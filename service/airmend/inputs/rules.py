@@ -13,7 +13,7 @@ from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 from airmend.engine.averaging import MIN_COVERAGE
-from airmend.engine.batches import HOUR_S, Station
+from airmend.engine.batches import HOUR_S
 from airmend.inputs import times
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.options import ReadOptions
@@ -26,7 +26,6 @@ CLOCK_SKEW_S = 15 * 60
 SCALED_DECIMALS = 9  # so that 0.0124 mg/m³ is 12.4 µg/m³, and not a hair under
 
 BARE_PERIODS = {"24": "h", "1440": "min", "3600": "s", "86400": "s"}  # numbers that make sense in one unit alone
-STATES = ("active", "muted", "retired")
 FORMULA_START = r"[-=+@]"  # a spreadsheet runs a cell that starts so
 BLANK = r"[-\u2010-\u2015]*|#?n[./]?a\.?|nan|nat|<na>|null|\\n|none|nil"
 FAULTY = re.compile(
@@ -280,19 +279,3 @@ def meaning(cells: Mapping[str, str], options: ReadOptions) -> dict[str, Any]:
     for rule in rules:
         found.update(zip(rule.gives, rule.results(*map(cells.get, rule.roles, repeat(""))), strict=False))
     return found
-
-
-def description(cells: Mapping[str, str]) -> Station:
-    """The station that a row or message with no reading describes."""
-    name, timezone = cells.get("station", ""), cells.get("timezone", "")
-    state = plain(cells.get("state", "")).rstrip(".")
-    latitude, longitude = position(cells.get("latitude", ""), cells.get("longitude", ""))
-    if not any(cells.get(role) for role in ("latitude", "timezone", "state")):
-        raise Fault("not_data", f"{quoted(name)} comes with no reading, position, timezone or state")
-    if not MISSING.fullmatch(timezone) and not times.zone_name(timezone):
-        raise Fault("timezone", f"{quoted(timezone)} is not a zone such as Europe/London")
-    if state and state.lower() not in STATES:
-        raise Fault("state", f"the state {quoted(state)} is not one of {', '.join(STATES)}")
-    known = () if math.isnan(latitude) else (latitude, longitude)
-    details: dict[str, Any] = {"timezone": times.zone_name(timezone), "state": state.lower() or None}
-    return Station(station_id(name), *known, **details)

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from airmend.inputs.faults import REASONS, SKIPS, Fault
+from airmend.inputs.faults import REASONS, SKIPS, Fault, Unsettled
 from airmend_models.errors import AirmendError
 
 LINE_BITS = 36  # an origin is a source's number, then a line's
@@ -42,6 +42,7 @@ class Summary:
     thin_hours: int = 0  # those left as gaps for want of coverage
     stations: int = 0
     muted: list[str] = field(default_factory=list)
+    muted_at_times: list[str] = field(default_factory=list)
     no_position: list[str] = field(default_factory=list)
     no_neighbour: list[str] = field(default_factory=list)
 
@@ -58,6 +59,9 @@ class Summary:
         return AirmendError(f"{self.where(origin)}: {fault.detail}")
 
     def refuse(self, fault: Fault, origin: int, count: int = 1) -> None:
+        """Raises AirmendError where only the user can settle it."""
+        if isinstance(fault, Unsettled):
+            raise self.error(fault, origin)
         cases = self.refused.setdefault(fault.reason, Cases(0, origin, fault.detail))
         cases.count += count
         if origin < cases.origin:
@@ -97,6 +101,7 @@ class Summary:
         lines += [f"Rejected {count:,} more: {reason}" for reason, count in self.turned_away.items()]
         for names, state in (
             (self.muted, "Muted, so fills replace the readings"),
+            (self.muted_at_times, "Muted for a time, so fills replace the readings of those hours"),
             (self.no_position, "No position, so filled from time alone"),
             (self.no_neighbour, "No neighbour within 100 km, so filled from time alone"),
         ):

@@ -1,0 +1,49 @@
+"""What a row or a message with no reading says about its station."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from airmend.engine.batches import Station
+from airmend.inputs import rules, times
+from airmend.inputs.faults import Fault, Unsettled, quoted
+from airmend.inputs.options import ReadOptions
+from airmend.inputs.quantities import plain
+
+STATES = ("active", "muted", "retired")
+MAX_REASON_LENGTH = 200
+
+
+def _moment(text: str, options: ReadOptions, row_zone: str | None, station_zone: str | None) -> int | None:
+    if rules.MISSING.fullmatch(text):
+        return None
+    zone = options.timezone or row_zone
+    if times.is_date_alone(text):
+        zone = zone or station_zone or "UTC"
+    try:
+        return times.stamp(text, zone, options.date_order, options.standard_time)[0]
+    except Fault as fault:  # a file is not read without this row, or a muted station's readings would pass
+        raise Unsettled(fault.reason, fault.detail) from None
+
+
+def description(cells: Mapping[str, str], options: ReadOptions, known_zone: str | None = None) -> Station:
+    """From cells by role. `known_zone` is the station's, if another description gives it. Raises Fault."""
+    name, timezone, reason = (cells.get(role, "") for role in ("station", "timezone", "reason"))
+    state, zone = plain(cells.get("state", "")).rstrip("."), times.zone_name(timezone)
+    latitude, longitude = rules.position(cells.get("latitude", ""), cells.get("longitude", ""))
+    if not any(cells.get(role) for role in ("latitude", "timezone", "state")):
+        raise Fault("not_data", f"{quoted(name)} comes with no reading, position, timezone or state")
+    if not zone and not rules.MISSING.fullmatch(timezone):
+        raise Fault("timezone", f"{quoted(timezone)} is not a zone such as Europe/London")
+    if state and state.lower() not in STATES:
+        raise Fault("state", f"the state {quoted(state)} is not one of {', '.join(STATES)}")
+    since, until = (_moment(cells.get(role, ""), options, zone, known_zone) for role in ("since", "until"))
+    if since is not None and until is not None and until <= since:
+        raise Unsettled("time", f"until, {quoted(cells['until'])}, is not after from, {quoted(cells['since'])}")
+    if state and since is not None and until is None and cells.get("to"):
+        raise Unsettled("time", f"{quoted(cells['to'])} would not end this state: call it until, which is exclusive")
+    if len(reason) > MAX_REASON_LENGTH:
+        raise Unsettled("too_large", f"the reason {quoted(reason)} is longer than {MAX_REASON_LENGTH} characters")
+    details: dict[str, Any] = {"timezone": zone, "state": state.lower() or None, "reason": reason or None}
+    position = () if math.isnan(latitude) else (latitude, longitude)
+    return Station(rules.station_id(name), *position, since=since, until=until, **details)
