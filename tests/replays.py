@@ -76,7 +76,7 @@ class Replay:
         return None if self.engine.closed is None else self.engine.closed - START
 
     def records(self):
-        frame = records_frame(Records.join(self.published), "test")
+        frame = records_frame(Records.join(self.published), "test", self.engine.state.pollutant)
         return frame.with_columns(hour=pl.col("time").dt.epoch("s") / HOUR_S - START)
 
     def revisions(self):

@@ -20,7 +20,7 @@ class Worker:
         self.engine, self.records, self.rejects = Engine(load_profile("paper")), [], []
 
     def _keep(self, records):
-        self.records += json_ready(records_frame(records, "")).to_dicts()
+        self.records += json_ready(records_frame(records, "", self.engine.state.pollutant)).to_dicts()
 
     def send(self, *messages, now=NOW, **options):
         result = decoded(*messages, now=now, **options)

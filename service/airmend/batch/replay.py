@@ -71,23 +71,19 @@ def _chunks(pieces: Iterable[Records]) -> Iterator[Records]:
     yield Records.join(held)
 
 
-def _last_of_each(records: Records, model: str) -> pl.DataFrame:
+def _last_of_each(records: Records) -> Records:
     names = records.station.tolist()
     ranks = {name: rank for rank, name in enumerate(sorted(set(names)))}
     key = records.time * len(ranks) + np.fromiter(map(ranks.__getitem__, names), np.int64, len(names))
     order = np.argsort(key, kind="stable")
-    return records_frame(records.select(order[np.diff(key[order], append=-1) != 0]), model)
+    return records.select(order[np.diff(key[order], append=-1) != 0])
 
 
-def _take_frames(held: dict[int, list[Records]], keys: list[int], model: str) -> Iterator[pl.DataFrame]:
-    return (_last_of_each(chunk, model) for chunk in _chunks(Records.join(held.pop(key)) for key in sorted(keys)))
+def _take(held: dict[int, list[Records]], keys: list[int]) -> Iterator[Records]:
+    return (_last_of_each(chunk) for chunk in _chunks(Records.join(held.pop(key)) for key in sorted(keys)))
 
 
-def frames(pieces: Iterable[Records], engine: Engine, model: str, revisions: bool) -> Iterator[pl.DataFrame]:
-    """Every revision as it comes, or else each station-hour's last, by time and station. At least one frame."""
-    if revisions:
-        yield from (records_frame(chunk, model) for chunk in _chunks(pieces))
-        return
+def _last_revisions(pieces: Iterable[Records], engine: Engine) -> Iterator[Records]:
     held: dict[int, list[Records]] = {}
     span_hours = 0  # of each key: a day, or as much of one as makes a frame
     for chunk in _chunks(pieces):
@@ -97,8 +93,14 @@ def frames(pieces: Iterable[Records], engine: Engine, model: str, revisions: boo
             held.setdefault(number, []).append(chunk.select(np.flatnonzero(span == number)))
         open_from = ((engine.closed or 0) - FINAL_AFTER_HOURS) // span_hours
         if final := [number for number in held if number < open_from]:
-            yield from _take_frames(held, final, model)
-    yield from _take_frames(held, list(held), model)
+            yield from _take(held, final)
+    yield from _take(held, list(held))
+
+
+def frames(pieces: Iterable[Records], engine: Engine, model: str, revisions: bool) -> Iterator[pl.DataFrame]:
+    """Every revision as it comes, or else each station-hour's last, by time and station. At least one frame."""
+    chunks = _chunks(pieces) if revisions else _last_revisions(pieces, engine)
+    return (records_frame(chunk, model, engine.state.pollutant) for chunk in chunks)
 
 
 def record_frames(dataset: Source, engine: Engine, model: str, revisions: bool = False) -> Iterator[pl.DataFrame]:

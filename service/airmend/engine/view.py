@@ -43,7 +43,7 @@ class EngineView:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.shard, self.shards = engine.state.shard, engine.state.shards
-        self.model = engine.profile.version
+        self.model, self.pollutant = engine.profile.version, engine.state.pollutant
         self.checks, self.grace_s = engine.settings.checks, engine.settings.grace_s
 
     # The clock

@@ -10,6 +10,7 @@ import polars as pl
 from airmend.engine.batches import Records
 from airmend.kafka.outbox import Messages
 from airmend.outputs.records import json_ready, records_frame
+from airmend_models.pollutants import Pollutant
 
 # Of a longer message, a reject keeps the start. Escaped twice over, this still fits in a batch.
 KEPT_BYTES = 64 * 1024
@@ -27,10 +28,10 @@ def frame_messages(topic: str, frame: pl.DataFrame) -> Messages:
     return Messages(topic, keys, text.getvalue().split(b"\n")[:-1], stations)
 
 
-def record_messages(topic: str, records: Records, model: str) -> Messages:
+def record_messages(topic: str, records: Records, model: str, pollutant: Pollutant) -> Messages:
     if not len(records.time):
         return Messages(topic, [], [], 0)
-    frame = json_ready(records_frame(records, model))
+    frame = json_ready(records_frame(records, model, pollutant))
     return frame_messages(topic, frame.with_columns(key=frame["station"] + "|" + frame["time"]))
 
 

@@ -78,7 +78,7 @@ class Stepper:
                 metrics.count_readings(readings, accepted, now)
 
         outputs = [
-            record_messages(topic("records"), records, engine.profile.version),
+            record_messages(topic("records"), records, engine.profile.version, engine.state.pollutant),
             frame_messages(topic("alerts"), derived.alerts),
             frame_messages(topic("daily"), derived.days),
             reject_messages(topic("rejects"), rejects),

@@ -6,46 +6,76 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from airmend.engine.batches import NEVER, Flag, Records, hour_of
+from airmend.engine.batches import NEVER, Flag, Records, hour_of, pick
 from airmend.engine.store import Column, Store, Stored
 from airmend.engine.view import EngineView, is_reading, trusted
 from airmend.engine.window import WINDOW_HOURS, key_of, split_key, usable
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Pollutant
 
 WINDOW_DAYS = WINDOW_HOURS // 24
 PRIME = 2**31 - 1
 UNKNOWN = -1
-NO_DAYS = pl.DataFrame(
-    schema={
-        "key": pl.String,
-        "station": pl.String,
-        "date": pl.String,
-        "pm25": pl.Float64,
-        "observed_pm25": pl.Float64,
-        "hours": pl.Int64,
-        "observed_hours": pl.Int64,
-        "filled_hours": pl.Int64,
-        "observed_share": pl.Float64,
-        "revision": pl.Int64,
-        "reported_pm25": pl.Float64,
-        "reported_hours": pl.Int64,
-    }
-)
+
+
+def days_schema(pollutant: Pollutant) -> pl.Schema:
+    """The fields of a daily mean's message."""
+    return pl.Schema(
+        {
+            "station": pl.String,
+            "date": pl.String,
+            pollutant.name: pl.Float64,
+            f"observed_{pollutant.name}": pl.Float64,
+            "hours": pl.Int64,
+            "observed_hours": pl.Int64,
+            "filled_hours": pl.Int64,
+            "observed_share": pl.Float64,
+            "revision": pl.Int64,
+            f"reported_{pollutant.name}": pl.Float64,
+            "reported_hours": pl.Int64,
+        }
+    )
 
 
 class Mean(NamedTuple):
-    value: Array  # rounded to 0.1; NaN for a day with no hour
+    value: Array  # rounded as it is published; NaN for a day with no hour
     hours: Array
 
-    @staticmethod
-    def of(days: Array) -> "Mean":
-        """From (days, 24) values, with NaN for hours that do not count."""
-        hours = (~np.isnan(days)).sum(axis=1)
-        return Mean((np.nansum(days, axis=1) / np.where(hours, hours, np.nan)).round(1) + 0.0, hours)
 
-    @property
-    def tenths(self) -> Array:
-        return np.nan_to_num(self.value) * 10
+def _means(cells: Array, pollutant: Pollutant) -> list[Mean]:
+    """Of (days, 24) cells: the mean of trusted readings and fills, of trusted readings, and of all readings."""
+    means = []
+    for values in trusted(cells), usable(cells), np.where(is_reading(cells), cells["value"], np.nan):
+        hours = (~np.isnan(values)).sum(axis=1)
+        # The order of the sum decides ties in rounding, so another order would change means that are published.
+        total = np.nansum(np.ascontiguousarray(values[:, ::-1]), axis=1)
+        means.append(Mean((total / np.where(hours, hours, np.nan)).round(pollutant.decimals) + 0.0, hours))
+    return means
+
+
+def days_frame(
+    ids: Array, start_hour: Array, utc_offset_hours: Array, cells: Array, revisions: Array, pollutant: Pollutant
+) -> pl.DataFrame:
+    """A message for each row of (days, 24) cells, which run forward from `start_hour`, with a `key` column."""
+    mean, observed, reported = _means(cells, pollutant)
+    days, which = np.unique((start_hour + utc_offset_hours) // 24, return_inverse=True)
+    date = pl.Series(days.astype("M8[D]").astype(str).tolist(), dtype=pl.String).gather(which)
+    station = pl.Series(ids.tolist(), dtype=pl.String)
+    columns = {
+        "key": station + "|" + date,
+        "station": station,
+        "date": date,
+        pollutant.name: mean.value,
+        f"observed_{pollutant.name}": observed.value,
+        "hours": mean.hours,
+        "observed_hours": observed.hours,
+        "filled_hours": mean.hours - observed.hours,
+        "observed_share": (observed.hours / 24).round(3),
+        "revision": revisions,
+        f"reported_{pollutant.name}": reported.value,
+        "reported_hours": reported.hours,
+    }
+    return pl.DataFrame(columns, nan_to_null=True)
 
 
 class DaysState(Stored):
@@ -58,23 +88,26 @@ class DaysState(Stored):
 class DailyMeans:
     def __init__(self, view: EngineView, store: Store, next_revisions: Callable[[int, float], Array]) -> None:
         self._view, self._state, self._next_revisions = view, DaysState(store), next_revisions
+        self._no_days = pl.DataFrame(schema={"key": pl.String} | days_schema(view.pollutant))
 
     def follow(self, records: Records, now: float) -> pl.DataFrame:
+        view = self._view
         if not len(self._state.through):
-            return NO_DAYS
+            return self._no_days
         revised = records.select((hour_of(records.time) <= self._state.through[records.slot]) & (records.slot >= 0))
         days = np.append(self._days_of(revised.slot, hour_of(revised.time)), self._close_days())
         if not len(days):
-            return NO_DAYS
+            return self._no_days
         slot, start = split_key(np.unique(days))
-        cells = self._view.cells_back_from(slot, start + 23, 24)
-        means = Mean.of(trusted(cells)), Mean.of(usable(cells))
-        reported = Mean.of(np.where(is_reading(cells), cells["value"], np.nan))
-        news = self._trusted_changed(slot, start, *means) | self._reported_changed(slot, start, reported, revised)
+        cells = view.cells_back_from(slot, start + 23, 24)[:, ::-1]
+        mean, observed, reported = _means(cells, view.pollutant)
+        news = self._trusted_changed(slot, start, mean, observed)
+        news |= self._reported_changed(slot, start, reported, revised)
         if not len(rows := np.flatnonzero(news & cells["status"].any(axis=1))):
-            return NO_DAYS
-        chosen = (Mean(each.value[rows], each.hours[rows]) for each in (*means, reported))
-        return self._messages(slot[rows], start[rows], now, *chosen)
+            return self._no_days
+        ids, offsets = view.ids[slot[rows]], view.utc_offset_hours(slot[rows])
+        revisions = self._next_revisions(len(rows), now)
+        return days_frame(ids, start[rows], offsets, pick(cells, rows), revisions, view.pollutant)
 
     def _days_of(self, slot: Array, hour: Array) -> Array:
         """The `key_of` the first hour of each one's day, where all of the day is still in the window."""
@@ -94,38 +127,20 @@ class DailyMeans:
         return self._days_of(owned[row], starts[row, back])
 
     def _trusted_changed(self, slot: Array, start: Array, mean: Mean, observed: Mean) -> Array:
-        fingerprint = _fingerprint(start, mean.hours, observed.hours, mean.tenths, observed.tenths)
+        fingerprint = _fingerprint(start, mean.hours, observed.hours, self._digits(mean), self._digits(observed))
         return _exchange(self._state.trusted, slot, start, fingerprint) != fingerprint
 
     def _reported_changed(self, slot: Array, start: Array, reported: Mean, revised: Records) -> Array:
-        fingerprint = _fingerprint(start, reported.hours, reported.tenths)
+        fingerprint = _fingerprint(start, reported.hours, self._digits(reported))
         before = _exchange(self._state.reported, slot, start, fingerprint)
         # Stored state may lack this fingerprint. A day that was published then is news only if a reading has changed.
         readings = revised.select(is_reading(revised.cell) | (revised.cell["flags"] & Flag.RETRACTED.value > 0))
         has_new_reading = np.isin(key_of(slot, start), self._days_of(readings.slot, hour_of(readings.time)))
         return np.where(before == UNKNOWN, has_new_reading, before != fingerprint)
 
-    def _messages(
-        self, slot: Array, start: Array, now: float, mean: Mean, observed: Mean, reported: Mean
-    ) -> pl.DataFrame:
-        days, which = np.unique((start + self._view.utc_offset_hours(slot)) // 24, return_inverse=True)
-        date = pl.Series(days.astype("M8[D]").astype(str).tolist()).gather(which)
-        station = pl.Series(self._view.ids[slot].tolist(), dtype=pl.String)
-        columns = {
-            "key": station + "|" + date,
-            "station": station,
-            "date": date,
-            "pm25": mean.value,
-            "observed_pm25": observed.value,
-            "hours": mean.hours,
-            "observed_hours": observed.hours,
-            "filled_hours": mean.hours - observed.hours,
-            "observed_share": (observed.hours / 24).round(3),
-            "revision": self._next_revisions(len(slot), now),
-            "reported_pm25": reported.value,
-            "reported_hours": reported.hours,
-        }
-        return pl.DataFrame(columns, nan_to_null=True)
+    def _digits(self, mean: Mean) -> Array:
+        digits: Array = np.nan_to_num(mean.value) * 10**self._view.pollutant.decimals
+        return digits
 
 
 def _fingerprint(*parts: Array) -> Array:

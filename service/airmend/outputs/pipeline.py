@@ -15,6 +15,7 @@ from airmend.outputs.alerts.network import NetworkAlerts
 from airmend.outputs.alerts.recency import Recency
 from airmend.outputs.alerts.settings import AlertSettings
 from airmend.outputs.daily_means import DailyMeans
+from airmend.outputs.restatements import Restated
 from airmend.outputs.status import StatusSnapshot, take_status
 
 # How long a scrape waits for a step to end before it makes do with the last status snapshot.
@@ -36,6 +37,7 @@ class Pipeline:
         self.engine = engine
         self.view = view = EngineView(engine)
         self.lock = threading.Lock()  # held by whoever changes the engine, and by the threads that look at it
+        self.restated = Restated()
         self._days = DailyMeans(view, engine.state.store, engine.state.next_revisions)
         self._has_alerts, settings = alert_settings is not None, alert_settings or AlertSettings()
         self.scale = settings.chosen_scale()

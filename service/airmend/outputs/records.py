@@ -9,6 +9,7 @@ import polars as pl
 
 from airmend.engine.batches import Flag, Records, Stage, Status
 from airmend_models.arrays import Method
+from airmend_models.pollutants import Pollutant
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
 
@@ -29,7 +30,7 @@ METHODS = pl.Series(["+".join(names).replace("_", "-") or None for names in _spe
 FLAGS = pl.Series(_spellings(Flag), dtype=pl.List(pl.String))
 
 
-def records_frame(records: Records, model: str) -> pl.DataFrame:
+def records_frame(records: Records, model: str, pollutant: Pollutant) -> pl.DataFrame:
     cell = records.cell
     filled = cell["status"] == Status.FILLED
 
@@ -43,9 +44,9 @@ def records_frame(records: Records, model: str) -> pl.DataFrame:
         {
             "station": pl.Series(records.station.tolist(), dtype=pl.String),
             "time": pl.Series(records.time * 1_000_000).cast(pl.Datetime("us", "UTC")),
-            "pm25": number(cell["value"]),
-            "lower": number(cell["lower"].astype(float).round(1)),
-            "upper": number(cell["upper"].astype(float).round(1)),
+            pollutant.name: number(cell["value"]),
+            "lower": number(cell["lower"].astype(float).round(pollutant.decimals)),
+            "upper": number(cell["upper"].astype(float).round(pollutant.decimals)),
             "status": STATUSES.gather(cell["status"]),
             "stage": STAGES.gather(cell["stage"]),
             "method": METHODS.gather(cell["method"]),

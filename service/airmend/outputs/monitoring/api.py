@@ -80,7 +80,7 @@ def _history(view: EngineView, slot: int) -> Json:
     records = Records(blank.astype(str), blank, time, blank, cells, np.full(len(time), None)).select(
         cells["status"] != Status.EMPTY.value
     )
-    hours = json_ready(records_frame(records, view.model)).drop("station", "revision").to_dicts()
+    hours = json_ready(records_frame(records, view.model, view.pollutant)).drop("station", "revision").to_dicts()
     return {"hours": hours, "neighbours": _neighbours(view, slot, int(last[0]))}
 
 
