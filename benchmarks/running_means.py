@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from networks import training_networks
 
-from airmend.inputs.running_means import is_running_mean
+from airmend.inputs.dataset.running_means import is_running_mean
 
 DAYS = (5, 14, 60)
 

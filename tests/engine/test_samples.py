@@ -14,7 +14,7 @@ from replays import LATER, START, Replay, town
 from sources import read, write
 
 from airmend.engine.batches import HOUR_S
-from airmend.inputs import spool
+from airmend.inputs.dataset import external_sort
 from airmend.inputs.messages import decode
 
 STATIONS = town(*"ABCDEF")
@@ -151,7 +151,7 @@ def test_late_and_shuffled_samples_end_as_a_file_of_them_does_through_restarts(p
             stream.engine.resume(LATER)
 
     from_file = Replay(paper, STATIONS)
-    with patch.object(spool, "WINDOW_ROWS", 1):
+    with patch.object(external_sort, "WINDOW_ROWS", 1):
         for batch in read(write(tmp_path, "\n".join(map(json.dumps, messages)), "in.jsonl")).batches():
             from_file.send(batch)
     expected = from_file.finish().table()

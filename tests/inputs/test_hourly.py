@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 from sources import at, read, rows_of, table
 
-from airmend.inputs import spool
+from airmend.inputs.dataset import external_sort
 
 
 def samples(values, every_min, first_min=0, station="A"):
@@ -46,7 +46,7 @@ def test_a_repeated_sample_counts_once_and_a_retracted_one_not_at_all(tmp_path):
 
 
 def test_a_lone_sample_on_a_thin_day_is_not_an_hour(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "WINDOW_ROWS", 1)
+    monkeypatch.setattr(external_sort, "WINDOW_ROWS", 1)
     path = table(tmp_path, [*samples([8] * 96, 15), ("A", at(50), 70)])
     assert rows_of(read(path)) == [*(("A", at(h), 8) for h in range(24)), ("A", at(50), None)]
 
@@ -73,7 +73,7 @@ def test_an_hourly_loggers_clock_may_wander(tmp_path, offsets_s, stamps):
 
 
 def test_a_daily_station_is_refused_and_the_hourly_one_beside_it_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(spool, "WINDOW_ROWS", 1)
+    monkeypatch.setattr(external_sort, "WINDOW_ROWS", 1)
     path = table(tmp_path, samples([1] * 24 * 8, 60) + samples([2] * 8, 24 * 60, station="D"))
     dataset = read(path)
     assert {row[0] for row in rows_of(dataset)} == {"A"}
@@ -128,7 +128,7 @@ def test_daily_means_before_or_after_a_stations_hours_leave_them_as_they_were(tm
     means = [("A", at(-24 * days * (n + (stamps == "start"))), 77) for n in range(before)]
     means += [("A", at(48 + 24 * (n + (stamps == "end"))), 77) for n in range(after)]
     mixed = [(hours + means)[n] for n in rng.permutation(len(hours + means))]
-    with patch.object(spool, "WINDOW_ROWS", 1 if small else 1000):
+    with patch.object(external_sort, "WINDOW_ROWS", 1 if small else 1000):
         assert rows_of(read(table(tmp_path, mixed), stamps=stamps)) == rows_of(
             read(table(tmp_path, hours), stamps=stamps)
         )

@@ -6,10 +6,9 @@ import pytest
 from sources import NOW, START, as_rows, at, decoded, read, rows_of, write
 
 from airmend.engine.batches import Readings, Station
-from airmend.inputs import messages
 from airmend.inputs.faults import REASONS
-from airmend.inputs.messages import decode, encode
-from airmend.inputs.shapes import Shape
+from airmend.inputs.messages import codec, decode, encode
+from airmend.inputs.messages.shapes import Shape
 
 READING = {"station": "001001", "time": at(9), "pm25": 12.4}
 FETCH = {
@@ -147,8 +146,8 @@ def test_decode_undoes_encode():
 @pytest.fixture
 def quick_only(monkeypatch):
     """Lets the rules see one message of a batch, from which its shape is learned."""
-    seen, read_any = [], messages._read_any
-    monkeypatch.setattr(messages, "_read_any", lambda *args: seen.append(args) or read_any(*args))
+    seen, read_any = [], codec._read_any
+    monkeypatch.setattr(codec, "_read_any", lambda *args: seen.append(args) or read_any(*args))
     yield
     assert len(seen) <= 1
 

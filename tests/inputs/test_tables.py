@@ -12,8 +12,10 @@ import xlsxwriter
 from sources import START, at, network_frame, read, rows_of, table, write
 
 from airmend.engine.batches import Station
-from airmend.inputs import collector, delimited, documents, spool, tables
-from airmend.inputs.files import read_frame
+from airmend.inputs.dataset import external_sort
+from airmend.inputs.files import collector, read_frame
+from airmend.inputs.tables import delimited, documents
+from airmend.inputs.tables import table as table_module
 from airmend_models.errors import AirmendError
 
 CLEAN = [("007", at(9), 12.5), ("B", at(9), 3.0), ("007", at(10), None), ("B", at(10), 1234.0)]
@@ -226,11 +228,11 @@ def test_any_order_and_container_gives_the_same_readings_in_bounded_pieces(tmp_p
     expected = sorted(rows_of(read_frame(frame)))
     assert len(expected) == frame.height
     for module, name, value in [
-        (spool, "RUN_ROWS", 200),
-        (spool, "WINDOW_ROWS", 150),
+        (external_sort, "RUN_ROWS", 200),
+        (external_sort, "WINDOW_ROWS", 150),
         (collector, "BATCH_ROWS", 100),
         (delimited, "BLOCK", 3000),
-        (tables, "CHUNK_CELLS", 500),
+        (table_module, "CHUNK_CELLS", 500),
         (documents, "CHUNK_OBJECTS", 60),
     ]:
         monkeypatch.setattr(module, name, value)

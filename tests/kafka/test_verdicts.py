@@ -9,7 +9,7 @@ from brokers import QUICK
 from confluent_kafka import Producer
 
 from airmend.engine.stations import stable_key
-from airmend.inputs.rules import CLOCK_SKEW_S
+from airmend.inputs.cells.rules import CLOCK_SKEW_S
 
 STATIONS = [f"s{number}" for number in range(8)]
 TWO_SHARDS = (*QUICK, "--profile", "paper", "--shards", 2)

@@ -10,9 +10,9 @@ import polars as pl
 
 from airmend.batch.replay import record_frames
 from airmend.engine.engine import Engine, EngineSettings
+from airmend.inputs.cells.times import zone
 from airmend.inputs.files import read_frame
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.times import zone
 from airmend_models.errors import AirmendError
 from airmend_models.profiles import load_profile
 

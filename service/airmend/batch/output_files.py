@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
-from airmend.inputs.rules import FORMULA_START
+from airmend.inputs.cells.rules import FORMULA_START
 from airmend.outputs.records import json_ready
 from airmend_models.errors import AirmendError
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def _zone(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
-    from airmend.inputs.times import zone
+    from airmend.inputs.cells.times import zone
 
     if name and not zone(name):
         raise click.BadParameter(f"{name!r} is not a zone such as UTC, Europe/London or +05:30")
@@ -27,8 +27,8 @@ def _zone(_context: click.Context, _option: click.Parameter, name: str | None) -
 
 
 def _unit(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
-    from airmend.inputs.quantities import plain
-    from airmend.inputs.rules import UNIT
+    from airmend.inputs.cells.quantities import plain
+    from airmend.inputs.cells.rules import UNIT
 
     if name and not UNIT.search(plain(name)):
         raise click.BadParameter(f"{name!r} is neither ug/m3 nor mg/m3")

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from airmend.inputs.cells.rules import MAX_NESTING
 from airmend.inputs.faults import Fault
-from airmend.inputs.rules import MAX_NESTING
 
 TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} deep"
 LIST = "[\n]"  # no rule accepts it, not even as an id

@@ -10,7 +10,7 @@ from airmend.engine.batches import HOUR_S
 from airmend.feeds.openaq.api import Hours, Listing
 from airmend.feeds.openaq.schedule import Schedule
 from airmend.feeds.published import LATE_S, Published, Row, is_outage, retraction
-from airmend.inputs.running_means import is_running_mean
+from airmend.inputs.dataset.running_means import is_running_mean
 
 # Held of each sensor, however short the history. Running means in whole numbers take weeks to show.
 SERIES_S = 28 * 24 * HOUR_S

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from airmend.engine.batches import Station
-from airmend.inputs import rules, times
+from airmend.inputs.cells import rules, times
+from airmend.inputs.cells.quantities import plain
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.quantities import plain
 
 STATES = ("active", "muted", "retired")
 MAX_REASON_LENGTH = 200
@@ -44,6 +44,6 @@ def description(cells: Mapping[str, str], options: ReadOptions, known_zone: str 
         raise Unsettled("time", f"{quoted(cells['to'])} would not end this state: call it until, which is exclusive")
     if len(reason) > MAX_REASON_LENGTH:
         raise Unsettled("too_large", f"the reason {quoted(reason)} is longer than {MAX_REASON_LENGTH} characters")
-    details: dict[str, Any] = {"timezone": zone, "state": state.lower() or None, "reason": reason or None}
-    position = () if math.isnan(latitude) else (latitude, longitude)
-    return Station(rules.station_id(name), *position, since=since, until=until, **details)
+    details: dict[str, Any] = {"timezone": zone, "state": state.lower() or None, "since": since, "until": until}
+    position: dict[str, Any] = {} if math.isnan(latitude) else {"latitude": latitude, "longitude": longitude}
+    return Station(rules.station_id(name), reason=reason or None, **details | position)

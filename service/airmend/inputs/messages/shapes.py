@@ -15,9 +15,10 @@ import msgspec
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, Samples
-from airmend.inputs import objects, rules
+from airmend.inputs import objects
+from airmend.inputs.cells import rules
 from airmend.inputs.faults import Fault
-from airmend.inputs.layout import Layout, record_layout
+from airmend.inputs.layout.columns import Layout, record_layout
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
 from airmend_models.arrays import Array
 

@@ -10,12 +10,13 @@ import msgspec
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, Readings, Samples, Station
-from airmend.inputs import objects, rules, times
-from airmend.inputs.descriptions import description
+from airmend.inputs import objects
+from airmend.inputs.cells import rules, times
+from airmend.inputs.cells.descriptions import description
 from airmend.inputs.faults import Fault
-from airmend.inputs.layout import record_layout
+from airmend.inputs.layout.columns import record_layout
+from airmend.inputs.messages.shapes import Plain, Shape, own_shape, shape_of
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
-from airmend.inputs.shapes import Plain, Shape, own_shape, shape_of
 from airmend_models.arrays import Array
 
 SHAPE_WORTH = 16  # messages in a batch, for which it pays to look for a shape of their own

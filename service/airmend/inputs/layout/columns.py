@@ -7,13 +7,12 @@ from functools import lru_cache
 from itertools import pairwise, product, takewhile
 from typing import Any
 
-from airmend.inputs import rules, times
+from airmend.inputs.cells import rules, times
+from airmend.inputs.cells.quantities import PM25_NAME, names_other, names_pm25, names_quantity
 from airmend.inputs.faults import Fault, listed, quoted
-from airmend.inputs.formats import EVENT, FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
+from airmend.inputs.layout.formats import EVENT, FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
+from airmend.inputs.layout.series import Row, Series, cell_at, find_series, simple
 from airmend.inputs.options import ReadOptions, column_option
-from airmend.inputs.quantities import PM25_NAME, names_other, names_pm25, names_quantity
-from airmend.inputs.series import Row, Series, cell_at, find_series, simple
-from airmend.inputs.tables import Table
 
 Columns = dict[str, tuple[int, ...]]
 Likeness = tuple[bool, int, int]  # a known format, known columns, filled cells
@@ -227,11 +226,9 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
     return Layout(form, header, columns, series, options, at + 1 + len(headings), spare)
 
 
-def table_layout(table: Table, options: ReadOptions, stations: bool) -> Layout:
-    """The layout of a table that may have titles above its header. Raises Fault."""
-    if table.keys:
-        return record_layout(table.keys, options, stations)
-    (_, known, _), at, _ = header_of(head := table.head, options, stations)
+def table_layout(head: Sequence[Row], options: ReadOptions, stations: bool) -> Layout:
+    """The layout of a table that may have titles above its header, from its first rows. Raises Fault."""
+    (_, known, _), at, _ = header_of(head, options, stations)
     if not head or (known < 2 and _has_time(head[at]) and ":" in "".join(head[at])):
         raise Fault("columns", "it has no header: add a row that names the columns, such as station,time,pm25")
     layout = _layout(head, at, options, stations)

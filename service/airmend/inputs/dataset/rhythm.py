@@ -7,7 +7,7 @@ import polars as pl
 
 from airmend.engine.averaging import QUARTER_S
 from airmend.engine.batches import HOUR_S
-from airmend.inputs.times import DAY_S
+from airmend.inputs.cells.times import DAY_S
 
 LONG_GAP_S = DAY_S - HOUR_S  # the shortest day
 WEEK_S = 7 * DAY_S

@@ -7,11 +7,19 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from airmend.inputs import rules, times
+from airmend.inputs.cells import rules, times
+from airmend.inputs.cells.quantities import PM25, names_other, names_pm25, names_quantity, plain
 from airmend.inputs.faults import Fault, listed
-from airmend.inputs.formats import COMPANIONS, HOUR_TITLE, LABELS, NOT_LABELS, NOT_STATIONS, TITLED_STATION, Format
+from airmend.inputs.layout.formats import (
+    COMPANIONS,
+    HOUR_TITLE,
+    LABELS,
+    NOT_LABELS,
+    NOT_STATIONS,
+    TITLED_STATION,
+    Format,
+)
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.quantities import PM25, names_other, names_pm25, names_quantity, plain
 
 Row = Sequence[str]
 BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")

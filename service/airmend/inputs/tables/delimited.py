@@ -11,12 +11,12 @@ from typing import IO
 
 import polars as pl
 
+from airmend.inputs.cells.rules import text_of
 from airmend.inputs.faults import Fault
-from airmend.inputs.formats import Format
-from airmend.inputs.layout import SURE, header_of
+from airmend.inputs.layout.columns import SURE, header_of
+from airmend.inputs.layout.formats import Format
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.rules import text_of
-from airmend.inputs.tables import HEAD_ROWS, Table, read_line, rows_frame
+from airmend.inputs.tables.table import HEAD_ROWS, Table, read_line, rows_frame
 
 SEPARATORS = "\t;|,"
 BLOCK = 4 << 20  # characters

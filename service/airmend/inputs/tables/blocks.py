@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from airmend.inputs import rules, times
-from airmend.inputs.layout import header_of
+from airmend.inputs.cells import rules, times
+from airmend.inputs.layout.columns import header_of
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.tables import Table, listed_table
+from airmend.inputs.tables.table import Table, listed_table
 
 WIDER_BY = 64  # the columns that a later block may have beyond the first's
 

@@ -13,13 +13,13 @@ RUN_ROWS = 2_000_000
 WINDOW_ROWS = 500_000
 
 
-class Spool:
+class ExternalSort:
     def __init__(self) -> None:
         self._held: list[pl.DataFrame] = []
         self._rows = 0
         self._days: Counter[int] = Counter()
         self._runs: list[tuple[Path, int, int]] = []  # each with its first and last day
-        self._folder: TemporaryDirectory[str] | None = None  # removed with the spool
+        self._folder: TemporaryDirectory[str] | None = None  # removed with this object
 
     def add(self, rows: pl.DataFrame) -> None:
         """`rows` has a column "day"."""

@@ -7,13 +7,12 @@ from contextlib import suppress
 import polars as pl
 
 from airmend.engine.batches import HOUR_S
+from airmend.inputs.dataset.external_sort import ExternalSort
 from airmend.inputs.faults import Fault, listed, quoted
-from airmend.inputs.layout import table_layout
+from airmend.inputs.files.rows import Interpreter
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.rows import Interpreter
-from airmend.inputs.spool import Spool
 from airmend.inputs.summary import LINE_BITS
-from airmend.inputs.tables import Tables
+from airmend.inputs.tables.table import Tables
 
 KEY = ["station", "stamp", "period_s"]
 STATION, LINE = pl.col("station").cast(pl.Int64), pl.col("origin") % (1 << LINE_BITS)
@@ -24,19 +23,19 @@ REVISING = re.compile(r"revis|version|correct|updat|modif|receiv|ingest|batch|ve
 NO_LABEL = r"^\s*$|^[-+]?\d*[.,]\d*[1-9]|\d:\d\d|^\d+[-/.]\d+[-/.]\d+$|^1\d{9}(\d{3})?$"
 
 
-def _spooled(windows: Iterable[pl.DataFrame]) -> Spool:
-    spool = Spool()
+def _sorted(windows: Iterable[pl.DataFrame]) -> ExternalSort:
+    by_day = ExternalSort()
     for rows in windows:
-        spool.add(rows)
-    return spool
+        by_day.add(rows)
+    return by_day
 
 
-def _not_superseded(spool: Spool) -> Iterator[pl.DataFrame]:
+def _not_superseded(by_day: ExternalSort) -> Iterator[pl.DataFrame]:
     """Drops the records of an earlier run for the hours in which their station has any other row."""
     moment = pl.col("stamp") - pl.col("ends")
-    given = pl.concat(rows.filter(~pl.col("published")).select("station", next=moment) for _, rows in spool.windows())
+    given = pl.concat(rows.filter(~pl.col("published")).select("station", next=moment) for _, rows in by_day.windows())
     given, superseded = given.sort("next"), pl.col("published") & (pl.col("next") - pl.col("stamp") < HOUR_S)
-    for _, rows in spool.windows():
+    for _, rows in by_day.windows():
         joined = rows.sort("stamp", maintain_order=True).join_asof(
             given, left_on="stamp", right_on="next", by="station", strategy="forward", check_sortedness=False
         )
@@ -49,13 +48,13 @@ class Repeats:
         self.sources: dict[int, tuple[Tables, str]] = {}  # by origin: how to read each again, and its sheet
         self.published: set[bool] = set()  # whether rows were records of an earlier run
 
-    def settled(self, spool: Spool) -> Spool:
+    def settled(self, by_day: ExternalSort) -> ExternalSort:
         """Leaves only revisions, and counts those that change a value. Raises AirmendError."""
         if len(self.published) > 1:
-            spool, self.published = _spooled(_not_superseded(spool)), set()
+            by_day, self.published = _sorted(_not_superseded(by_day)), set()
             self._summary.notes.append("Records of an earlier run were used only for hours that the other input lacks")
         self._summary.changed, seconds, samples = 0, set(), []
-        for _, rows in spool.windows():
+        for _, rows in by_day.windows():
             if rows.select(STATION * (1 << 34) + pl.col("stamp")).n_unique() < rows.height:
                 rows = rows.drop_nulls("value").with_columns(source=pl.col("origin") - LINE).sort("origin")
                 differing = rows.filter(DIFFERS.over(KEY))
@@ -66,12 +65,12 @@ class Repeats:
                 is_early = pl.col("stamp").rank("dense").over("source", "station", "conflict") <= SAMPLE_TIMES
                 samples.append(rows.filter(pl.col("conflict").any().over("source", "station"), is_early))
         if seconds:
-            return self.settled(self._separated(spool, sorted(seconds)))
+            return self.settled(self._separated(by_day, sorted(seconds)))
         for rows in pl.concat(samples).sort("origin").partition_by("source") if samples else ():
             self._ask(rows.with_columns(line=LINE, at_once=pl.len().over(KEY)))
-        return spool
+        return by_day
 
-    def _separated(self, spool: Spool, seconds: list[tuple[int, int]]) -> Spool:
+    def _separated(self, by_day: ExternalSort, seconds: list[tuple[int, int]]) -> ExternalSort:
         """Makes a station of each instrument that reports beside its station's first."""
         codes, rows = self._interpreter.codes, self._interpreter.listed
         names, renamed = list(codes), {}
@@ -81,14 +80,14 @@ class Repeats:
             rows += [row._replace(cells=row.cells | {"station": name}) for row in own]
         self._summary.notes.append(f"Second instruments became stations: {listed(list(codes)[len(names) :], 5)}")
         moved = (STATION * (1 << 32) + pl.col("instrument")).replace_strict(renamed, default=STATION).cast(pl.UInt32)
-        return _spooled(rows.with_columns(moved) for _, rows in spool.windows())
+        return _sorted(rows.with_columns(moved) for _, rows in by_day.windows())
 
     def _other_cells(self, source: int, lines: pl.Series) -> Iterator[pl.DataFrame]:
         """These lines' cells that no reading was made of. The column "" stands for the titles over their block."""
         tables, sheet = self.sources[source]
         for table in (table for table in tables(lambda *_: None) if table.sheet == sheet):
             with suppress(Fault):  # such a table gave no rows
-                layout = table_layout(table, self._options, stations=False)
+                layout = table.layout(self._options, stations=False)
                 titles = {str(n): layout.header[n] for n in layout.spare if not REVISING.search(layout.header[n])}
                 heading = "" if table.keys else str(hash(str(table.head[: layout.first_row])))
                 for chunk in table.body(layout.first_row, sorted({0, *map(int, titles)})):

@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from airmend.inputs import rules, times
+from airmend.inputs.cells import rules, times
 from airmend.inputs.faults import Fault, Unsettled, quoted
-from airmend.inputs.layout import Layout, spell
+from airmend.inputs.layout.columns import Layout, spell
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.tables import Table, as_texts
+from airmend.inputs.tables.table import Table, as_texts
 
 
 @dataclass

@@ -7,8 +7,10 @@ from typing import IO, Any, NamedTuple
 import polars as pl
 
 from airmend.inputs import objects
+from airmend.inputs.cells.rules import text_of
 from airmend.inputs.faults import Fault
-from airmend.inputs.rules import text_of
+from airmend.inputs.layout.columns import Layout, record_layout, table_layout
+from airmend.inputs.options import ReadOptions
 
 HEAD_ROWS = 100
 CHUNK_CELLS = 2_000_000
@@ -23,6 +25,10 @@ class Table(NamedTuple):
     typed: bool = True  # a number in it has no thousands separator
     keys: tuple[str, ...] = ()  # where it is a run of JSON objects
     may_repeat: Callable[[str], bool] = lambda title: False  # whether a title may come again, over another block
+
+    def layout(self, options: ReadOptions, stations: bool) -> Layout:
+        """Raises Fault."""
+        return record_layout(self.keys, options, stations) if self.keys else table_layout(self.head, options, stations)
 
 
 Reject = Callable[[Fault, int], None]  # takes a line that is not JSON

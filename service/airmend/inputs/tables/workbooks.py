@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from airmend.inputs.faults import Fault
-from airmend.inputs.tables import Table, listed_table
+from airmend.inputs.tables.table import Table, listed_table
 
 
 def workbook_tables(path: Path, sheet: str | None) -> Iterator[Table]:

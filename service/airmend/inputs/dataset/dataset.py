@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from airmend.engine.batches import HOUR_S, Readings, Station, hour_of
-from airmend.inputs import running_means
+from airmend.inputs.dataset import running_means
+from airmend.inputs.dataset.external_sort import ExternalSort
+from airmend.inputs.dataset.hourly import Window, hourly
+from airmend.inputs.dataset.rhythm import UNSTATED, rhythm
 from airmend.inputs.faults import Fault
-from airmend.inputs.hourly import Window, hourly
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.rhythm import UNSTATED, rhythm
-from airmend.inputs.spool import Spool
 from airmend.inputs.summary import Summary
 from airmend_models.spatial import nearest
 
@@ -22,14 +22,14 @@ RUNNING = Fault("daily", "its station's values are running 24 h means (if they a
 
 class Dataset:
     def __init__(
-        self, stations: list[Station], names: list[str], spool: Spool, summary: Summary, options: ReadOptions
+        self, stations: list[Station], names: list[str], by_day: ExternalSort, summary: Summary, options: ReadOptions
     ) -> None:
         self.stations, self.summary = stations, summary
-        self._names, self._spool = np.array(names, object), spool
+        self._names, self._by_day = np.array(names, object), by_day
         self.rows = self.first_time = self.last_time = 0
-        if spool.is_empty():
+        if by_day.is_empty():
             return
-        profile, self._daily = rhythm(rows for _, rows in spool.windows())
+        profile, self._daily = rhythm(rows for _, rows in by_day.windows())
         # Sources that publish running means call them hours, so only the user's word counts.
         self._running = self._running_means(profile.clear() if options.period_minutes else profile)
         if len(self._daily) or len(self._running):
@@ -46,7 +46,7 @@ class Dataset:
         smooth = profile.filter("steady", pl.col("change") < running_means.HOURLY_CHANGE * pl.col("level"))
         until = smooth.select("station", until=pl.col("first") + running_means.LONGEST_HOURS * HOUR_S)
         series = []
-        for _, rows in self._spool.windows() if len(smooth) else ():
+        for _, rows in self._by_day.windows() if len(smooth) else ():
             rows = rows.filter("valid").select("station", "stamp", "value", "origin").join(until, "station")
             series.append(rows.filter(pl.col("stamp") < pl.col("until")))
         stations = pl.concat(series).sort("stamp", "origin").partition_by("station") if series else []
@@ -59,7 +59,7 @@ class Dataset:
 
     def _windows(self, *, report: bool = False) -> Iterator[Window]:
         """The rows, less the means over a day that did not say what they are."""
-        for last_day, rows in self._spool.windows():
+        for last_day, rows in self._by_day.windows():
             for fault, keys, among in (
                 (DAILY, self._daily, UNSTATED),
                 (RUNNING, self._running.to_frame("station"), True),

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 from airmend.engine.averaging import MIN_COVERAGE
 from airmend.engine.batches import HOUR_S
-from airmend.inputs import times
+from airmend.inputs.cells import times
+from airmend.inputs.cells.quantities import names_other, names_pm25, plain
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.options import ReadOptions
-from airmend.inputs.quantities import names_other, names_pm25, plain
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_NESTING = 32

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from airmend.inputs import objects
 from airmend.inputs.faults import Fault
-from airmend.inputs.tables import Reject, Table, listed_table, read_line
+from airmend.inputs.tables.table import Reject, Table, listed_table, read_line
 
 CHUNK_OBJECTS = 20_000
 MAX_DOCUMENT = 256 << 20  # characters: a document is read whole

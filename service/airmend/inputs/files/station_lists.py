@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from airmend.engine.batches import Station
-from airmend.inputs import times
-from airmend.inputs.descriptions import description
+from airmend.inputs.cells import times
+from airmend.inputs.cells.descriptions import description
 from airmend.inputs.faults import Fault
-from airmend.inputs.inference import Evidence
-from airmend.inputs.layout import Layout
+from airmend.inputs.files.inference import Evidence
+from airmend.inputs.layout.columns import Layout
 from airmend.inputs.options import ReadOptions
 from airmend.inputs.summary import Summary
-from airmend.inputs.tables import Table, as_texts
+from airmend.inputs.tables.table import Table, as_texts
 
 
 class Listed(NamedTuple):
@@ -58,7 +58,8 @@ def muted(stations: list[Station]) -> tuple[list[str], list[str]]:
     for one in stations:
         if one.state:
             events[one.id].append((one.since or 0, one.until or float("inf"), one.state == "muted"))
-    always, at_times = [], []
+    always: list[str] = []
+    at_times: list[str] = []
     for name, spans in events.items():
         changes = {0, *(moment for span in spans for moment in span[:2])} - {float("inf")}
         mutes = [next((mute for since, until, mute in spans[::-1] if since <= at < until), False) for at in changes]

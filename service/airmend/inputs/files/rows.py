@@ -7,16 +7,16 @@ from functools import partial
 import polars as pl
 
 from airmend.engine.batches import HOUR_S
-from airmend.inputs import rules, times
+from airmend.inputs.cells import rules, times
+from airmend.inputs.cells.quantities import names_other
+from airmend.inputs.cells.rules import Rule
 from airmend.inputs.faults import Fault, Unsettled, quoted
-from airmend.inputs.formats import Format
-from airmend.inputs.layout import Layout, spell
+from airmend.inputs.files.station_lists import Listed
+from airmend.inputs.layout.columns import Layout, spell
+from airmend.inputs.layout.formats import Format
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
-from airmend.inputs.quantities import names_other
-from airmend.inputs.rules import Rule
-from airmend.inputs.station_lists import Listed
 from airmend.inputs.summary import LINE_BITS, Summary
-from airmend.inputs.tables import Table, as_texts
+from airmend.inputs.tables.table import Table, as_texts
 
 WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16, "at_midnight": pl.Boolean}
 POSITION = {"latitude": pl.Float64, "longitude": pl.Float64}

@@ -7,21 +7,21 @@ from typing import Any
 
 import polars as pl
 
-from airmend.inputs import rules, times
-from airmend.inputs.conflicts import Repeats
-from airmend.inputs.dataset import Dataset
+from airmend.inputs.cells import rules, times
+from airmend.inputs.dataset.dataset import Dataset
+from airmend.inputs.dataset.external_sort import ExternalSort
+from airmend.inputs.dataset.hourly import with_day
 from airmend.inputs.faults import Fault, Unsettled, listed, quoted
-from airmend.inputs.formats import Format
-from airmend.inputs.hourly import with_day
-from airmend.inputs.inference import settled
-from airmend.inputs.layout import Layout, named, table_layout
+from airmend.inputs.files.conflicts import Repeats
+from airmend.inputs.files.inference import settled
+from airmend.inputs.files.rows import Interpreter, cell_frames
+from airmend.inputs.files.station_lists import described, listed_rows, muted
+from airmend.inputs.layout.columns import Layout, named
+from airmend.inputs.layout.formats import Format
+from airmend.inputs.layout.series import Row
 from airmend.inputs.options import ReadOptions, column_option
-from airmend.inputs.rows import Interpreter, cell_frames
-from airmend.inputs.series import Row
-from airmend.inputs.spool import Spool
-from airmend.inputs.station_lists import described, listed_rows, muted
 from airmend.inputs.summary import Summary
-from airmend.inputs.tables import Table, Tables, as_texts
+from airmend.inputs.tables.table import Table, Tables, as_texts
 from airmend_models.errors import AirmendError
 
 BATCH_ROWS = 200_000  # small files of one kind are interpreted together
@@ -63,7 +63,7 @@ class Collector:
     def __init__(self, options: ReadOptions, now: float, advance: Callable[[int], None]) -> None:
         self.options, self.summary = options, Summary()
         self.interpreter = Interpreter(self.summary, now + rules.CLOCK_SKEW_S)
-        self._advance, self._spool = advance, Spool()
+        self._advance, self._by_day = advance, ExternalSort()
         self._waiting: dict[tuple[Format, ReadOptions, Any], list[pl.DataFrame]] = {}
         self._waiting_rows = 0
         self._repeats = Repeats(options, self.interpreter)
@@ -78,7 +78,7 @@ class Collector:
             origin = summary.origin(f"{name} [{table.sheet}]" if table.sheet else name)
             self._repeats.sources[origin] = tables, table.sheet
             try:
-                self._take(table, table_layout(table, self.options, stations), origin)
+                self._take(table, table.layout(self.options, stations), origin)
                 is_read = True
             except Fault as fault:
                 if table.keys and not isinstance(fault, Unsettled):
@@ -143,16 +143,16 @@ class Collector:
             rows = self.interpreter.readings(pl.concat(frames, rechunk=True), form, options)
             self.summary.retracted += rows.height - int(rows["valid"].sum())
             self._repeats.published.update(rows["published"].unique())
-            self._spool.add(with_day(rows))
+            self._by_day.add(with_day(rows))
         self._waiting, self._waiting_rows = {}, 0
 
     def finish(self, station_list: int | None) -> Dataset:
         """`station_list` is the origin from which the user's list of stations was read."""
         self._interpret()
-        if not self._spool.is_empty():
+        if not self._by_day.is_empty():
             if self._unused:
                 raise AirmendError(f"{min(self._unused)} applies to none of the files: correct it or leave it out")
-            self._spool = self._repeats.settled(self._spool)
+            self._by_day = self._repeats.settled(self._by_day)
         origins = {station: origin for origin, station in described(self.interpreter.listed, self.summary)}
         if station_list is not None and max(origins.values(), default=-1) < station_list:
             raise AirmendError(
@@ -160,4 +160,4 @@ class Collector:
             )
         stations = sorted(origins, key=origins.__getitem__)  # of equal descriptions, only the last counts
         self.summary.muted, self.summary.muted_at_times = muted(stations)
-        return Dataset(stations, list(self.interpreter.codes), self._spool, self.summary, self.options)
+        return Dataset(stations, list(self.interpreter.codes), self._by_day, self.summary, self.options)

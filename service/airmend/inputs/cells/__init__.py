@@ -1,0 +1,1 @@
+"""What a cell means, in a file and in a message alike."""

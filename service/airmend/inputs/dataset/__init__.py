@@ -1,0 +1,5 @@
+"""From rows in any order to hourly readings in time order."""
+
+from airmend.inputs.dataset.dataset import Dataset
+
+__all__ = ["Dataset"]

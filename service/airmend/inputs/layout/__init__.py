@@ -1,0 +1,1 @@
+"""Which column or key holds what."""
