@@ -20,7 +20,7 @@ import airmend
 from airmend.batch.backtest.outages import typical_outages
 from airmend.engine.batches import Flag
 from airmend.engine.quality import replay_checks
-from airmend.engine.quality.distortions import CONCENTRATIONS, INDICES
+from airmend.engine.quality.distortions import US_BREAKPOINTS
 from airmend_models.pollutants import PM25
 
 DAY = 24
@@ -32,7 +32,7 @@ CHANGES = {
     "x10": lambda pm25: 10 * pm25,
     "x0.3": lambda pm25: 0.3 * pm25,
     "+30": lambda pm25: pm25 + 30,
-    "US index": lambda pm25: np.interp(pm25, CONCENTRATIONS, INDICES).round(),
+    "US index": lambda pm25: np.interp(pm25, *US_BREAKPOINTS["pm25"]).round(),
 }
 CHANGES_OF_EACH_KIND, CHANGED_SHARE = 50, 0.1
 LEAD_IN, CHANGE_HOURS, REST_HOURS = 10 * DAY, 10 * DAY, 4 * DAY

@@ -6,14 +6,12 @@ docs/quality.md explains the rules.
 
 from airmend.engine.quality.checks import Checks, doubted, replay_checks
 from airmend.engine.quality.doubts import NO_DOUBTS, Doubts
-from airmend.engine.quality.levels import NEIGHBOURS, OFFSET
-from airmend.engine.quality.spikes import SPIKE_RATIO, SUPPORT_RATIO, lone_leaps
+from airmend.engine.quality.levels import NEIGHBOURS
+from airmend.engine.quality.spikes import SUPPORT_RATIO, lone_leaps
 
 __all__ = [
     "NEIGHBOURS",
     "NO_DOUBTS",
-    "OFFSET",
-    "SPIKE_RATIO",
     "SUPPORT_RATIO",
     "Checks",
     "Doubts",

@@ -7,11 +7,11 @@ All that is carried from one judgement to the next is the fault, if any, that wa
 import numpy as np
 
 from airmend.engine.batches import NEVER, Flag
-from airmend.engine.quality.distortions import NO_FAULT, Fault
+from airmend.engine.quality.distortions import NO_FAULT, Fault, index_table
 from airmend.engine.quality.doubts import NO_DOUBTS, Doubts
 from airmend.engine.quality.levels import OBSERVED
 from airmend.engine.quality.onsets import USUAL_PAIRS, next_fault
-from airmend.engine.quality.pairs import PAIR, Histories, history_of, median_nearby, pair_up, position, without
+from airmend.engine.quality.pairs import PAIR, Histories, history_of, median_nearby, pair_up, position, unit_of, without
 from airmend.engine.quality.repairs import mended_at
 from airmend.engine.state import State
 from airmend.engine.store import Column, Stored, Value
@@ -35,6 +35,7 @@ class Calibration(Stored):
     def __init__(self, state: State) -> None:
         super().__init__(state.store)
         self._window, self._stations = state.window, state.stations
+        self._scale = unit_of(state.pollutant), index_table(state.pollutant)
 
     def review(self, network: Network, pending: Doubts, *, last: bool) -> Doubts:
         """The changes to `miscalibrated`. `pending` holds the other checks' changes, which are not stored yet."""
@@ -59,7 +60,8 @@ class Calibration(Stored):
         was_faulty = self.latest_span[:, 1] > start
         histories = self._histories(np.union1d(np.flatnonzero(was_faulty), pending.slot), hours, pending)
         faulty = np.zeros((len(fresh_from), len(hours)), bool)
-        given = histories, (window.origin, start, next_start, window.closed), fresh_from, self.open_fault.copy()
+        bounds = window.origin, start, next_start, window.closed
+        given = histories, *self._scale, bounds, fresh_from, self.open_fault.copy()
         found = faulty, self.open_fault, self.latest_span
         _find_faults(np.arange(len(faulty)), network.neighbours, USUAL_PAIRS, *given, *found)
         # The few suspects are judged again on all their history, and without the neighbours that were faulty before.
@@ -104,6 +106,8 @@ def _find_faults(
     neighbours: Array,
     earlier_readings: int,
     histories: Histories,
+    unit: float,
+    index: Array,
     hours: tuple[int, int, int, int],
     fresh_from: Array,
     fault_at_start: Array,
@@ -119,18 +123,18 @@ def _find_faults(
         own = history_of(histories, slot)
         first = _back_from(own, recent, earlier_readings, max(fresh_from[slot] - origin, 0))
         witnesses = median_nearby(histories, neighbours[row], first, recent, end, nearby)
-        pairs = pair_up(own, nearby, first, end, origin, room)
+        pairs = pair_up(own, nearby, first, end, origin, unit, room)
         since, kind, size, usual, scatter = fault_at_start[slot]
         at, fault = position(pairs, start, np.int64(0)), Fault(since, kind, size, usual, scatter)
         open_fault[slot, 0], latest_span[slot, 0], latest_span[slot, 1] = np.nan, NEVER, NEVER
         faulty[slot] = False
         while True:
             if not fault.since >= fresh_from[slot]:
-                at, fault = next_fault(pairs, at, closed, witnesses)
+                at, fault = next_fault(pairs, at, closed, witnesses, index)
             if np.isnan(fault.since):
                 break
             onset = int(fault.since)
-            until = min(mended_at(pairs, position(pairs, onset + 1, at), fault), onset + PERMANENT_HOURS)
+            until = min(mended_at(pairs, position(pairs, onset + 1, at), fault, index), onset + PERMANENT_HOURS)
             faulty[slot, max(onset - start, 0) : max(until - start, 0)] = True
             latest_span[slot, 0], latest_span[slot, 1] = onset, until
             if onset < next_start < until:

@@ -7,6 +7,7 @@ import numpy as np
 from airmend.engine.batches import NEVER, Flag, Status, blank_cells
 from airmend.engine.quality.calibration import Calibration
 from airmend.engine.quality.doubts import NO_DOUBTS, Doubts
+from airmend.engine.quality.levels import ring_of
 from airmend.engine.quality.runs import review_runs
 from airmend.engine.state import State
 from airmend.engine.store import Stored, Value
@@ -29,7 +30,8 @@ class Checks(Stored):
         window = self._window
         last, self.reviewed[0] = self.reviewed[0] == window.closed, window.closed
         changes = np.empty((window.cells.size, 3), np.int32)  # room that is not written takes no memory
-        count = review_runs(window.cells, window.closed, network.neighbours, self._stations.changed_from, changes)
+        ring = ring_of(window.cells, window.closed, network.neighbours, network.pollutant)
+        count = review_runs(ring, self._stations.changed_from, changes)
         runs = Doubts(*changes[:count].T.astype(np.int64, order="C")) if count else NO_DOUBTS
         return _combine(runs, self._calibration.review(network, runs, last=last))
 

@@ -4,21 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from airmend.engine.quality.pairs import SHIFT
+from airmend.engine.quality.pairs import unit_of
 from airmend_models.arrays import Array
 from airmend_models.compiled import part
+from airmend_models.pollutants import Pollutant
 
 GAIN, ADDED, US_INDEX = 0.0, 1.0, 2.0
-# The US AQI's breakpoints for PM2.5, of 2024. Those before are near enough to be recognised by the same table.
-CONCENTRATIONS = np.array([0, 9.0, 35.4, 55.4, 125.4, 225.4, 325.4])
-INDICES = np.array([0, 50.0, 100, 150, 200, 300, 500])
+# The US AQI's breakpoints of 2024: concentrations, and their index values. Earlier ones are near enough to be found.
+US_BREAKPOINTS = {"pm25": ([0, 9.0, 35.4, 55.4, 125.4, 225.4, 325.4], [0, 50, 100, 150, 200, 300, 500])}
 LEAST_GAIN = 0.001  # a sensor that has fallen to zero
 
 
 class Fault(NamedTuple):
     since: float  # the first hour, or NaN for no fault
     kind: float
-    size: float  # the gain, or the offset in µg/m³
+    size: float  # the gain, or the offset in the pairs' unit
     usual: float  # the mean of the station's ratios before the fault
     scatter: float  # and their standard deviation
 
@@ -26,28 +26,33 @@ class Fault(NamedTuple):
 NO_FAULT = Fault(np.nan, GAIN, 1.0, 0.0, 0.0)
 
 
+def index_table(pollutant: Pollutant) -> Array:
+    """The two rows of breakpoints in the pairs' unit. They are empty for a pollutant with no index."""
+    return np.array(US_BREAKPOINTS.get(pollutant.name, ([], []))) / unit_of(pollutant)
+
+
 @part
 def log_level(value: float) -> float:
-    return float(np.log(max(value, 0.0) + SHIFT))
+    return float(np.log(max(value, 0.0) + 1))
 
 
 @part
 def expected(nearby: float, usual: float) -> float:
     """What a sound station reads when its neighbours read this."""
-    return float(max((nearby + SHIFT) * np.exp(usual) - SHIFT, SHIFT / 30))
+    return float(max((nearby + 1) * np.exp(usual) - 1, 1 / 30))
 
 
 @part
-def distort(value: float, fault: Fault) -> float:
+def distort(value: float, fault: Fault, index: Array) -> float:
     if fault.kind == US_INDEX:
-        return _along(value, CONCENTRATIONS, INDICES)
+        return _along(value, index[0], index[1])
     return value * fault.size if fault.kind == GAIN else value + fault.size
 
 
 @part
-def restore(value: float, fault: Fault) -> float:
+def restore(value: float, fault: Fault, index: Array) -> float:
     if fault.kind == US_INDEX:
-        return _along(value, INDICES, CONCENTRATIONS)
+        return _along(value, index[1], index[0])
     return value / fault.size if fault.kind == GAIN else value - fault.size
 
 
@@ -70,26 +75,29 @@ def mean_readings(pairs: Array, usual: float) -> tuple[float, float]:
 
 
 @part
-def fit_fault(pairs: Array, read: float, due: float, usual: float, scatter: float) -> tuple[Fault, float]:
+def fit_fault(pairs: Array, read: float, due: float, usual: float, scatter: float, index: Array) -> tuple[Fault, float]:
     """The fault that explains these pairs best, and the mean log error that is left once it is undone."""
     best, least = NO_FAULT, np.inf
     for kind, size in ((GAIN, max(read / due, LEAST_GAIN)), (ADDED, read - due), (US_INDEX, 1.0)):
+        if kind == US_INDEX and (read <= due or not index.size):
+            continue
         fault, error = Fault(float(pairs[0]["hour"]), kind, size, usual, scatter), 0.0
         for pair in pairs:
-            error += abs(log_level(restore(pair["own"], fault)) - log_level(expected(pair["nearby"], usual)))
-        if error < least and (kind != US_INDEX or read > due):
+            error += abs(log_level(restore(pair["own"], fault, index)) - log_level(expected(pair["nearby"], usual)))
+        if error < least:
             best, least = fault, error
     return best, least / len(pairs)
 
 
 @part
-def effect(nearby: float, fault: Fault) -> tuple[float, float]:
+def effect(nearby: float, fault: Fault, index: Array) -> tuple[float, float]:
     """The log level of a sound station beside these neighbours, and how far the fault moves it."""
     sound = expected(nearby, fault.usual)
-    return log_level(sound), log_level(distort(sound, fault)) - log_level(sound)
+    return log_level(sound), log_level(distort(sound, fault, index)) - log_level(sound)
 
 
 @part
-def own_share(pairs: Array, at: int, fault: Fault) -> float:
+def own_share(pairs: Array, at: int, fault: Fault, index: Array) -> float:
     """How far the station's own readings jump into this pair, as a share of the fault's effect."""
-    return (log_level(pairs[at]["own"]) - log_level(pairs[at - 1]["own"])) / effect(pairs[at]["nearby"], fault)[1]
+    jump = log_level(pairs[at]["own"]) - log_level(pairs[at - 1]["own"])
+    return jump / effect(pairs[at]["nearby"], fault, index)[1]

@@ -14,7 +14,7 @@ from airmend.engine.quality.distortions import (
     mean_readings,
     own_share,
 )
-from airmend.engine.quality.pairs import SHIFT, mean_ratio, position
+from airmend.engine.quality.pairs import mean_ratio, position
 from airmend_models.arrays import Array
 from airmend_models.compiled import part
 
@@ -24,7 +24,8 @@ FEWEST_PAIRS = 4
 TRIAL_HOURS = (4, 8, 12, 18, 24, 32, 42, 72)
 LEAST_STEP = 0.3
 LEAST_NOISE = 0.03
-LEAST_FACTOR, LEAST_OFFSET = 1.8, 22.0  # a smaller change does little harm, and the estimators learn it in days
+# A smaller change does little harm, and the estimators learn it in days. The offset is 22 µg/m³ of PM2.5.
+LEAST_FACTOR, LEAST_OFFSET = 1.8, 22 / 3
 # The clarity that a step needs after FULL_TRIAL pairs. After half as many it needs four times as much.
 CLARITY, FULL_TRIAL = 3.0, 38
 LEAST_MISFIT = 1 / 3  # as a share of the scatter. A step that would need a closer fit than this is not worth trying
@@ -46,11 +47,11 @@ class Agreement(NamedTuple):
 
 
 @part
-def next_fault(pairs: Array, start: int, closed: int, witnesses: int) -> tuple[int, Fault]:
+def next_fault(pairs: Array, start: int, closed: int, witnesses: int, index: Array) -> tuple[int, Fault]:
     """The position of the first fault that begins at or after `start`, and the fault."""
     for at in range(max(start, FEWEST_PAIRS), len(pairs) - FEWEST_PAIRS + 1):
         if _sharpness(pairs, at) >= LEAST_STEP and _is_sharpest(pairs, at):
-            fault = _try_step(pairs, at, closed, witnesses)
+            fault = _try_step(pairs, at, closed, witnesses, index)
             if not np.isnan(fault.since):
                 return at, fault
     return len(pairs), NO_FAULT
@@ -76,7 +77,7 @@ def _is_sharpest(pairs: Array, at: int) -> bool:
 
 
 @part
-def _try_step(pairs: Array, at: int, closed: int, witnesses: int) -> Fault:
+def _try_step(pairs: Array, at: int, closed: int, witnesses: int, index: Array) -> Fault:
     """The fault that begins with this pair, if any trial that has run its length shows one."""
     first, since, end = max(at - USUAL_PAIRS, 0), pairs[at]["hour"], at
     lately = mean_ratio(pairs, first, at)
@@ -102,9 +103,11 @@ def _try_step(pairs: Array, at: int, closed: int, witnesses: int) -> Fault:
         if not scaled and abs(read - due) < LEAST_OFFSET:
             continue
         # 3. It came at once, from the station itself, and one gain or offset explains what has followed.
-        fault, error_undone = fit_fault(trial, read, due, usual, scatter)
-        agreement = _agreement(trial, fault)
-        clarity = step / scatter * step / (agreement.misfit + LEAST_NOISE) * _abruptness(pairs, at, fault, witnesses)
+        fault, error_undone = fit_fault(trial, read, due, usual, scatter, index)
+        agreement = _agreement(trial, fault, index)
+        clarity = (
+            step / scatter * step / (agreement.misfit + LEAST_NOISE) * _abruptness(pairs, at, fault, witnesses, index)
+        )
         if clarity < needed * _novelty(pairs[first:at], trial) ** 2 or not (scaled or fault.kind == ADDED):
             continue
         # 4. If it is a rise, it is no smoke.
@@ -123,11 +126,11 @@ def _lasting_step(pairs: Array, first: int, end: int, usual: float) -> float:
 
 
 @part
-def _abruptness(pairs: Array, at: int, fault: Fault, witnesses: int) -> float:
+def _abruptness(pairs: Array, at: int, fault: Fault, witnesses: int, index: Array) -> float:
     """The share of the fault that came with its first pair, up to 1. Zero if it may be the neighbours that moved."""
-    if _local_step(pairs, at) / effect(pairs[at]["nearby"], fault)[1] < OWN_SHARE:
+    if _local_step(pairs, at) / effect(pairs[at]["nearby"], fault, index)[1] < OWN_SHARE:
         return 0.0
-    share, across_gap = own_share(pairs, at, fault), pairs[at]["hour"] - pairs[at - 1]["hour"] > GAP_HOURS
+    share, across_gap = own_share(pairs, at, fault, index), pairs[at]["hour"] - pairs[at - 1]["hour"] > GAP_HOURS
     if witnesses >= MAJORITY:
         return UNSEEN_SHARE if across_gap else min(share, 1.0) * (share >= OWN_SHARE)
     # Among few, a neighbour's unnoticed fault looks like the station's own once the air changes. So the neighbours must
@@ -145,15 +148,15 @@ def _novelty(before: Array, trial: Array) -> float:
         known = max(known, pair["nearby"])
     for pair in trial:
         highest = max(highest, pair["nearby"])
-    return max((highest + SHIFT) / (known + SHIFT), 1.0)
+    return max((highest + 1) / (known + 1), 1.0)
 
 
 @part
-def _agreement(pairs: Array, fault: Fault) -> Agreement:
+def _agreement(pairs: Array, fault: Fault, index: Array) -> Agreement:
     misfit = own_sum = sound_sum = own_squares = sound_squares = products = 0.0
     for pair in pairs:
         own = log_level(pair["own"])
-        sound, moved = effect(pair["nearby"], fault)
+        sound, moved = effect(pair["nearby"], fault, index)
         misfit += abs(own - sound - moved)
         own_sum, own_squares, products = own_sum + own, own_squares + own**2, products + own * sound
         sound_sum, sound_squares = sound_sum + sound, sound_squares + sound**2

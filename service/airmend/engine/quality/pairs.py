@@ -2,19 +2,23 @@
 
 import numpy as np
 
-from airmend.engine.quality.levels import OFFSET
 from airmend_models.arrays import Array
 from airmend_models.compiled import part
+from airmend_models.pollutants import Pollutant
 
-# Days of readings average out the noise of clean air, so their levels need less added than single readings do.
-SHIFT = OFFSET / 5
 WITNESSES = 5
 
+# `own` and `nearby` are in units of `unit_of(pollutant)`, and a level is such a value plus 1.
 # `ratio` is the log of the station's level over its neighbours'. `sum` and `squares` add up the ratios before it.
 PAIR = np.dtype([("hour", "i8"), *((name, "f8") for name in ("own", "nearby", "ratio", "sum", "squares"))])
 
 # The window's history; other rows that stand in for some stations' rows; and each station's stand-in, or -1.
 Histories = tuple[Array, Array, Array]
+
+
+def unit_of(pollutant: Pollutant) -> float:
+    """Days of readings average out the noise of clean air, so their levels need less added than single readings do."""
+    return pollutant.ratio_offset / 5
 
 
 @part
@@ -74,14 +78,14 @@ def _in_order(one: float, other: float) -> tuple[float, float]:
 
 
 @part
-def pair_up(own: Array, nearby: Array, first: int, end: int, origin: int, room: Array) -> Array:
+def pair_up(own: Array, nearby: Array, first: int, end: int, origin: int, unit: float, room: Array) -> Array:
     """The pairs of the columns in which both have a value. Column 0 is the hour `origin`."""
     count = 0
     for column in range(first, end):
         if own[column] + nearby[column] < np.inf:
-            pair, mine, theirs = room[count], max(own[column], 0.0), max(nearby[column], 0.0)
+            pair, mine, theirs = room[count], max(own[column], 0.0) / unit, max(nearby[column], 0.0) / unit
             pair["hour"], pair["own"], pair["nearby"] = origin + column, mine, theirs
-            pair["ratio"] = np.log(np.float32((mine + SHIFT) / (theirs + SHIFT)))
+            pair["ratio"] = np.log(np.float32((mine + 1) / (theirs + 1)))
             count += 1
     return _add_up(room[:count])
 

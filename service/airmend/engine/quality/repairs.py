@@ -16,7 +16,7 @@ AFTER_JUMP, WITHOUT_JUMP, FOR_GOOD = 4.0, 20.0, 36.0
 
 
 @part
-def mended_at(pairs: Array, start: int, fault: Fault) -> int:
+def mended_at(pairs: Array, start: int, fault: Fault, index: Array) -> int:
     """The hour from which the station reads as it did before the fault, or as its neighbours do, or FOREVER."""
     mended, evidence, needed = FOREVER, 0.0, WITHOUT_JUMP
     for at in range(start, len(pairs)):
@@ -25,22 +25,24 @@ def mended_at(pairs: Array, start: int, fault: Fault) -> int:
             return mended
         if overdue or evidence <= 0:
             mended, evidence, needed = pairs[at]["hour"], 0.0, WITHOUT_JUMP
-        if at > 0 and evidence < AFTER_JUMP / 2 and _may_have_been_mended(pairs, at, fault):
+        if at > 0 and evidence < AFTER_JUMP / 2 and _may_have_been_mended(pairs, at, fault, index):
             needed = AFTER_JUMP
-        evidence += _evidence(pairs[at]["own"], pairs[at]["nearby"], fault)
+        evidence += _evidence(pairs[at]["own"], pairs[at]["nearby"], fault, index)
         if evidence >= FOR_GOOD:
             return mended
     return mended if evidence >= needed else FOREVER
 
 
 @part
-def _may_have_been_mended(pairs: Array, at: int, fault: Fault) -> bool:
-    return bool(pairs[at]["hour"] - pairs[at - 1]["hour"] > GAP_HOURS or own_share(pairs, at, fault) < -REMAINING_SHARE)
+def _may_have_been_mended(pairs: Array, at: int, fault: Fault, index: Array) -> bool:
+    return bool(
+        pairs[at]["hour"] - pairs[at - 1]["hour"] > GAP_HOURS or own_share(pairs, at, fault, index) < -REMAINING_SHARE
+    )
 
 
 @part
-def _evidence(own: float, nearby: float, fault: Fault) -> float:
-    sound, moved = effect(nearby, fault)
+def _evidence(own: float, nearby: float, fault: Fault, index: Array) -> float:
+    sound, moved = effect(nearby, fault, index)
     if fault.usual * moved < 0 and abs(fault.usual) < abs(moved):  # the neighbours' level is on the way back
         sound, moved = sound - fault.usual, moved + fault.usual
     # Air so clean that a wrong gain changes little is little evidence either way.

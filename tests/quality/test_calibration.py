@@ -1,5 +1,7 @@
 """Sensors whose gain or offset changes and stays changed."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -11,6 +13,7 @@ from scipy.signal import lfilter
 import airmend
 from airmend.engine.batches import HOUR_S, Flag, Station
 from airmend.engine.quality import doubted, replay_checks
+from airmend_models.pollutants import PM25
 from airmend_models.profiles import load_profile
 
 PAPER = load_profile("paper")
@@ -204,6 +207,17 @@ def test_the_last_records_are_the_same_with_late_readings_and_restarts(seed):
     punctual = replay_of(pm25).send(batch).finish()
     assert len(flagged_hours(punctual)) > 7 * DAY
     assert_frame_equal(late.finish().table(), punctual.table(), check_exact=True)
+
+
+@pytest.mark.parametrize("times", [1 / 1024, 1024])
+def test_every_check_works_in_its_pollutants_own_unit(times):
+    pm25, _ = troubled(1)
+    pm25[2, 100:108] = 999.9
+    other = replace(PM25, name="other", ratio_offset=times * PM25.ratio_offset, saturated=times * PM25.saturated)
+    expected = doubted(network(pm25)._replace(pollutant=replace(PM25, name="other")))
+    assert expected[2, 100:108].all()
+    assert expected[0].sum() > 7 * DAY
+    assert (doubted(network(times * pm25)._replace(pollutant=other)) == expected).all()
 
 
 def test_shards_reach_one_verdict():
