@@ -15,6 +15,7 @@ from airmend.feeds.openaq.feed import OpenAQ
 from airmend.feeds.polling import follow
 from airmend.feeds.published import Published
 from airmend.feeds.region import Box
+from airmend_models.pollutants import PM25
 
 T0 = int(START.timestamp())
 LONDON = Box(-1, 51, 1, 52)
@@ -51,10 +52,14 @@ def run(service, *changes, box=LONDON, country=None, days=1, key=KEY, every_s=60
     async def main():
         async with aiohttp.ClientSession(headers={"X-API-Key": key}) as session:
             if isinstance(service, OpenAQService):
-                feed = OpenAQ(Client(session, service.url, service.clock, api.LIMITS), box, country, days * 24 * HOUR)
+                feed = OpenAQ(
+                    Client(session, service.url, service.clock, api.LIMITS), PM25, box, country, days * 24 * HOUR
+                )
             else:
-                feed = airnow.AirNow(Client(session, service.url, service.clock, airnow.LIMITS), box, days * 24 * HOUR)
-            await follow(feed, published or Published(), publish, BetweenPolls(), every_s)
+                feed = airnow.AirNow(
+                    Client(session, service.url, service.clock, airnow.LIMITS), PM25, box, days * 24 * HOUR
+                )
+            await follow(feed, published or Published(PM25), publish, BetweenPolls(), every_s)
 
     with suppress(Done):
         asyncio.run(main())

@@ -13,10 +13,27 @@ from airmend.outputs.alerts.messages import KINDS, alerts_frame
 from airmend.outputs.alerts.settings import AlertSettings
 from airmend.outputs.pipeline import Pipeline
 from airmend_models.arrays import Estimates, Method
+from airmend_models.pollutants import Pollutant
 
 SCHEMAS = Path(__file__).parents[1] / "docs" / "schemas"
 ALERT, DAILY_MEAN = (
     Draft202012Validator(json.loads((SCHEMAS / name).read_text("utf-8"))) for name in ("alert.json", "daily-mean.json")
+)
+# No real pollutant: its values are a hundredth of PM2.5's, in another unit, and it has no index.
+DUST = Pollutant(
+    name="dust",
+    label="Dust",
+    unit="mg/m³",
+    decimals=3,
+    lowest=-0.5,
+    highest=90.0,
+    sqrt_shift=0.05,
+    log_shift=0.1,
+    ratio_offset=0.15,
+    saturated=5.0,
+    exceedance=0.4,
+    ranges=(("low", 0.4), ("high", np.inf)),
+    scales=(),
 )
 
 
@@ -28,34 +45,27 @@ class NeighbourMean:
     def live(self, network, gaps):
         nearby = network.neighbours[gaps.station]
         values = np.ma.masked_invalid(np.where(nearby >= 0, network.values[nearby, gaps.hour[:, None]], np.nan))
-        pm25 = values.mean(axis=1).filled(10).astype(float)
-        return Estimates(pm25, 0.8 * pm25, 1.2 * pm25, np.full(len(pm25), Method.SES_IDW, np.uint8))
+        value = values.mean(axis=1).filled(10).astype(float)
+        return Estimates(value, 0.8 * value, 1.2 * value, np.full(len(value), Method.SES_IDW, np.uint8))
 
     daily = live
-
-
-def messages(frame, schema):
-    found = [json.loads(line) for line in frame.drop("key").write_ndjson().splitlines()]
-    for message in found:
-        schema.validate(message)
-    return found
 
 
 class Watch:
     def __init__(self, stations="abcd", profile=None, engine=None, late_h=0, **settings):
         self.stations = town(*stations) if isinstance(stations[0], str) else stations
         self.profile, self.engine_settings = profile or NeighbourMean(), EngineSettings(**(engine or {}))
-        self.settings, self.journal, self.alerts, self.days = AlertSettings(**settings), [], [], []
+        self.settings, self.changelog, self.alerts, self.days = AlertSettings(**settings), [], [], []
         self.hour = -1  # the last one sent, counted from START
         self.late_h = late_h  # how much later than a punctual feed's each hour comes
         self.restart()
         self.engine.describe(self.stations)
 
     def restart(self):
-        """Starts again from the journal alone."""
+        """Starts again from the changelog alone."""
         self.engine = Engine(self.profile, self.engine_settings)
         self.pipeline = Pipeline(self.engine, self.settings)
-        for entry in self.journal:
+        for entry in self.changelog:
             self.engine.state.apply(entry)
         self.engine.state.track_changes()
 
@@ -76,12 +86,20 @@ class Watch:
 
     def follow(self, records: Records):
         derived = self.pipeline.follow(records, self.now)
-        self.journal.append(self.engine.state.changes())
-        self.alerts += messages(derived.alerts, ALERT)
-        self.days += messages(derived.days, DAILY_MEAN)
+        self.changelog.append(self.engine.state.changes())
+        self.alerts += self._messages(derived.alerts, ALERT)
+        self.days += self._messages(derived.days, DAILY_MEAN)
+
+    def _messages(self, frame, schema):
+        """The schemas are those of PM2.5, whose name stands where another pollutant has its own."""
+        name, lines = self.engine.state.pollutant.name, frame.drop("key").write_ndjson().splitlines()
+        for line in lines:
+            schema.validate(json.loads(line.replace(f'{name}":', 'pm25":')))
+        return list(map(json.loads, lines))
 
     def open_alerts(self):
-        return messages(alerts_frame([each for kind in KINDS for each in self.pipeline.open_alerts(kind, 99)]), ALERT)
+        alerts = [each for kind in KINDS for each in self.pipeline.open_alerts(kind, 99)]
+        return self._messages(alerts_frame(alerts, self.engine.state.pollutant), ALERT)
 
     def hours(self, count, level=None, *, close=True, wobble=0.2, **own):
         """The alerts of the next hours. Stations read `level` unless given their own; None is no reading.
@@ -90,7 +108,9 @@ class Watch:
         for _ in range(count):
             self.hour += 1
             values = {station.id: own.get(station.id, level) for station in self.stations}
-            rows = [(id, self.hour, pm25 + wobble * (self.hour % 2)) for id, pm25 in values.items() if pm25 is not None]
+            rows = [
+                (id, self.hour, value + wobble * (self.hour % 2)) for id, value in values.items() if value is not None
+            ]
             alerts += self.send(*rows, close=close)
         return alerts
 

@@ -1,10 +1,25 @@
 """What is measured. Everything that depends on the kind or the unit of a reading comes from its `Pollutant`."""
 
+import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     from airmend_models.arrays import Array
+
+
+class Scale(NamedTuple):
+    """An air quality index, as it applies to one pollutant."""
+
+    name: str
+    average: Literal["nowcast", "hour", "24h"]  # what the bands apply to
+    bands: tuple[str, ...]
+    bounds: tuple[float, ...]  # the highest concentration of each band but the last
+    first_alerting: int  # the first band that warns of harm
+    index_at: tuple[tuple[float, int], ...] = ()  # the index at the top of each of its straight pieces
+    open_ended: bool = False  # the index goes on rising past its last piece
+    step: float = 0.0  # if set, each piece starts this much, and one point, above the top of the last
+    rounds_up: bool = False  # the index is rounded up, and not to the nearest point
 
 
 @dataclass(frozen=True)
@@ -30,9 +45,21 @@ class Pollutant:
     # A common top of an instrument's range, at which faulty ones often rest. It does not include `ratio_offset`.
     saturated: float
 
+    # A backtest counts the hours that are put on the wrong side of `exceedance`, and gives its errors for each range
+    # of concentrations, which is a name and the highest value in it.
+    exceedance: float
+    ranges: tuple[tuple[str, float], ...]
+    # The first is the default for alerts. With none, an hour alerts when it is above `exceedance`.
+    scales: tuple[Scale, ...]
+
     def plausible(self, values: "Array") -> "Array":
         """False for nulls, sentinels and impossible values, which are gaps and not observations."""
         return (values >= self.lowest) & (values <= self.highest)
+
+    def digits(self, values: "Array") -> "Array":
+        """Values in units of the last decimal that is published, for keeping as whole numbers: 12.4 is 124."""
+        digits: Array = values * 10**self.decimals
+        return digits
 
 
 PM25 = Pollutant(
@@ -46,4 +73,41 @@ PM25 = Pollutant(
     log_shift=10.0,
     ratio_offset=15.0,
     saturated=500.0,
+    exceedance=35.4,  # this and the ranges follow the bands of the US index
+    ranges=(("up to 9", 9), ("9-35", 35.4), ("35-55", 55.4), ("55-125", 125.4), ("over 125", math.inf)),
+    scales=(
+        Scale(
+            "us",
+            "nowcast",
+            ("good", "moderate", "unhealthy-for-sensitive-groups", "unhealthy", "very-unhealthy", "hazardous"),
+            (9.0, 35.4, 55.4, 125.4, 225.4),
+            2,
+            ((9.0, 50), (35.4, 100), (55.4, 150), (125.4, 200), (225.4, 300), (325.4, 500)),
+            open_ended=True,
+            step=0.1,
+        ),
+        Scale(
+            "eea", "hour", ("good", "fair", "moderate", "poor", "very-poor", "extremely-poor"), (5, 15, 50, 90, 140), 3
+        ),
+        Scale(
+            "india",
+            "24h",
+            ("good", "satisfactory", "moderate", "poor", "very-poor", "severe"),
+            (30, 60, 90, 120, 250),
+            2,
+            ((30, 50), (60, 100), (90, 200), (120, 300), (250, 400), (380, 500)),
+        ),
+        Scale(
+            "china",
+            "hour",
+            ("excellent", "good", "lightly-polluted", "moderately-polluted", "heavily-polluted", "severely-polluted"),
+            (35, 60, 115, 150, 250),
+            2,
+            ((35, 50), (60, 100), (115, 150), (150, 200), (250, 300), (350, 400), (500, 500)),
+            rounds_up=True,
+        ),
+    ),
 )
+
+# What the commands fill.
+DEFAULT_POLLUTANT = PM25

@@ -13,14 +13,14 @@ from airmend_models.profiles import load_profile
 AIR = {"kind": "air_quality"}
 
 
-def settled(level=15, **settings):
+def steady(level=15, **settings):
     watch = Watch(**settings)
     assert watch.hours(12, level) == []
     return watch
 
 
 def test_smoke_at_three_nearby_sites_fires_at_once_and_resolves_under_the_same_id():
-    watch = settled(stations="abc")
+    watch = steady(stations="abc")
     fired = watch.hours(1, 600, close=False)
     assert told(fired, "station", "state", "band", "basis", "confidence") == [
         (station, "firing", "hazardous", "measured", 1) for station in "abc"
@@ -34,7 +34,7 @@ def test_smoke_at_three_nearby_sites_fires_at_once_and_resolves_under_the_same_i
 
 
 def test_smoke_that_reaches_a_dead_monitor_is_reported_as_an_estimate():
-    watch = settled()
+    watch = steady()
     watch.hours(5, 15, a=None)
     (estimate,) = [alert for alert in watch.hours(1, 110, a=None) if alert["station"] == "a"]
     assert (estimate["basis"], estimate["band"]) == ("estimated", "unhealthy")
@@ -44,13 +44,13 @@ def test_smoke_that_reaches_a_dead_monitor_is_reported_as_an_estimate():
 
 
 def test_fills_without_intervals_claim_no_confidence():
-    watch = settled(profile=load_profile("paper"))
+    watch = steady(profile=load_profile("paper"))
     assert told(watch.hours(1, 300, a=None), "basis", "confidence", station="a") == [("estimated", None)]
 
 
 def test_an_estimated_alert_does_not_lapse_while_its_hour_waits_to_be_filled(monkeypatch):
     monkeypatch.setattr("airmend.engine.hours.HOUR_CLOSE_GAPS", 1)
-    watch = settled(scale="china")
+    watch = steady(scale="china")
     assert told(watch.hours(2, 100, a=None, b=None), "state", station="b", **AIR) == ["firing"]
     watch.hour += 1
     watch.follow(watch.engine.accept(readings(("c", watch.hour, 101), ("d", watch.hour, 101)), watch.now).records)
@@ -59,21 +59,21 @@ def test_an_estimated_alert_does_not_lapse_while_its_hour_waits_to_be_filled(mon
 
 
 def test_an_estimate_never_clears_a_measured_exceedance():
-    watch = settled()
+    watch = steady()
     watch.hours(6, 80)
     assert told(watch.hours(30, 5, a=None), "state", station="a", **AIR) == []
     assert told(watch.hours(2, 5), "state", "basis", station="a", **AIR) == [("resolved", "measured")]
 
 
 def test_a_late_reading_overrules_the_estimate_that_stood_in_for_it():
-    watch = settled()
+    watch = steady()
     assert told(watch.hours(1, 100, a=None), "basis", station="a") == ["estimated"]
     assert told(watch.send(("a", watch.hour, 14)), "state", "basis") == [("resolved", "measured")]
 
 
 @pytest.mark.parametrize("scale", [{}, {"thresholds": (35.4,)}])
 def test_air_that_hovers_at_a_bound_fires_once(scale):
-    watch, rng = settled(34, **scale), np.random.default_rng(0)
+    watch, rng = steady(34, **scale), np.random.default_rng(0)
     for hour in range(100):
         watch.hours(1, 35.4 + rng.uniform(-3, 3) + 3 * (hour % 5 == 0), **({"a": None} if hour % 7 == 0 else {}))
     assert told(watch.alerts, "state", station="b") == ["firing"]
@@ -81,7 +81,7 @@ def test_air_that_hovers_at_a_bound_fires_once(scale):
 
 
 def test_air_just_under_the_bound_resolves_in_the_end():
-    watch = settled(thresholds=(50,))
+    watch = steady(thresholds=(50,))
     watch.hours(1, 55)
     assert watch.hours(5, 48) == []
     assert told(watch.hours(1, 48), "state", station="a") == ["resolved"]
@@ -89,7 +89,7 @@ def test_air_just_under_the_bound_resolves_in_the_end():
 
 @pytest.mark.parametrize("hours_late", [1, 2, 8])
 def test_a_late_reading_that_is_not_the_newest_raises_nothing(hours_late):
-    watch = settled()
+    watch = steady()
     watch.hours(1, 15, a=None)
     watch.hours(hours_late, 15)
     assert watch.send(("a", watch.hour - hours_late, 300)) + watch.hours(3, 15) == []
@@ -115,25 +115,25 @@ def test_a_station_that_is_always_late_is_alerted_on_by_its_measurements():
 
 @pytest.mark.parametrize("spike", [80, 999.9])
 def test_a_lone_spike_pages_nobody(spike):
-    watch = settled()
+    watch = steady()
     assert watch.hours(1, 15, a=spike) + watch.hours(6, 15) == []
 
 
 def test_smoke_at_one_station_fires_with_its_second_hour():
-    watch = settled()
+    watch = steady()
     assert told(watch.hours(1, 15, a=300) + watch.hours(1, 15, a=320), "time") == ["2015-08-20T13:00:00Z"]
 
 
 @pytest.mark.parametrize("correction", [(12,), (100, {"valid": False})])
 def test_taking_back_the_reading_resolves_its_alert_at_once(correction):
-    watch = settled(engine={"checks": False})
+    watch = steady(engine={"checks": False})
     assert told(watch.hours(1, 15, a=100), "station") == ["a"]
     assert told(watch.send(("a", watch.hour, *correction)), "state", "reason") == [("resolved", "withdrawn")]
 
 
 @pytest.mark.parametrize("state", ["muted", "retired"])
 def test_muting_or_retiring_a_station_resolves_its_alert(state):
-    watch = settled(engine={"checks": False})
+    watch = steady(engine={"checks": False})
     watch.hours(3, 15, a=80)
     watch.engine.describe([Station("a", state=state)])
     assert told(watch.send(), "state", "reason") == [("resolved", state)]
@@ -141,14 +141,14 @@ def test_muting_or_retiring_a_station_resolves_its_alert(state):
 
 
 def test_a_band_that_is_held_above_the_air_has_no_index():
-    watch = settled(scale="china")
+    watch = steady(scale="china")
     assert told(watch.hours(1, 62), "band", "index", station="a") == [("lightly-polluted", 102)]
     watch.hours(1, 58)
     assert told(watch.open_alerts(), "band", "pm25", "index", station="a") == [("lightly-polluted", 58.2, None)]
 
 
 def test_a_stations_only_reading_raises_nothing_until_its_hour_has_ended():
-    watch = settled(80, scale="eea", from_band="very-poor")
+    watch = steady(80, scale="eea", from_band="very-poor")
     watch.late_h = -1  # the next hour is six minutes old
     watch.hour += 1
     assert told(watch.send(("new", watch.hour, 120), ("a", watch.hour, 120), close=False), "station") == ["a"]
@@ -157,7 +157,7 @@ def test_a_stations_only_reading_raises_nothing_until_its_hour_has_ended():
 
 
 def test_the_first_of_a_new_stations_samples_is_not_taken_for_its_hour():
-    watch = settled(scale="eea")
+    watch = steady(scale="eea")
     watch.hour += 1
     for minute, pm25 in zip(range(0, 60, 10), [120, 10, 12, 10, 12, 10], strict=True):
         watch.late_h = minute / 60 - 1
@@ -171,7 +171,7 @@ def test_the_first_of_a_new_stations_samples_is_not_taken_for_its_hour():
 
 
 def test_a_new_scale_resolves_the_old_alerts_and_raises_its_own():
-    watch = settled()
+    watch = steady()
     watch.hours(3, 100)
     watch.settings = AlertSettings(scale="eea")
     watch.restart()
@@ -189,6 +189,6 @@ def test_a_new_scale_resolves_the_old_alerts_and_raises_its_own():
     ],
 )
 def test_each_scale_fires_when_its_own_average_says_so(settings, hours, band):
-    watch = settled(**settings)
+    watch = steady(**settings)
     assert watch.hours(hours - 1, 90 - 1) == []
     assert told(watch.hours(1, 90 - 1), "band", station="a") == [band]

@@ -101,7 +101,9 @@ def test_a_day_is_published_again_when_only_its_reported_mean_changes(stored_wit
 
 
 def without_reported_means(watch):
-    watch.journal = [{name: each for name, each in entry.items() if "reported" not in name} for entry in watch.journal]
+    watch.changelog = [
+        {name: each for name, each in entry.items() if "reported" not in name} for entry in watch.changelog
+    ]
     watch.restart()
 
 

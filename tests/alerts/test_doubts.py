@@ -45,7 +45,7 @@ def test_a_leap_too_low_to_alert_is_not_worth_confirming():
 
 
 @pytest.mark.parametrize(("reading", "air"), [(2, set()), (300, {"firing"})])
-def test_the_next_reading_settles_an_unconfirmed_leap(reading, air):
+def test_the_next_reading_decides_an_unconfirmed_leap(reading, air):
     watch = leapt()
     watch.hours(1, 1.9, a=None)
     alerts = watch.hours(1, 1.9, a=reading)

@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 
 from airmend.outputs.alerts.indices import averaged, band_of, index_of
-from airmend.outputs.alerts.settings import SCALES, AlertSettings
+from airmend.outputs.alerts.settings import AlertSettings
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import PM25
+
+SCALES = {scale.name: scale for scale in PM25.scales}
 
 GAP = np.nan
 
@@ -78,6 +81,6 @@ def test_every_index_lies_in_its_band_and_none_falls(scale, top_indices):
 
 
 def test_a_band_is_named_as_people_write_it():
-    assert AlertSettings(from_band="Very Unhealthy").chosen_scale().first_alerting == 4
+    assert AlertSettings(from_band="Very Unhealthy").chosen_scale(PM25).first_alerting == 4
     with pytest.raises(AirmendError, match="one of fair, moderate, poor"):
-        AlertSettings(scale="eea", from_band="unhealthy")
+        AlertSettings(scale="eea", from_band="unhealthy").chosen_scale(PM25)

@@ -19,9 +19,9 @@ def watches(shards):
 
 
 def feed(watch, hours, after_each=lambda: None):
-    stretch = SimulatedNetwork(24, first_hour=START, missing=0.2, city_size=12).take(HOURS)
-    stretch.reported[:, 38:45] = False
-    sent = stretch.readings()
+    period = SimulatedNetwork(24, first_hour=START, missing=0.2, city_size=12).take(HOURS)
+    period.reported[:, 38:45] = False
+    sent = period.readings()
     for watch.hour in hours:
         # One station in eight reports four hours late.
         arrives = sent.time // HOUR_S - START + [4 * (int(station[-2:]) % 8 == 0) for station in sent.station]
@@ -55,7 +55,7 @@ def test_a_restart_every_hour_neither_repeats_nor_loses_a_message():
     (watch,) = watches(1)
 
     def restart():
-        watch.journal = list(watch.engine.state.snapshot()) if watch.hour % 10 == 0 else watch.journal
+        watch.changelog = list(watch.engine.state.snapshot()) if watch.hour % 10 == 0 else watch.changelog
         watch.restart()
 
     assert said(feed(watch, range(HOURS), restart)) == said(undisturbed())
@@ -64,8 +64,8 @@ def test_a_restart_every_hour_neither_repeats_nor_loses_a_message():
 @pytest.mark.parametrize("merged_at", [HOURS, 42])
 def test_three_shards_say_what_one_does_and_can_become_one(merged_at):
     shards, (whole,) = [feed(watch, range(merged_at)) for watch in watches(3)], watches(1)
-    whole.journal = list(shards[0].engine.state.snapshot())
+    whole.changelog = list(shards[0].engine.state.snapshot())
     whole.restart()
     for other in shards[1:]:
-        whole.engine.state.merge(other.engine)
+        whole.engine.state.merge(other.engine.state)
     assert said(*shards, feed(whole, range(merged_at, HOURS))) == said(undisturbed())

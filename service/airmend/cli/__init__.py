@@ -6,6 +6,7 @@ from importlib import import_module
 import click
 
 from airmend.cli.endings import one_line_errors
+from airmend_models.pollutants import DEFAULT_POLLUTANT
 
 COMMANDS = ("demo", "run", "send", "fill", "backtest", "feed")
 
@@ -19,8 +20,11 @@ class Commands(click.Group):
             return getattr(import_module(f"airmend.cli.{cmd_name}"), cmd_name) if cmd_name in COMMANDS else None
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    help=f"Fill the gaps in {DEFAULT_POLLUTANT.label} monitoring networks, live on Kafka or in files.",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="airmend")
 def main() -> None:
-    """Fill the gaps in PM2.5 monitoring networks, live on Kafka or in files."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # nothing here uses BLAS, whose idle threads spin at start

@@ -8,6 +8,7 @@ import click
 from airmend.cli.reading import input_files, load, progress_bar, reading_settings
 from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_settings, setting
 from airmend.inputs.options import ReadOptions
+from airmend_models.pollutants import DEFAULT_POLLUTANT
 from airmend_models.profiles import load_profile
 
 
@@ -18,7 +19,12 @@ from airmend_models.profiles import load_profile
 @setting("--last-days", type=click.IntRange(1, 36_500), default=365, help="How much of the input's end to use.")
 @setting("--hide", type=click.FloatRange(0.001, 0.5), default=0.1, help="The share of the readings to hide.")
 @setting("--seed", type=click.IntRange(0), default=0, help="Another seed hides other readings.")
-@setting("--exceedance", type=click.FloatRange(0, 9000), default=35.4, help="The µg/m³ that an exceedance is over.")
+@setting(
+    "--exceedance",
+    type=click.FloatRange(0, DEFAULT_POLLUTANT.highest),
+    default=DEFAULT_POLLUTANT.exceedance,
+    help=f"The {DEFAULT_POLLUTANT.unit} that an exceedance is over.",
+)
 @model_settings
 @checks_setting
 @reading_settings
@@ -53,7 +59,7 @@ def backtest(
     settings = {"profile": profile, "model": engine.profile.version, "seed": seed, "hide": hide, "checks": checks}
     report = scores.report(result, exceedance, settings)
     click.echo(f"{dataset.summary}\n", err=True)
-    terminal.show(report)
+    terminal.show(report, result.pollutant.unit)
     if json_path:
         write_text(json_path, json.dumps(report, indent=2) + "\n")
     if html_path:

@@ -16,6 +16,7 @@ from airmend.cli.settings import Command, setting, together
 from airmend.cli.watching import log_settings
 from airmend.feeds.region import Box
 from airmend.kafka.cluster import Cluster
+from airmend_models.pollutants import DEFAULT_POLLUTANT
 
 if TYPE_CHECKING:
     from airmend.feeds.client import Client
@@ -76,7 +77,9 @@ def _follow(
         session = aiohttp.ClientSession(headers=agent | headers, trust_env=url.startswith("https"))
         async with session, feed_publisher(cluster, source) as publish:
             polled = open_feed(Client(session, url, clock, limits))
-            await follow(polled, await recall(cluster, source), publish, clock, None if once else every)
+            await follow(
+                polled, await recall(cluster, source, polled.pollutant), publish, clock, None if once else every
+            )
 
     async def until_stopped() -> None:
         task = asyncio.ensure_future(run())
@@ -94,13 +97,12 @@ def feed() -> None:
     """Poll a live network into the readings topic."""
 
 
-@feed.command(cls=Command)
+@feed.command(cls=Command, help=f"OpenAQ's fixed {DEFAULT_POLLUTANT.label} sensors in a box or a country.")
 @setting("--openaq-api-key", "key", help="Safer as AIRMEND_OPENAQ_API_KEY: other users can see a command line.")
 @setting("--country", metavar="CODE", help="Only stations in this country, such as PL.")
 @setting("--openaq-url", "url", default="https://api.openaq.org/v3", callback=_url)
 @feed_settings
 def openaq(key: str | None, country: str | None, bbox: Box | None, history_days: float, **others: Any) -> None:
-    """OpenAQ's fixed PM2.5 sensors in a box or a country."""
     from airmend.feeds.openaq.api import LIMITS
     from airmend.feeds.openaq.feed import MOST_SENSORS, OpenAQ
 
@@ -111,14 +113,21 @@ def openaq(key: str | None, country: str | None, bbox: Box | None, history_days:
     if country and not re.fullmatch("[A-Za-z]{2}", country):
         raise click.UsageError("--country takes a two-letter code, such as PL")
     headers = {"X-API-Key": key}
-    _follow("openaq", lambda client: OpenAQ(client, bbox, country, history_days * DAY_S), LIMITS, headers, **others)
+    _follow(
+        "openaq",
+        lambda client: OpenAQ(client, DEFAULT_POLLUTANT, bbox, country, history_days * DAY_S),
+        LIMITS,
+        headers,
+        **others,
+    )
 
 
-@feed.command(cls=Command)
+@feed.command(cls=Command, help=f"AirNow's {DEFAULT_POLLUTANT.label} monitors, from its hourly files. It needs no key.")
 @setting("--airnow-url", "url", default="https://files.airnowtech.org/airnow", callback=_url)
 @feed_settings
 def airnow(bbox: Box | None, history_days: float, **others: Any) -> None:
-    """AirNow's PM2.5 monitors, from its hourly files. It needs no key."""
     from airmend.feeds.airnow import LIMITS, AirNow
 
-    _follow("airnow", lambda client: AirNow(client, bbox, history_days * DAY_S), LIMITS, {}, **others)
+    _follow(
+        "airnow", lambda client: AirNow(client, DEFAULT_POLLUTANT, bbox, history_days * DAY_S), LIMITS, {}, **others
+    )

@@ -5,12 +5,14 @@ from typing import Any
 import click
 
 from airmend.cli.settings import setting, together
-from airmend.outputs.alerts.settings import SCALES, AlertSettings
+from airmend.outputs.alerts.settings import AlertSettings
+from airmend_models.pollutants import DEFAULT_POLLUTANT
 
 DEFAULT = AlertSettings()
+SCALES = [scale.name for scale in DEFAULT_POLLUTANT.scales]
 
 alert_settings = together(
-    setting("--alert-scale", type=click.Choice(list(SCALES)), default=DEFAULT.scale, help="The air quality index."),
+    setting("--alert-scale", type=click.Choice(SCALES), default=SCALES[0], help="The air quality index."),
     setting(
         "--alert-from",
         metavar="BAND",
@@ -19,9 +21,10 @@ alert_settings = together(
     setting(
         "--alert-threshold",
         "alert_thresholds",
-        type=click.FloatRange(0, 2000, min_open=True),
+        type=click.FloatRange(0, DEFAULT_POLLUTANT.highest, min_open=True),
         multiple=True,
-        help="Alert when an hour is above this many µg/m³, instead of by an index. Repeat it for several levels.",
+        help=f"Alert when an hour is above this many {DEFAULT_POLLUTANT.unit}, instead of by an index. "
+        "Repeat it for several levels.",
     ),
     setting(
         "--alert-max-age",
@@ -55,10 +58,12 @@ station_metrics_setting = setting("--station-metrics", is_flag=True, help="Expor
 
 def take_alert_settings(options: dict[str, Any]) -> AlertSettings:
     """Remove what `alert_settings` added to a command's options."""
-    return AlertSettings(
+    settings = AlertSettings(
         scale=options.pop("alert_scale"),
         from_band=options.pop("alert_from"),
         thresholds=tuple(options.pop("alert_thresholds")),
         max_age_h=options.pop("alert_max_age"),
         silent_after_h=options.pop("silent_after"),
     )
+    settings.chosen_scale(DEFAULT_POLLUTANT)  # a wrong band is refused now, and not when a shard starts
+    return settings

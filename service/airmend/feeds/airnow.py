@@ -18,7 +18,9 @@ from airmend.feeds.published import LATE_S, Published, as_readings, is_outage, r
 from airmend.feeds.region import Box
 from airmend.inputs.files import read_files
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import Pollutant
 
+COLUMNS = {"pm25": "PM25"}  # AirNow's column for each pollutant
 LIMITS = {60: 120}  # AirNow states none for its files
 YOUNG_S = 3 * HOUR_S  # such an hour's file is looked at on every poll, and an older one hourly
 
@@ -72,8 +74,8 @@ def _read(name: str, lines: list[str]) -> tuple[list[Station], list[Readings]]:
 
 
 class AirNow:
-    def __init__(self, client: Client, box: Box | None, history_s: float) -> None:
-        self._client, self._box = client, box
+    def __init__(self, client: Client, pollutant: Pollutant, box: Box | None, history_s: float) -> None:
+        self._client, self.pollutant, self._box = client, pollutant, box
         self._since = client.clock.now() - max(history_s, YOUNG_S)
         self._files: dict[int, File] = {}  # by hour
         self._has_found_any = False
@@ -87,7 +89,8 @@ class AirNow:
             yield [station for station in stations if station.id in inside]
             yield batch.select(wanted)
         # A row that the reader refuses still has its value, so the cells themselves say what is gone.
-        rows = [(row.get("AQSID"), row.get("PM25")) for row in csv.DictReader(lines if batches else [])]
+        column = COLUMNS[self.pollutant.name]
+        rows = [(row.get("AQSID"), row.get(column)) for row in csv.DictReader(lines if batches else [])]
         with_values = {site for site, value in rows if value}
         file = self._files[hour]
         file.latest = Extent(len(rows), len(with_values), frozenset(site for site, _ in rows[-2:] if site))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, Readings, Station
-from airmend_models.pollutants import PM25
+from airmend_models.pollutants import Pollutant
 
 LATE_S = 72 * HOUR_S  # both services go on revising an hour for about three days
 MEMORY_S = 2 * LATE_S  # which leaves three more for a feed to be down
@@ -33,7 +33,8 @@ def is_outage(lost: int, kept: int) -> bool:
 
 
 class Published:
-    def __init__(self) -> None:
+    def __init__(self, pollutant: Pollutant) -> None:
+        self._pollutant = pollutant
         self._hours: dict[int, dict[str, tuple[float, bool]]] = {}  # each value, and whether it is a measurement
         self._described: dict[str, tuple[Station, float]] = {}
 
@@ -48,7 +49,7 @@ class Published:
 
     def note(self, readings: Readings) -> Readings:
         """Returns those that are news. A null or a sentinel in the place of a measurement becomes a retraction."""
-        measured = readings.valid & PM25.plausible(readings.value)
+        measured = readings.valid & self._pollutant.plausible(readings.value)
         new, withdrawn = np.zeros((2, len(measured)), bool)
         rows = zip(*(column.tolist() for column in (*readings[:3], measured)), strict=True)
         for row, (station, time, value, is_measured) in enumerate(rows):

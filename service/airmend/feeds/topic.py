@@ -17,6 +17,7 @@ from airmend.kafka.outbox import Messages, open_outbox
 from airmend.kafka.publisher import ROUND_MESSAGES
 from airmend.kafka.reader import open_reader
 from airmend.kafka.topics import prepare_topics
+from airmend_models.pollutants import Pollutant
 
 log = logging.getLogger(__name__)
 
@@ -39,9 +40,9 @@ async def feed_publisher(cluster: Cluster, feed: str) -> AsyncIterator[Callable[
             yield publish
 
 
-async def recall(cluster: Cluster, feed: str) -> Published:
+async def recall(cluster: Cluster, feed: str, pollutant: Pollutant) -> Published:
     """What earlier runs of this feed published in the last days. Others' readings are never its to retract."""
-    published, now, prefix = Published(), time.time(), f"{feed}/".encode()
+    published, now, prefix = Published(pollutant), time.time(), f"{feed}/".encode()
     patience = asyncio.timeout(BROKER_TIMEOUT_S)
     try:
         async with patience, open_reader(cluster, cluster.topic("readings"), {}) as reader:
@@ -56,5 +57,5 @@ async def recall(cluster: Cluster, feed: str) -> Published:
                     patience.reschedule(asyncio.get_running_loop().time() + BROKER_TIMEOUT_S)
     except TROUBLE as error:  # a producer needs no right to read
         log.warning("values withdrawn while the feed was down will not be retracted", extra={"cause": explain(error)})
-        return Published()
+        return Published(pollutant)
     return published

@@ -40,6 +40,7 @@ def days_schema(pollutant: Pollutant) -> pl.Schema:
 class Mean(NamedTuple):
     value: Array  # rounded as it is published; NaN for a day with no hour
     hours: Array
+    digits: Array  # the value as a whole number, for fingerprints
 
 
 def _means(cells: Array, pollutant: Pollutant) -> list[Mean]:
@@ -49,7 +50,8 @@ def _means(cells: Array, pollutant: Pollutant) -> list[Mean]:
         hours = (~np.isnan(values)).sum(axis=1)
         # The order of the sum decides ties in rounding, so another order would change means that are published.
         total = np.nansum(np.ascontiguousarray(values[:, ::-1]), axis=1)
-        means.append(Mean((total / np.where(hours, hours, np.nan)).round(pollutant.decimals) + 0.0, hours))
+        mean = (total / np.where(hours, hours, np.nan)).round(pollutant.decimals) + 0.0
+        means.append(Mean(mean, hours, pollutant.digits(np.nan_to_num(mean))))
     return means
 
 
@@ -127,20 +129,16 @@ class DailyMeans:
         return self._days_of(owned[row], starts[row, back])
 
     def _trusted_changed(self, slot: Array, start: Array, mean: Mean, observed: Mean) -> Array:
-        fingerprint = _fingerprint(start, mean.hours, observed.hours, self._digits(mean), self._digits(observed))
+        fingerprint = _fingerprint(start, mean.hours, observed.hours, mean.digits, observed.digits)
         return _exchange(self._state.trusted, slot, start, fingerprint) != fingerprint
 
     def _reported_changed(self, slot: Array, start: Array, reported: Mean, revised: Records) -> Array:
-        fingerprint = _fingerprint(start, reported.hours, self._digits(reported))
+        fingerprint = _fingerprint(start, reported.hours, reported.digits)
         before = _exchange(self._state.reported, slot, start, fingerprint)
         # Stored state may lack this fingerprint. A day that was published then is news only if a reading has changed.
         readings = revised.select(is_reading(revised.cell) | (revised.cell["flags"] & Flag.RETRACTED.value > 0))
         has_new_reading = np.isin(key_of(slot, start), self._days_of(readings.slot, hour_of(readings.time)))
         return np.where(before == UNKNOWN, has_new_reading, before != fingerprint)
-
-    def _digits(self, mean: Mean) -> Array:
-        digits: Array = np.nan_to_num(mean.value) * 10**self._view.pollutant.decimals
-        return digits
 
 
 def _fingerprint(*parts: Array) -> Array:

@@ -10,7 +10,7 @@ from airmend.engine.engine import Engine
 from airmend.engine.view import EngineView
 from airmend.outputs.alerts.air import AirAlerts
 from airmend.outputs.alerts.delays import Delays
-from airmend.outputs.alerts.messages import NETWORK_KINDS, NO_ALERTS, Alert, alerts_frame
+from airmend.outputs.alerts.messages import NETWORK_KINDS, Alert, alerts_frame
 from airmend.outputs.alerts.network import NetworkAlerts
 from airmend.outputs.alerts.recency import Recency
 from airmend.outputs.alerts.settings import AlertSettings
@@ -40,7 +40,7 @@ class Pipeline:
         self.restated = Restated()
         self._days = DailyMeans(view, engine.state.store, engine.state.next_revisions)
         self._has_alerts, settings = alert_settings is not None, alert_settings or AlertSettings()
-        self.scale = settings.chosen_scale()
+        self.scale = settings.chosen_scale(view.pollutant)
         delays = Delays(view, engine.state.store)
         self._recency = Recency(view, engine.state.store, delays, settings.max_age_h)
         self._air = AirAlerts(view, engine.state.store, self.scale, self._recency)
@@ -53,10 +53,10 @@ class Pipeline:
         self._status_is_current = False
         days = self._days.follow(records, now)
         if not self._has_alerts:
-            return Derived(NO_ALERTS, days)
+            return Derived(alerts_frame([], self.view.pollutant), days)
         self._recency.note(now)
         air, network = self._air.follow(records), self._network.follow()
-        return Derived(alerts_frame(air + network if self.view.shard == 0 else air), days)
+        return Derived(alerts_frame(air + network if self.view.shard == 0 else air, self.view.pollutant), days)
 
     def status(self) -> StatusSnapshot | None:
         """For other threads: it takes the lock itself."""

@@ -11,17 +11,18 @@ from airmend.engine.view import EngineView, is_doubted, is_reading
 from airmend.outputs.alerts.evidence import gather
 from airmend.outputs.alerts.indices import band_of
 from airmend.outputs.alerts.network import NetworkAlerts
-from airmend.outputs.alerts.settings import Scale
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Pollutant, Scale
 
 STATES = ("retired", "muted", "doubted", "reporting", "unfilled", "silent", "filled")
 
 
 class StatusSnapshot(NamedTuple):
     shard: int
+    pollutant: Pollutant
     closed: int | None
     alerting: bool  # False while the feed is a replay or a backlog
-    stations: pl.DataFrame  # station, latitude, longitude, state, pm25 (the newest hour's), estimated, average, band
+    stations: pl.DataFrame  # station, latitude, longitude, state, the newest hour's value, estimated, average, band
     states: dict[str, int]
     bands: dict[str, int]
     open_alerts: dict[str, int]
@@ -44,13 +45,14 @@ def take_status(
         "latitude": view.latitude[slots],
         "longitude": view.longitude[slots],
         "state": pl.Series(STATES).gather(state),
-        "pm25": np.where(active, cells["value"], np.nan),
+        view.pollutant.name: np.where(active, cells["value"], np.nan),
         "estimated": cells["status"] == Status.FILLED.value,
         "average": average,
         "band": pl.Series([None, *scale.bands], dtype=pl.String).gather(band + 1),
     }
     return StatusSnapshot(
         view.shard,
+        view.pollutant,
         None if view.closed == NEVER else view.closed,
         alerting,
         pl.DataFrame(columns, nan_to_null=True),

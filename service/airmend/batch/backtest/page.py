@@ -10,7 +10,7 @@ LISTED_STATIONS = 12
 
 
 def _advantage(station: Scores) -> float:
-    """How much less airmend is off than the incumbents, in µg/m³."""
+    """How much less airmend is off than the incumbents."""
     return sum(station[stage][incumbent] - station[stage][AIRMEND] for stage, incumbent in INCUMBENTS.items())
 
 
@@ -22,6 +22,7 @@ def render(trial: Trial, report: Scores) -> str:
     stations = sorted(report["stations"], key=_advantage)
     return environment.get_template("report.html").render(
         trial=trial,
+        unit=trial.pollutant.unit,
         report=report,
         weakest=stations[:LISTED_STATIONS],
         improved=sum(_advantage(station) > 0 for station in stations),

@@ -14,9 +14,8 @@ from airmend_models.scoring import coverage, covered, errors, mae
 FORMAT_VERSION = 1
 # What a script would do at each stage. It also stands in where a baseline has no value.
 INCUMBENTS = {"live": LAST_VALUE, "settled": LINEAR}
-# Each group's highest value. The concentrations are the bands of the US index.
+# Each group's highest value.
 GAP_HOURS = {"1 h": 1, "2 h": 2, "3-6 h": 6, "7-24 h": 24, "25-72 h": 72, "over 72 h": np.inf}
-CONCENTRATIONS = {"up to 9": 9, "9-35": 35.4, "35-55": 55.4, "55-125": 125.4, "over 125": np.inf}
 
 Scores = dict[str, Any]
 
@@ -43,7 +42,7 @@ def _groups(values: Array, highest: dict[str, float]) -> dict[str, Array]:
 
 def _method_scores(trial: Trial, stage: str, method: str, exceedance: float) -> Scores:
     truth, estimate = trial.truth, complete(trial, stage, method)
-    lower, upper = trial.intervals[stage]
+    (lower, upper), ranges = trial.intervals[stage], dict(trial.pollutant.ranges)
     over, said_over = truth > exceedance, estimate > exceedance
 
     def among(rows: Array) -> Scores:
@@ -64,7 +63,7 @@ def _method_scores(trial: Trial, stage: str, method: str, exceedance: float) -> 
     return {
         "all": among(np.ones(len(truth), bool)),
         "by_gap_length": {name: among(rows) for name, rows in _groups(trial.gap_hours, GAP_HOURS).items()},
-        "by_concentration": {name: among(rows) for name, rows in _groups(truth, CONCENTRATIONS).items()},
+        "by_concentration": {name: among(rows) for name, rows in _groups(truth, ranges).items()},
     }
 
 

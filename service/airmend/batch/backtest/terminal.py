@@ -20,7 +20,7 @@ def _table(first: str, others: list[str]) -> Table:
     return table
 
 
-def show(report: Scores) -> None:
+def show(report: Scores, unit: str) -> None:
     console = Console(markup=False, highlight=False)
     console.print(method_summary(report))
     for stage, title in STAGES.items():
@@ -41,7 +41,7 @@ def show(report: Scores) -> None:
 
     exceedances = report["live"][AIRMEND]["all"]["exceedances"]
     console.print(
-        f"\nErrors are in µg/m³. Missed and False count hours on the wrong side of "
+        f"\nErrors are in {unit}. Missed and False count hours on the wrong side of "
         f"{report['settings']['exceedance']:g}; {exceedances:,} were really over it.\n"
     )
     for stage, incumbent in INCUMBENTS.items():

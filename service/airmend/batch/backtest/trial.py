@@ -19,6 +19,7 @@ from airmend_models.dcceof import dcceof
 from airmend_models.errors import AirmendError
 from airmend_models.lstm import Lstm
 from airmend_models.outages import outages_of
+from airmend_models.pollutants import Pollutant
 from airmend_models.runtime import SHIPPED
 from airmend_models.ses_idw import idw, ses_idw
 
@@ -32,6 +33,7 @@ AIRMEND, LAST_VALUE, LINEAR = "airmend", "last value", "linear interpolation"
 class Trial:
     """What was hidden and what was made of it. Each array but `hidden` has a value per scored reading."""
 
+    pollutant: Pollutant
     history: History
     hidden: Array
     own_shapes: bool
@@ -81,7 +83,9 @@ def run_trial(
     baselines = _baselines(given, station, hour, start, length)
     estimates = {"live": {AIRMEND: live[0], **baselines[0]}, "settled": {AIRMEND: settled[0], **baselines[1]}}
     intervals = {"live": live[1:], "settled": settled[1:]}
-    return Trial(history, hidden, own_shapes, station, hour, start, length, estimates, intervals)
+    return Trial(
+        engine.state.pollutant, history, hidden, own_shapes, station, hour, start, length, estimates, intervals
+    )
 
 
 def _hide(present: Array, share: float, rng: np.random.Generator) -> tuple[Array, bool]:
@@ -97,7 +101,7 @@ def _hide(present: Array, share: float, rng: np.random.Generator) -> tuple[Array
 
 def _replay(source: WithHidden, engine: Engine, keys: Array, advance: Callable[[float], None]) -> Array:
     """The first and the last value, lower and upper bound that the engine publishes, as (2, 3, sorted keys)."""
-    history, width = source.history, source.hidden.shape[1]
+    history, width, decimals = source.history, source.hidden.shape[1], engine.state.pollutant.decimals
     live, settled = published = np.full((2, 3, len(keys)), np.nan)
     seen = np.zeros(len(keys), bool)
     for records in replay(source, engine):
@@ -107,7 +111,7 @@ def _replay(source: WithHidden, engine: Engine, keys: Array, advance: Callable[[
         at = keys.searchsorted(key).clip(max=len(keys) - 1)
         scored = inside & (keys[at] == key)
         at = at[scored]
-        values = np.array([fills.cell[field][scored] for field in ("value", "lower", "upper")]).round(1)
+        values = np.array([fills.cell[field][scored] for field in ("value", "lower", "upper")]).round(decimals)
         # Of two values that are assigned to one place, numpy keeps the later. So first revisions go in backwards.
         first = np.flatnonzero(~seen[at])[::-1]
         live[:, at[first]] = values[:, first]

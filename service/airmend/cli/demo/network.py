@@ -15,12 +15,12 @@ CITY_SPACING_KM = 90
 WAVES = 12
 
 
-class Stretch(NamedTuple):
+class Period(NamedTuple):
     """Some consecutive hours of a network."""
 
     ids: Array  # str objects
     first_hour: int  # hours since 1970
-    truth: Array  # (stations, hours) in µg/m³: what each monitor read, whether or not it reported
+    truth: Array  # (stations, hours): what each monitor read, whether or not it reported
     reported: Array  # bool (stations, hours)
 
     def readings(self) -> Readings:
@@ -118,13 +118,13 @@ class SimulatedNetwork:
     def stations(self) -> list[Station]:
         return list(map(Station, self.ids, self.latitude.tolist(), self.longitude.tolist()))
 
-    def take(self, hours: int) -> Stretch:
+    def take(self, hours: int) -> Period:
         """The next hours."""
         truth, reported = zip(*(self._hour(self.next_hour + ahead) for ahead in range(hours)), strict=True)
         self.next_hour += hours
-        return Stretch(self.ids, self.next_hour - hours, np.array(truth).T, np.array(reported).T)
+        return Period(self.ids, self.next_hour - hours, np.array(truth).T, np.array(reported).T)
 
-    def stretches(self, hours: int, at_a_time: int = 24) -> Iterator[Stretch]:
+    def stretches(self, hours: int, at_a_time: int = 24) -> Iterator[Period]:
         """The next hours in pieces, so that a year of a large network fits in memory."""
         for done in range(0, hours, at_a_time):
             yield self.take(min(at_a_time, hours - done))

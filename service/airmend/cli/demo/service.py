@@ -25,6 +25,7 @@ from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.worker import Worker
 from airmend.outputs.alerts.settings import AlertSettings
 from airmend_models.arrays import Profile
+from airmend_models.pollutants import DEFAULT_POLLUTANT
 
 STATIONS, TOWN_SIZE = 90, 23
 # A few missing readings are not lost, only late.
@@ -68,10 +69,11 @@ async def run_demo(settings: DemoSettings, profile: Profile, wait_for_compiler: 
 async def _show(settings: DemoSettings, cluster: Cluster, page: str, wait_for_compiler: Callable[[], object]) -> None:
     async with publisher(cluster) as publish:
         network = SimulatedNetwork(STATIONS, settings.seed, city_size=TOWN_SIZE)
-        tally = Tally(network.ids, network.first_hour, 24 * settings.days - 1)
+        tally = Tally(network.ids, network.first_hour, 24 * settings.days - 1, DEFAULT_POLLUTANT)
         console.print(f"{page}\n")
         console.print(
-            f"{STATIONS} simulated stations lose a tenth of their readings. A sample of the records, in µg/m³:"
+            f"{STATIONS} simulated stations lose a tenth of their readings. "
+            f"A sample of the records, in {DEFAULT_POLLUTANT.unit}:"
         )
         await publish(network.stations())
         await asyncio.to_thread(compile_the_rest)
@@ -88,8 +90,8 @@ async def _show(settings: DemoSettings, cluster: Cluster, page: str, wait_for_co
                 tasks.create_task(_read(cluster, "alerts", ticker.alerts)),
             ]
             hours = _feed(network, tally, publish, np.random.default_rng(settings.seed))
-            await _until_settled(hours, tally, network.first_hour + 24 * settings.days, settings.hour_s)
-            show_result(tally.result())
+            await _until_day_close(hours, tally, network.first_hour + 24 * settings.days, settings.hour_s)
+            show_result(tally.result(), DEFAULT_POLLUTANT.unit)
             if settings.keep_running:
                 console.print(f"\nStill running; Ctrl-C ends it. {page}")
                 console.quiet = True
@@ -99,7 +101,7 @@ async def _show(settings: DemoSettings, cluster: Cluster, page: str, wait_for_co
                 reader.cancel()
 
 
-async def _until_settled(hours: AsyncIterator[int], tally: Tally, midnight: int, hour_s: float) -> None:
+async def _until_day_close(hours: AsyncIterator[int], tally: Tally, midnight: int, hour_s: float) -> None:
     """A station's records keep their order, so once each has one for an hour that was sent after the last day
     closed, all the corrections are in."""
     while tally.last_filled <= midnight + CLOSE_DELAY_HOURS:

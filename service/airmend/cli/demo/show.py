@@ -44,15 +44,15 @@ class Ticker:
         late = [change for change in replaced if change.record["status"] == "observed"]
         corrections = [change for change in replaced if change.record["stage"] == "daily"]
         if fills and self._is_time_for("fill", fills[0].record):
-            record, truth, _ = fills[hour_in(fills[0].record) % len(fills)]
+            record, value, truth, _ = fills[hour_in(fills[0].record) % len(fills)]
             interval = "" if record["lower"] is None else f"({record['lower']:.0f} to {record['upper']:.0f})"
-            rest = f"{record['pm25']:5.1f} {interval:<12} truth {truth:5.1f}"
+            rest = f"{value:5.1f} {interval:<12} truth {truth:5.1f}"
             _line(record, "filled", "blue", rest, f"  {record['method']}")
         if late and self._is_time_for("late", late[0].record):
-            record, _, before = late[0]
-            _line(record, "arrived", "green", f"{record['pm25']:5.1f} was {before:<8.1f}", " a late reading")
-        for record, truth, before in corrections[:: max(1, math.ceil(len(corrections) / CORRECTIONS_SHOWN))]:
-            rest = f"{record['pm25']:5.1f} was {before:<8.1f} truth {truth:5.1f}"
+            record, value, _, before = late[0]
+            _line(record, "arrived", "green", f"{value:5.1f} was {before:<8.1f}", " a late reading")
+        for record, value, truth, before in corrections[:: max(1, math.ceil(len(corrections) / CORRECTIONS_SHOWN))]:
+            rest = f"{value:5.1f} was {before:<8.1f} truth {truth:5.1f}"
             _line(record, "corrected", "magenta", rest, "  at day close")
 
     def alerts(self, alerts: Sequence[Message]) -> None:
@@ -68,7 +68,7 @@ class Ticker:
         return True
 
 
-def show_result(result: Result) -> None:
+def show_result(result: Result, unit: str) -> None:
     table = Table("", "airmend", "Without it", "", box=None, padding=(0, 2))
     for stage, ours, plain, name in (
         ("As hours close", result.live, result.last_value, "last value"),
@@ -76,7 +76,7 @@ def show_result(result: Result) -> None:
     ):
         table.add_row(stage, f"[bold]{ours:7.2f}", f"{plain:10.2f}", name)
     console.print(
-        f"\n[bold]Mean absolute error[/] in µg/m³ against the hidden truth, over {result.lost:,} lost readings"
+        f"\n[bold]Mean absolute error[/] in {unit} against the hidden truth, over {result.lost:,} lost readings"
     )
     console.print(table)
     if not math.isnan(result.coverage):

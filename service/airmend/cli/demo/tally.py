@@ -4,16 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from airmend.cli.demo.network import Stretch
+from airmend.cli.demo.network import Period
 from airmend.engine.batches import NEVER
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Pollutant
+from airmend_models.scoring import coverage, covered, mae
 
 Message = dict[str, Any]
 
 
 class Result(NamedTuple):
-    """Mean absolute errors in µg/m³, over the readings that never came."""
+    """Mean absolute errors, over the readings that never came."""
 
     lost: int
     live: float
@@ -27,6 +29,7 @@ class Change(NamedTuple):
     """A record that is a fill or replaces one."""
 
     record: Message
+    value: float
     truth: float
     before: float  # NaN for an hour's first record
 
@@ -36,15 +39,16 @@ def hour_in(message: Message) -> int:
 
 
 class Tally:
-    def __init__(self, ids: Array, first_hour: int, scored_hours: int) -> None:
+    def __init__(self, ids: Array, first_hour: int, scored_hours: int, pollutant: Pollutant) -> None:
+        self._pollutant = pollutant
         self._rows, self._first_hour = {station: row for row, station in enumerate(ids)}, first_hour
         self._scored_hours, self._kept_hours = scored_hours, scored_hours + WINDOW_HOURS
-        self._tables = np.full((5, len(ids), self._kept_hours), np.nan)  # a ring, for a demo that keeps running
-        self._truth, self._observed, self._live, self._settled, self._covered = self._tables
+        self._tables = np.full((6, len(ids), self._kept_hours), np.nan)  # a ring, for a demo that keeps running
+        self._truth, self._observed, self._live, self._lower, self._upper, self._settled = self._tables
         self.newest = np.full(len(ids), NEVER)  # each station's latest hour with a record
         self.last_filled = NEVER
 
-    def hold_back(self, hour: Stretch) -> None:
+    def hold_back(self, hour: Period) -> None:
         column = (hour.first_hour - self._first_hour) % self._kept_hours
         self._tables[:, :, column] = np.nan
         self._truth[:, column] = hour.truth[:, 0]
@@ -53,17 +57,16 @@ class Tally:
         row, hour = self._rows[record["station"]], hour_in(record)
         cell = row, (hour - self._first_hour) % self._kept_hours
         self.newest[row] = max(self.newest[row], hour)
-        truth, before = self._truth[cell], self._settled[cell]
+        value, truth, before = record[self._pollutant.name], self._truth[cell], self._settled[cell]
         if record["status"] == "observed":
-            self._observed[cell], self._settled[cell] = record["pm25"], np.nan
-            return None if np.isnan(before) else Change(record, truth, before)
+            self._observed[cell], self._settled[cell] = value, np.nan
+            return None if np.isnan(before) else Change(record, value, truth, before)
         if record["status"] != "filled":
             return None
-        self._settled[cell], self.last_filled = record["pm25"], max(self.last_filled, hour)
+        self._settled[cell], self.last_filled = value, max(self.last_filled, hour)
         if np.isnan(before):
-            self._live[cell] = record["pm25"]
-            self._covered[cell] = np.nan if record["lower"] is None else record["lower"] <= truth <= record["upper"]
-        return Change(record, truth, before)
+            self._live[cell], self._lower[cell], self._upper[cell] = value, record["lower"], record["upper"]
+        return Change(record, value, truth, before)
 
     def result(self) -> Result:
         hours, present = np.arange(self._kept_hours), ~np.isnan(self._observed)
@@ -72,5 +75,5 @@ class Tally:
         straight = np.array(
             [np.interp(hours, hours[has], row[has]) for row, has in zip(self._observed, present, strict=True)]
         )
-        errors = [np.abs(each - self._truth)[lost].mean() for each in (self._live, last_value, self._settled, straight)]
-        return Result._make([int(lost.sum()), *errors, self._covered[lost].mean()])
+        errors = [mae((each - self._truth)[lost]) for each in (self._live, last_value, self._settled, straight)]
+        return Result._make([int(lost.sum()), *errors, coverage(covered(self._lower, self._upper, self._truth)[lost])])

@@ -13,9 +13,10 @@ from airmend.feeds.client import Client, Unavailable
 from airmend.feeds.region import Box
 from airmend.inputs.messages import decode
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import Pollutant
 
 LIMITS = {60: 60, 3600: 2000}
-PARAMETER = 2  # OpenAQ's number for PM2.5
+PARAMETERS = {"pm25": 2}  # OpenAQ's number for each pollutant
 PAGE = 1000
 MAX_PAGES = 200
 NARROWEST_S = 6 * HOUR_S  # a shorter query that times out is not split again
@@ -68,9 +69,10 @@ async def _pages(client: Client, path: str, **query: str | int) -> list[dict[str
     raise Unavailable(f"{path} has more than {MAX_PAGES} pages")
 
 
-async def locations(client: Client, box: Box | None, country: str | None) -> list[Listing]:
+async def locations(client: Client, pollutant: Pollutant, box: Box | None, country: str | None) -> list[Listing]:
     """The fixed ones in the region."""
-    query: dict[str, str | int] = {"parameters_id": PARAMETER, "mobile": "false"}
+    parameter = PARAMETERS[pollutant.name]
+    query: dict[str, str | int] = {"parameters_id": parameter, "mobile": "false"}
     if box and box.west <= box.east:
         query["bbox"] = ",".join(f"{edge:.4f}" for edge in box)
     if country:
@@ -82,7 +84,7 @@ async def locations(client: Client, box: Box | None, country: str | None) -> lis
         return [
             Listing(
                 station,
-                [sensor["id"] for sensor in found[at]["sensors"] if sensor["parameter"]["id"] == PARAMETER],
+                [sensor["id"] for sensor in found[at]["sensors"] if sensor["parameter"]["id"] == parameter],
                 _seconds(last) if (last := found[at].get("datetimeLast")) else now,
             )
             for at, station in decode(list(map(msgspec.json.encode, parts)), now).stations
@@ -90,10 +92,10 @@ async def locations(client: Client, box: Box | None, country: str | None) -> lis
         ]
 
 
-async def latest(client: Client, since: float) -> dict[int, float]:
+async def latest(client: Client, pollutant: Pollutant, since: float) -> dict[int, float]:
     """The end of each sensor's latest value, worldwide. The pages have no order, so any sensor may be missing."""
     with _expecting_v3():
-        found = await _pages(client, f"/parameters/{PARAMETER}/latest", datetime_min=_stamp(since))
+        found = await _pages(client, f"/parameters/{PARAMETERS[pollutant.name]}/latest", datetime_min=_stamp(since))
         return {one["sensorsId"]: _seconds(one["datetime"]) for one in found}
 
 

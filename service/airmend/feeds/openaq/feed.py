@@ -13,6 +13,7 @@ from airmend.feeds.openaq.sensors import SERIES_S, Location, Sensor
 from airmend.feeds.polling import Items
 from airmend.feeds.published import LATE_S, Published, Row, as_readings
 from airmend.feeds.region import Box
+from airmend_models.pollutants import Pollutant
 
 LOCATIONS_PER_POLL = 300  # after the history: the rest wait for the next poll, so that nothing is held back for long
 FAILURES_IN_A_ROW = 5  # so many locations fail only when the service does
@@ -23,8 +24,10 @@ log = logging.getLogger(__name__)
 
 
 class OpenAQ:
-    def __init__(self, client: Client, box: Box | None, country: str | None, history_s: float) -> None:
-        self._client, self._box, self._country = client, box, country
+    def __init__(
+        self, client: Client, pollutant: Pollutant, box: Box | None, country: str | None, history_s: float
+    ) -> None:
+        self._client, self.pollutant, self._box, self._country = client, pollutant, box, country
         self._start = client.clock.now() - max(history_s, 3 * HOUR_S)
         self._locations: dict[str, Location] = {}
         self._listed_at = self._polled_at = 0.0
@@ -33,8 +36,8 @@ class OpenAQ:
         return [sensor for location in self._locations.values() for sensor in location.sensors.values()]
 
     async def _list(self, now: float) -> None:
-        if not (listings := await api.locations(self._client, self._box, self._country)):
-            raise Unavailable("OpenAQ has no fixed PM2.5 location in this region")
+        if not (listings := await api.locations(self._client, self.pollutant, self._box, self._country)):
+            raise Unavailable(f"OpenAQ has no fixed {self.pollutant.label} location in this region")
         since = max(self._start, self._listed_at - LATE_S) if self._listed_at else min(self._start, now - SERIES_S)
         for listing in listings:
             location = self._locations.setdefault(listing.station.id, Location(listing))
@@ -44,7 +47,7 @@ class OpenAQ:
 
     async def _look_for_news(self, now: float) -> None:
         try:
-            latest = await api.latest(self._client, now - QUIET_S - LATE_S)
+            latest = await api.latest(self._client, self.pollutant, now - QUIET_S - LATE_S)
         except Unavailable as error:
             log.warning("no latest values, so sensors are asked by the clock", extra={"cause": str(error)})
             latest = {}

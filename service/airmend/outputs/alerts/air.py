@@ -10,10 +10,10 @@ from airmend.outputs.alerts.evidence import either, gather
 from airmend.outputs.alerts.indices import SPAN_HOURS
 from airmend.outputs.alerts.messages import Alert, Composer
 from airmend.outputs.alerts.recency import Recency
-from airmend.outputs.alerts.settings import Scale
 from airmend.outputs.alerts.state import AirState
 from airmend.outputs.alerts.wording import ENDINGS, describe
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Scale
 
 KIND = "air_quality"
 

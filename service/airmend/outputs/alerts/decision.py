@@ -13,9 +13,9 @@ from airmend.engine.view import EngineView
 from airmend.outputs.alerts.evidence import Evidence, awaits_checks, either, gather, may_be_a_sample, values
 from airmend.outputs.alerts.levels import MARGIN, judge, level_of, overrule
 from airmend.outputs.alerts.recency import Recency
-from airmend.outputs.alerts.settings import Scale
 from airmend.outputs.alerts.state import AirState
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Scale
 
 
 class News(NamedTuple):
@@ -82,8 +82,8 @@ class Decision:
         if len(rows := np.flatnonzero(taken_back)):
             slots = self._slots[rows]
             cells = self._view.cells_back_from(slots, held["raised_at"][rows].astype(int), 1)
-            tenths = np.maximum(values(self._view, slots, cells, fills=fills)[:, 0], 0) * 10
-            taken_back[rows] = ~(tenths >= MARGIN * held["raised_by"][rows])
+            value = np.maximum(values(self._view, slots, cells, fills=fills)[:, 0], 0)
+            taken_back[rows] = ~(self._view.pollutant.digits(value) >= MARGIN * held["raised_by"][rows])
         return taken_back
 
     def _hours_that_count(self, level: Array) -> tuple[Array, Array]:
@@ -98,8 +98,11 @@ class Decision:
         return recent_reading & ~waiting & ~np.isnan(measured.average), recent_hour & ~waiting
 
     def _move_levels(self, measured_counts: Array, newest_counts: Array) -> None:
-        judge(self._scale, self._by_measured, *self._measured, measured_counts)
-        judge(self._scale, self._by_newest, *self._newest, newest_counts & ~np.isnan(self._newest.average))
+        for held, (hour, average, own), counts in (
+            (self._by_measured, self._measured, measured_counts),
+            (self._by_newest, self._newest, newest_counts & ~np.isnan(self._newest.average)),
+        ):
+            judge(self._scale, held, hour, average, self._view.pollutant.digits(own), counts)
 
     def _drop_estimates(self, confirmed: Array, newest_counts: Array) -> Array:
         """An estimate gives way at once to a measurement of its hour. Returns where it lapses for want of any value."""

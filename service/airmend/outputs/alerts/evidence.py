@@ -31,31 +31,31 @@ def either(first: Array, one: Evidence, other: Evidence) -> Evidence:
 
 def values(view: EngineView, slots: Array, cells: Array, *, fills: bool) -> Array:
     """The readings that nobody doubts, and if asked the fills. Muting a station doubts its earlier readings too."""
-    pm25 = trusted(cells) if fills else usable(cells)
+    hourly = trusted(cells) if fills else usable(cells)
     if (muted := view.muted[slots]).any():
-        pm25[muted[:, None] & is_reading(cells)] = np.nan
-    return pm25
+        hourly[muted[:, None] & is_reading(cells)] = np.nan
+    return hourly
 
 
 def gather(view: EngineView, average: str, slots: Array) -> tuple[Evidence, Evidence]:
     """By measurements alone at the newest reading, and at the newest hour with fills where they are needed."""
     hour, span = view.newest_reading(slots), SPAN_HOURS[average]
-    pm25 = values(view, slots, view.cells_back_from(slots, hour, span), fills=False)
-    measured = Evidence(hour, averaged(average, pm25), pm25[:, 0])
+    hourly = values(view, slots, view.cells_back_from(slots, hour, span), fills=False)
+    measured = Evidence(hour, averaged(average, hourly, view.pollutant.decimals), hourly[:, 0])
     newest = Evidence(np.maximum(hour, view.closed), measured.average.copy(), measured.own.copy())
     if len(gaps := np.flatnonzero((hour < newest.hour) | np.isnan(measured.average))):
-        pm25 = values(view, slots[gaps], view.cells_back_from(slots[gaps], newest.hour[gaps], span), fills=True)
-        newest.average[gaps], newest.own[gaps] = averaged(average, pm25), pm25[:, 0]
+        hourly = values(view, slots[gaps], view.cells_back_from(slots[gaps], newest.hour[gaps], span), fills=True)
+        newest.average[gaps], newest.own[gaps] = averaged(average, hourly, view.pollutant.decimals), hourly[:, 0]
     return measured, newest
 
 
 def interval(view: EngineView, average: str, slots: Array, hour: Array) -> tuple[Array, Array]:
     """The 90% interval of an average that rests on fills, taking their errors to move together."""
     cells = view.cells_back_from(slots, hour, SPAN_HOURS[average])
-    pm25, filled = values(view, slots, cells, fills=True), cells["status"] == Status.FILLED.value
-    weight = weights(average, pm25)
+    hourly, filled = values(view, slots, cells, fills=True), cells["status"] == Status.FILLED.value
+    weight = weights(average, hourly)
     weight[(filled & np.isnan(cells["lower"])).any(axis=1)] = np.nan
-    lower, upper = (weighted(weight, np.where(filled, cells[side], pm25)) for side in ("lower", "upper"))
+    lower, upper = (weighted(weight, np.where(filled, cells[side], hourly)) for side in ("lower", "upper"))
     return lower, upper
 
 

@@ -1,6 +1,7 @@
 """An alert as it is published. docs/schemas/alert.json describes the fields."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import repeat
 from typing import Any
 
@@ -12,19 +13,18 @@ from airmend.engine.view import EngineView
 from airmend.outputs.alerts.recency import Recency
 from airmend.outputs.records import time_text
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Pollutant
 
-Alert = tuple[Any, ...]  # a row of NO_ALERTS
+Alert = tuple[Any, ...]  # a row of `alerts_frame`
 
 KINDS = ("outage", "air_quality", "unconfirmed", "miscalibrated", "stuck", "silent")  # the most pressing first
 NETWORK_KINDS = tuple(kind for kind in KINDS if kind != "air_quality")
 DETAILS = (
     dict.fromkeys(("summary", "reason", "scale", "band", "previous_band", "basis"), pl.String)
-    | dict.fromkeys(("confidence", "pm25", "lower", "upper"), pl.Float64)
+    | dict.fromkeys(("confidence", "value", "lower", "upper"), pl.Float64)
     | dict.fromkeys(("index", "stations", "age_hours"), pl.Int64)
 )
-NO_ALERTS = pl.DataFrame(
-    schema=dict.fromkeys(("key", "id", "kind", "state", "station", "time", "since"), pl.String) | DETAILS
-)
+FIELDS = dict.fromkeys(("key", "id", "kind", "state", "station", "time", "since"), pl.String) | DETAILS
 # From this age on, the summary says how old its hour is.
 NOTABLE_AGE_HOURS = 2
 
@@ -58,5 +58,11 @@ def _with_age(summary: str, age_h: int | None) -> str:
     return f"{summary} (as of {age_h} h ago)" if age_h and age_h >= NOTABLE_AGE_HOURS else summary
 
 
-def alerts_frame(alerts: Sequence[Alert]) -> pl.DataFrame:
-    return pl.DataFrame(alerts, schema=NO_ALERTS.schema, orient="row") if alerts else NO_ALERTS
+@cache
+def _no_alerts(pollutant: Pollutant) -> pl.DataFrame:
+    return pl.DataFrame(schema=FIELDS).rename({"value": pollutant.name})
+
+
+def alerts_frame(alerts: Sequence[Alert], pollutant: Pollutant) -> pl.DataFrame:
+    empty = _no_alerts(pollutant)
+    return pl.DataFrame(alerts, schema=empty.schema, orient="row") if alerts else empty

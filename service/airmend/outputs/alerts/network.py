@@ -37,7 +37,7 @@ class NetworkAlerts:
         self, view: EngineView, store: Store, settings: AlertSettings, delays: Delays, recency: Recency
     ) -> None:
         self._view, self._state, self._delays, self._recency = view, NetworkState(store), delays, recency
-        self._scale, self._silent_after_h = settings.chosen_scale(), settings.silent_after_h
+        self._scale, self._silent_after_h = settings.chosen_scale(view.pollutant), settings.silent_after_h
         self._compose = Composer(view, recency)
 
     def follow(self) -> list[Alert]:
@@ -176,14 +176,14 @@ class NetworkAlerts:
         closed, since = self._view.closed, self._state.since(kind)[slots]
         reasons, readings = reasons or [None] * len(slots), self._last_readings(slots)
         rows = zip(reasons, readings, (closed + 1 - since).tolist(), strict=True)
-        summaries = [monitor_summary(kind, *row) for row in rows]
+        summaries = [monitor_summary(kind, *row, self._view.pollutant.unit) for row in rows]
         hour = np.full(len(slots), closed)
-        return self._compose.for_stations(kind, slots, since, hour, summary=summaries, reason=reasons, pm25=readings)
+        return self._compose.for_stations(kind, slots, since, hour, summary=summaries, reason=reasons, value=readings)
 
     def _last_readings(self, slots: Array) -> list[float | None]:
         cells = self._view.last_reading(slots, self._view.newest_reading(slots))
-        pm25 = np.where(is_reading(cells), cells["value"], self._state.last_reading[slots])
-        return [None if math.isnan(value) else value for value in pm25.tolist()]
+        readings = np.where(is_reading(cells), cells["value"], self._state.last_reading[slots])
+        return [None if math.isnan(value) else value for value in readings.tolist()]
 
     def _report_outage(self, silent: int, reason: str | None = None) -> list[Alert]:
         since, summary = int(self._state.hours[OUTAGE_BEGAN]), outage_summary(silent, reason)

@@ -11,7 +11,7 @@ NOT_SEEN = -1
 HELD = {
     "level": 0,  # a position in the scale's bands, or 0 for none that alerts
     "raised_at": LONG_AGO,  # the hour that raised it
-    "raised_by": 0,  # that hour's own value, in tenths of µg/m³
+    "raised_by": 0,  # that hour's own value, as `Pollutant.digits`
     "last_in": LONG_AGO,  # the last hour in that band
     "last_near": LONG_AGO,  # the last hour within the margin of it
 }

@@ -5,8 +5,8 @@ import numpy as np
 from airmend.engine.view import EngineView
 from airmend.outputs.alerts.evidence import Evidence, chance_above, interval
 from airmend.outputs.alerts.indices import band_of, index_of
-from airmend.outputs.alerts.settings import Scale
 from airmend_models.arrays import Array
+from airmend_models.pollutants import Scale
 
 AVERAGE_NAMES = {"nowcast": "NowCast", "hour": "hourly value", "24h": "24 h mean"}
 ENDINGS = {
@@ -25,9 +25,9 @@ MONITOR_HEADLINES = {
 }
 
 
-def monitor_summary(kind: str, reason: str | None, reading: float | None, hours: int) -> str:
+def monitor_summary(kind: str, reason: str | None, reading: float | None, hours: int, unit: str) -> str:
     headline = f"No longer {kind}: {reason}" if reason else MONITOR_HEADLINES[kind].format(hours=hours)
-    return headline if reading is None else f"{headline}; last read {reading:g} µg/m³"
+    return headline if reading is None else f"{headline}; last read {reading:g} {unit}"
 
 
 def outage_summary(silent: int, reason: str | None) -> str:
@@ -43,13 +43,13 @@ def describe(
     confidence, lower, upper = _uncertainty(view, scale, slots, evidence, measured, level)
     # A band is held for a while after the average has left it, and the average's index would contradict it.
     index = np.where(band == actual, index_of(scale, average), np.nan)
-    numbers = {"confidence": confidence, "pm25": average, "lower": lower, "upper": upper, "index": index}
+    numbers = {"confidence": confidence, "value": average, "lower": lower, "upper": upper, "index": index}
     details = {name: np.where(np.isnan(each), np.array(None), each).tolist() for name, each in numbers.items()}
     details["band"] = np.array([*scale.bands, None])[band].tolist()
     details["basis"] = np.array(["estimated", "measured", None])[np.where(band < 0, 2, measured)].tolist()
     easing = ((actual >= 0) & (actual < level)).tolist()
-    rows = zip(reasons, easing, *(details[name] for name in ("band", "basis", "pm25", "confidence")), strict=True)
-    summaries = [_air_summary(scale, *row) for row in rows]
+    rows = zip(reasons, easing, *(details[name] for name in ("band", "basis", "value", "confidence")), strict=True)
+    summaries = [_air_summary(scale, view.pollutant.unit, *row) for row in rows]
     return details | {"summary": summaries, "reason": reasons, "scale": [scale.name] * len(slots)}
 
 
@@ -63,14 +63,21 @@ def _uncertainty(
         bound = np.take(scale.bounds, np.maximum(level, scale.first_alerting) - 1)
         above = chance_above(bound, evidence.average, lower, upper)
         confidence[rows] = np.where(level, above, 1 - above)[rows]
-    return confidence.round(2), lower.round(1), upper.round(1)
+    return confidence.round(2), lower.round(view.pollutant.decimals), upper.round(view.pollutant.decimals)
 
 
 def _air_summary(
-    scale: Scale, reason: str | None, easing: bool, band: str, basis: str, pm25: float | None, sure: float | None
+    scale: Scale,
+    unit: str,
+    reason: str | None,
+    easing: bool,
+    band: str,
+    basis: str,
+    value: float | None,
+    sure: float | None,
 ) -> str:
     headline = ENDINGS[reason] if reason else band.replace("-", " ").capitalize() + ", easing" * easing
-    if pm25 is None:
+    if value is None:
         return headline
     doubt = f", {min(sure, 0.99):.0%} sure" if sure is not None and basis == "estimated" else ""
-    return f"{headline}: {basis} {AVERAGE_NAMES[scale.average]} {pm25} µg/m³{doubt}"
+    return f"{headline}: {basis} {AVERAGE_NAMES[scale.average]} {value} {unit}{doubt}"

@@ -12,11 +12,11 @@ from airmend.engine.batches import HOUR_S, Records, Status, pick
 from airmend.engine.view import EngineView
 from airmend.engine.window import WINDOW_HOURS, usable
 from airmend.outputs.alerts.messages import KINDS, alerts_frame
-from airmend.outputs.alerts.settings import Scale
 from airmend.outputs.monitoring.metrics import VERSION, Metrics
 from airmend.outputs.pipeline import Pipeline
 from airmend.outputs.records import json_ready, records_frame, time_text
 from airmend.outputs.status import STATES
+from airmend_models.pollutants import Pollutant, Scale
 
 PATIENCE_S = 10.0
 MOST_NEIGHBOURS = 32
@@ -25,13 +25,14 @@ Json = dict[str, Any]
 
 
 def status(metrics: Metrics) -> Json:
-    """A worker that holds no shard has no model, scale or accuracy."""
+    """A worker that holds no shard has no model, pollutant, scale or accuracy."""
     pipeline, snapshots = next(iter(metrics.pipelines()), None), metrics.statuses()
     closed = min((snapshot.closed for snapshot in snapshots if snapshot.closed is not None), default=None)
     return {
         "version": VERSION,
         "role": metrics.current_role(),
         "model": pipeline and pipeline.view.model,
+        "pollutant": pipeline and _pollutant(pipeline.view.pollutant),
         "shards": pipeline and pipeline.view.shards,
         "held_shards": sorted(snapshot.shard for snapshot in snapshots),
         "closed_hour": None if closed is None else time_text(closed * HOUR_S),
@@ -51,12 +52,15 @@ def stations(metrics: Metrics) -> bytes:
 
 def alerts(metrics: Metrics, most: int) -> Json:
     found, total = [], 0
-    for pipeline in metrics.pipelines():
+    if not (pipelines := metrics.pipelines()):
+        return {"total": 0, "alerts": []}
+    for pipeline in pipelines:
         with _looking_at(pipeline):
             found += [alert for kind in KINDS for alert in pipeline.open_alerts(kind, most)]
             total += sum(pipeline.count_open_alerts().values())
-    ranked = alerts_frame(found).sort(
-        pl.col("kind").cast(pl.Enum(KINDS)), -pl.col("pm25"), nulls_last=True, maintain_order=True
+    pollutant = pipelines[0].view.pollutant
+    ranked = alerts_frame(found, pollutant).sort(
+        pl.col("kind").cast(pl.Enum(KINDS)), -pl.col(pollutant.name), nulls_last=True, maintain_order=True
     )
     return {"total": total, "alerts": ranked.head(most).drop("key").to_dicts()}
 
@@ -92,11 +96,15 @@ def _neighbours(view: EngineView, slot: int, hour: int) -> list[Json]:
         "latitude": view.latitude[nearby],
         "longitude": view.longitude[nearby],
         "km": km.astype(float).round(2),
-        "pm25": usable(view.cells_at(nearby, np.full(len(nearby), hour))),
+        view.pollutant.name: usable(view.cells_at(nearby, np.full(len(nearby), hour))),
     }
     return [
         dict(zip(columns, row, strict=True)) for row in zip(*(each.tolist() for each in columns.values()), strict=True)
     ]
+
+
+def _pollutant(pollutant: Pollutant) -> Json:
+    return {"name": pollutant.name, "label": pollutant.label, "unit": pollutant.unit, "decimals": pollutant.decimals}
 
 
 def _scale(scale: Scale) -> Json:

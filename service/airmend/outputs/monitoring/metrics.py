@@ -1,6 +1,8 @@
 """What a worker tells Prometheus."""
 
 import math
+import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib.metadata import version
 
@@ -23,6 +25,7 @@ from airmend.inputs.faults import REASONS
 from airmend.outputs.pipeline import Derived, Pipeline
 from airmend.outputs.records import METHODS
 from airmend.outputs.status import StatusSnapshot
+from airmend_models.pollutants import Pollutant
 
 Pipelines = Callable[[], Sequence[Pipeline]]
 
@@ -30,6 +33,7 @@ VERSION = version("airmend")
 LATENESS_S = np.array([60, 300, 900, 1800, *(hours * HOUR_S for hours in (1, 2, 3, 6, 12, 24, 72, 168))])
 STEP_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 STEPS = ("readings", "hour", "day", "commit", "snapshot")
+# A name is completed with the pollutant's own and its unit.
 STATUS_GAUGES = {
     "last_closed_hour_timestamp_seconds": "The start of the last closed hour.",
     "stations": "Stations by state.",
@@ -37,11 +41,11 @@ STATUS_GAUGES = {
     "alerting": "1 if new hours can raise alerts, 0 in a replay or a backlog.",
     "open_alerts": "Alerts that are firing.",
     "score_trials": "Hidden readings behind the scores.",
-    "score_error_ugm3": "Mean absolute error on readings that the worker hid from itself.",
-    "score_bias_ugm3": "Mean of estimate minus reading, on the same readings.",
+    "score_error_{unit}": "Mean absolute error on readings that the worker hid from itself.",
+    "score_bias_{unit}": "Mean of estimate minus reading, on the same readings.",
     "score_coverage_ratio": "Share of those readings inside their 90% interval.",
-    "station_pm25_ugm3": "A station's newest hour.",
-    "station_average_ugm3": "A station's NowCast, or whichever average the alert scale applies to.",
+    "station_{pollutant}_{unit}": "A station's newest hour.",
+    "station_average_{unit}": "A station's NowCast, or whichever average the alert scale applies to.",
     "station_estimated": "1 if a station's newest hour is a fill, 0 if it is a reading.",
 }
 ROLES = ["starting", "standby", "recovering", "active"]
@@ -124,12 +128,15 @@ class Metrics:
             buckets=list(zip([*map(str, LATENESS_S * 1.0), "+Inf"], self._lateness.cumsum().tolist(), strict=True)),
             sum_value=self._lateness_sum_s,
         )
-        families = {name: GaugeMetricFamily(f"airmend_{name}", meaning) for name, meaning in STATUS_GAUGES.items()}
+        gauges: dict[str, GaugeMetricFamily] = {}
         for status in self.statuses():
-            for name, labels, value in _samples(status, self._per_station):
+            names = _gauge_names(status.pollutant)
+            for gauge, labels, value in _samples(status, self._per_station):
                 if not math.isnan(value):
-                    families[name].add_sample(f"airmend_{name}", {"shard": str(status.shard), **labels}, value)
-        yield from (family for family in families.values() if family.samples)
+                    if (name := names[gauge]) not in gauges:
+                        gauges[name] = GaugeMetricFamily(name, STATUS_GAUGES[gauge])
+                    gauges[name].add_sample(name, {"shard": str(status.shard), **labels}, value)
+        yield from gauges.values()
 
     def statuses(self) -> list[StatusSnapshot]:
         return [status for pipeline in self.pipelines() if (status := pipeline.status())]
@@ -143,6 +150,12 @@ class Metrics:
         return generate_latest(self.registry)
 
 
+def _gauge_names(pollutant: Pollutant) -> dict[str, str]:
+    """A name has only plain letters and digits, so the unit loses its slash, its raised power and its Greek."""
+    unit = re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKC", pollutant.unit).lower().replace("μ", "u"))
+    return {gauge: f"airmend_{gauge}".format(pollutant=pollutant.name, unit=unit) for gauge in STATUS_GAUGES}
+
+
 def _samples(status: StatusSnapshot, per_station: bool) -> Iterator[tuple[str, dict[str, str], float]]:
     if status.closed is not None:
         yield "last_closed_hour_timestamp_seconds", {}, status.closed * HOUR_S
@@ -154,13 +167,14 @@ def _samples(status: StatusSnapshot, per_station: bool) -> Iterator[tuple[str, d
         ours, plain = {"stage": stage, "estimator": "airmend"}, {"stage": stage, "estimator": "last_value"}
         yield "score_trials", {"stage": stage}, score.trials
         yield "score_coverage_ratio", {"stage": stage}, score.coverage
-        yield from (("score_error_ugm3", ours, score.mae), ("score_error_ugm3", plain, score.last_value_mae))
-        yield from (("score_bias_ugm3", ours, score.bias), ("score_bias_ugm3", plain, score.last_value_bias))
+        yield from (("score_error_{unit}", ours, score.mae), ("score_error_{unit}", plain, score.last_value_mae))
+        yield from (("score_bias_{unit}", ours, score.bias), ("score_bias_{unit}", plain, score.last_value_bias))
     if per_station:
-        valued = status.stations.select("station", "pm25", "average", "estimated").drop_nulls("pm25")
-        for station, pm25, average, estimated in valued.fill_null(math.nan).iter_rows():
-            yield "station_pm25_ugm3", {"station": station}, pm25
-            yield "station_average_ugm3", {"station": station}, average
+        name = status.pollutant.name
+        valued = status.stations.select("station", name, "average", "estimated").drop_nulls(name)
+        for station, value, average, estimated in valued.fill_null(math.nan).iter_rows():
+            yield "station_{pollutant}_{unit}", {"station": station}, value
+            yield "station_average_{unit}", {"station": station}, average
             yield "station_estimated", {"station": station}, estimated
 
 

@@ -2,7 +2,9 @@
 
 import { describe, drawChart } from "./chart.js";
 import { StationMap } from "./map.js";
-import { bandColour, byId, clock, count, element, mark, moment, percent, tenths, words } from "./show.js";
+import {
+  amount, bandColour, byId, clock, count, element, mark, moment, percent, pollutant, valueIn, words,
+} from "./show.js";
 
 const AVERAGES = { nowcast: "NowCast", hour: "the hour", "24h": "24 h mean" };
 const DOUBTS = ["unconfirmed", "miscalibrated", "stuck"];
@@ -51,9 +53,9 @@ function showStatus() {
     figure("Open alerts", count(total(open)), "", alertsNote),
     figure(
       "Error of live fills",
-      tenths(score.mae),
-      "µg/m³",
-      score.trials ? `last value ${tenths(score.last_value_mae)} · bias ${tenths(score.bias)}` : "not scored yet",
+      amount(score.mae),
+      pollutant.unit,
+      score.trials ? `last value ${amount(score.last_value_mae)} · bias ${amount(score.bias)}` : "not scored yet",
     ),
     figure("Inside the 90% interval", percent(score.coverage), "", `of ${count(score.trials)} readings hidden to check`),
   );
@@ -89,8 +91,8 @@ function showStation() {
   byId("station-note").textContent = note.filter(Boolean).join(" · ");
   const band = detail?.band ? [mark(detail.state, bandColour(status.scale, detail.band)), words(detail.band)] : [];
   if (hour && !detail.band) band.push(mark("doubted", bandColour(status.scale, null)), "air quality unknown");
-  const spread = hour?.upper ? `µg/m³ (${tenths(hour.lower)} to ${tenths(hour.upper)})` : "µg/m³";
-  const value = hour ? [element("b", "", tenths(hour.pm25)), element("small", "", spread)] : [];
+  const spread = pollutant.unit + (hour?.upper ? ` (${amount(hour.lower)} to ${amount(hour.upper)})` : "");
+  const value = hour ? [element("b", "", amount(valueIn(hour))), element("small", "", spread)] : [];
   byId("station-band").replaceChildren(...band);
   byId("station-value").replaceChildren(...value);
   drawChart(byId("chart"), detail?.hours ?? [], status.scale);
@@ -98,10 +100,10 @@ function showStation() {
     stationButton(
       neighbour.station,
       element("span", "name", neighbour.station),
-      element("span", "faint", `${tenths(neighbour.km)} km`),
-      neighbour.pm25 === null ? "no reading" : tenths(neighbour.pm25),
+      element("span", "faint", `${neighbour.km.toFixed(1)} km`),
+      valueIn(neighbour) === null ? "no reading" : amount(valueIn(neighbour)),
     );
-  const present = neighbours.filter((neighbour) => neighbour.pm25 !== null);
+  const present = neighbours.filter((neighbour) => valueIn(neighbour) !== null);
   const listed = filled ? present : neighbours;
   byId("neighbours-title").textContent = filled ? "Neighbours behind this fill" : "Neighbours";
   byId("neighbours").replaceChildren(...(listed.length ? listed.map(row) : [element("p", "faint", "None.")]));
@@ -110,7 +112,7 @@ function showStation() {
 
 // With none picked, the most telling station: the estimate of the worst air, or else the worst air.
 function mostTelling() {
-  const rank = (station) => (station.pm25 ?? -1) + 1e4 * station.estimated;
+  const rank = (station) => (valueIn(station) ?? -1) + 1e4 * station.estimated;
   return stations.reduce((best, other) => (rank(other) > rank(best) ? other : best), stations[0])?.station;
 }
 
@@ -129,6 +131,7 @@ async function refresh() {
     let alerts;
     [status, stations, alerts] = await Promise.all([get("status"), get("stations"), get("alerts")]);
     if (!status.scale) [stations, alerts] = [[], { total: 0 }]; // it holds no shard, or got one between the answers
+    Object.assign(pollutant, status.pollutant);
     showStatus();
     showAlerts(alerts);
     map.show(stations, status.scale);

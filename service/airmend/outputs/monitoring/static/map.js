@@ -1,6 +1,6 @@
 // The map: stations on a canvas, with no tiles, so that it needs no other host.
 
-import { bandColour, hideTip, roundStep, showTip, tenths, themed, words } from "./show.js";
+import { bandColour, hideTip, roundStep, showTip, themed, valueIn, withUnit, words } from "./show.js";
 
 const KM_PER_DEGREE = 111.2;
 const MARGIN = { side: 50, top: 70, bottom: 110 };
@@ -46,7 +46,7 @@ export class StationMap {
     }
     this.scale = scale;
     this.points = placed
-      .sort((a, b) => (a.pm25 ?? -1) - (b.pm25 ?? -1)) // the worst air is drawn on top
+      .sort((a, b) => (valueIn(a) ?? -1) - (valueIn(b) ?? -1)) // the worst air is drawn on top
       .map((station) => ({ ...station, ...this.project(station), look: `${station.state} ${station.band}` }));
     this.redraw();
   }
@@ -117,7 +117,7 @@ export class StationMap {
     const point = this.at(event);
     this.canvas.classList.toggle("pointing", Boolean(point));
     if (!point) return hideTip();
-    showTip(event, point.station, `${tenths(point.pm25)} µg/m³, ${point.state}`, point.band && words(point.band));
+    showTip(event, point.station, `${withUnit(valueIn(point))}, ${point.state}`, point.band && words(point.band));
   }
 
   redraw() {

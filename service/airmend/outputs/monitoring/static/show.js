@@ -10,10 +10,15 @@ export const day = (time) => DAY.format(new Date(time));
 export const clock = (time) => CLOCK.format(new Date(time));
 export const moment = (time) => `${day(time)} ${clock(time)}`;
 export const count = (number) => number.toLocaleString("en");
-export const tenths = (number) => number?.toFixed(1) ?? "–";
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const words = (name) => name.replace(/(?<=[a-z])[-_]/g, " ");
 export const themed = (name) => getComputedStyle(document.body).getPropertyValue(name);
+
+// What is measured, as the worker's status describes it.
+export const pollutant = { name: "", unit: "", decimals: 0 };
+export const valueIn = (record) => record[pollutant.name];
+export const amount = (number) => number?.toFixed(pollutant.decimals) ?? "–";
+export const withUnit = (number) => `${amount(number)} ${pollutant.unit}`;
 
 export function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
