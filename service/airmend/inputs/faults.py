@@ -7,7 +7,7 @@ REASONS = {
     "too_large": "too large or too deeply nested",
     "columns": "without the fields of a reading or a station",
     "not_data": "not data (a heading, a footer or an empty description)",
-    "other_pollutant": "not PM2.5",
+    "other_pollutant": "not {pollutant}",
     "estimate": "not a measurement",
     "unwanted": "not chosen by --where",
     "coverage": "with under 75% coverage",

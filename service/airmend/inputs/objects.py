@@ -50,6 +50,6 @@ def flat(record: Any, prefix: str = "", depth: int = 1) -> dict[str, Any]:
     return fields
 
 
-def retraction_completed(fields: dict[str, Any]) -> dict[str, Any]:
+def retraction_completed(fields: dict[str, Any], value_key: str) -> dict[str, Any]:
     """A retraction needs no value of its own."""
-    return fields | {"pm25": None} if fields.get("valid") is False and fields.keys() <= RETRACTION_KEYS else fields
+    return fields | {value_key: None} if fields.get("valid") is False and fields.keys() <= RETRACTION_KEYS else fields

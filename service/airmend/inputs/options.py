@@ -1,7 +1,11 @@
 """How to read a source."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Literal
+
+from airmend.inputs.cells.quantities import Names, names_for
+from airmend_models.pollutants import PM25, Pollutant
 
 ROLES = ("station", "time", "value", "latitude", "longitude", "valid", "revision")
 
@@ -10,6 +14,7 @@ ROLES = ("station", "time", "value", "latitude", "longitude", "valid", "revision
 class ReadOptions:
     """What a source does not say about itself. A stamp's own offset and a known format's conventions come first."""
 
+    pollutant: Pollutant = PM25  # the one to read
     station_column: str | None = None
     time_column: str | None = None  # each of these may be several, joined by commas: "date,hour"
     value_column: str | None = None
@@ -37,7 +42,19 @@ class ReadOptions:
     only_file: bool = False  # so `station_id` can be meant for no other
     standard_time: bool = False
     bare_midnights: bool = False  # midnight is written as a date alone
-    pm25_code: str | None = None  # in the column of pollutants
+    code: str | None = None  # the pollutant's, in the column of pollutants
+
+    @property
+    def names(self) -> Names:
+        return names_for(self.pollutant)
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash(tuple(getattr(self, field.name) for field in fields(self)))
+
+    def __hash__(self) -> int:
+        """Layouts and rules are looked up by their options, for each message."""
+        return self._hash
 
     def named_columns(self) -> dict[str, str]:
         """The columns that the user named, by role."""

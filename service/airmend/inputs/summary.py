@@ -26,6 +26,7 @@ def _some(names: list[str], shown: int = 5) -> str:
 
 @dataclass
 class Summary:
+    pollutant: str  # its label
     sources: list[str] = field(default_factory=list)
     conventions: dict[str, list[str]] = field(default_factory=dict)  # how they were read, and which sources were
     refused: dict[str, Cases] = field(default_factory=dict)  # by reason
@@ -73,11 +74,11 @@ class Summary:
 
     def refusals(self) -> list[str]:
         """A line for each reason, rejections first and the commonest of them first."""
-        return [
-            f"{'Skipped' if reason in SKIPS else 'Rejected'} {cases.count:,} {REASONS[reason]}, "
-            f"such as {self.where(cases.origin)}: {cases.detail}"
-            for reason, cases in sorted(self.refused.items(), key=lambda item: (item[0] in SKIPS, -item[1].count))
-        ]
+        lines = []
+        for reason, cases in sorted(self.refused.items(), key=lambda item: (item[0] in SKIPS, -item[1].count)):
+            verb, what = "Skipped" if reason in SKIPS else "Rejected", REASONS[reason].format(pollutant=self.pollutant)
+            lines.append(f"{verb} {cases.count:,} {what}, such as {self.where(cases.origin)}: {cases.detail}")
+        return lines
 
     def __str__(self) -> str:
         lines = [f"{_some(names, 2)}: {convention}" for convention, names in self.conventions.items()]

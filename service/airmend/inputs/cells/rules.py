@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from airmend.engine.averaging import MIN_COVERAGE
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.cells import times
-from airmend.inputs.cells.quantities import names_other, names_pm25, plain
+from airmend.inputs.cells.quantities import Names, plain
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.options import ReadOptions
 
@@ -90,25 +90,29 @@ def wanted(options: ReadOptions, cells: str) -> None:
 
 
 def pollutant(options: ReadOptions, text: str) -> None:
-    if not names_pm25(text) and (names_other(text) or not is_among(text, options.pm25_code)):
-        hint = " (if it is this source's code for PM2.5, choose it with --where COLUMN=CODE)" * text.isdigit()
-        raise Fault("other_pollutant", f"{quoted(text)} is not hourly PM2.5{hint * (not options.pm25_code)}")
+    names = options.names
+    if not names.is_wanted(text) and (names.is_other(text) or not is_among(text, options.code)):
+        hint = f" (if it is this source's code for {names.label}, choose it with --where COLUMN=CODE)" * text.isdigit()
+        raise Fault("other_pollutant", f"{quoted(text)} is not hourly {names.label}{hint * (not options.code)}")
 
 
-def label(cells: str, kind: str = "") -> None:
+def label(names: Names, cells: str, kind: str = "") -> None:
     """Any cell beside a value with no name of its own may say what it is. "No" is a gas only as the row's `kind`."""
     for text in [kind, *(cell for cell in cells.split("\n") if cell.lower() != "no")]:
-        if names_other(text):
-            raise Fault("other_pollutant", f"{quoted(text)} is not hourly PM2.5")
+        if names.is_other(text):
+            raise Fault("other_pollutant", f"{quoted(text)} is not hourly {names.label}")
 
 
-def scale(default: str | None, text: str) -> float:
-    """The factor from a unit to µg/m³."""
-    if MISSING.fullmatch(text):
-        return scale(None, default) if default else 1.0
-    if not (match := UNIT.search(plain(text))):
-        raise Fault("unit", f"the unit {quoted(text)} is neither µg/m³ nor mg/m³")
+def _micrograms(unit: str) -> float:
+    if not (match := UNIT.search(plain(unit))):
+        raise Fault("unit", f"the unit {quoted(unit)} is neither µg/m³ nor mg/m³")
     return 1000.0 if match[1].lower() in ("m", "milli") else 1.0
+
+
+def scale(options: ReadOptions, text: str) -> float:
+    """The factor from a unit to the pollutant's."""
+    unit = options.unit if MISSING.fullmatch(text) else text
+    return _micrograms(unit) / _micrograms(options.pollutant.unit) if unit else 1.0
 
 
 def number(text: str, decimal: str | None) -> float:
@@ -128,13 +132,13 @@ def number(text: str, decimal: str | None) -> float:
 
 
 def concentration(options: ReadOptions, text: str) -> float:
-    """A value, which may be followed by µg/m³."""
+    """A value, which may be followed by the pollutant's unit."""
     if options.missing and is_among(text, options.missing):
         return math.nan
     if options.decimal != "comma" and NUMBER.fullmatch(text):
         return float(text)
     unit = UNIT.search(plain(text))
-    return number(plain(text)[: unit.start()].strip() if unit and scale(None, text) == 1 else text, options.decimal)
+    return number(plain(text)[: unit.start()].strip() if unit and scale(options, text) == 1 else text, options.decimal)
 
 
 def coverage(complete: str, covered: str, observed: str, count: str) -> None:
@@ -252,14 +256,14 @@ def rules_for(options: ReadOptions) -> tuple[Rule, ...]:
     when_roles = "time", "end", "period", "period_unit", "stamps", "timezone"
     return (
         Rule(("where",), partial(wanted, options)),
-        Rule(("parameter",), partial(pollutant, options)),
-        Rule(("label", "kind"), label),
+        Rule(("parameter",), remembered(partial(pollutant, options))),
+        Rule(("label", "kind"), partial(label, options.names)),
         Rule(("valid", "status", "quality", "flagged"), remembered(partial(validity, options)), ("valid", "published")),
         Rule(when_roles, remembered(partial(when, options)), When._fields),
         Rule(("complete", "covered", "observed", "count"), remembered(coverage)),
         Rule(("station",), station_id, ("station",)),
         Rule(("value",), partial(concentration, options), ("value",)),
-        Rule(("unit",), remembered(partial(scale, options.unit)), ("scale",)),
+        Rule(("unit",), remembered(partial(scale, options)), ("scale",)),
         Rule(("latitude", "longitude"), position, ("latitude", "longitude")),
     )
 

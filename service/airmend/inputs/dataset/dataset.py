@@ -26,6 +26,7 @@ class Dataset:
     ) -> None:
         self.stations, self.summary = stations, summary
         self._names, self._by_day = np.array(names, object), by_day
+        self._pollutant = options.pollutant
         self.rows = self.first_time = self.last_time = 0
         if by_day.is_empty():
             return
@@ -53,7 +54,7 @@ class Dataset:
         found = (
             one["station"][0]
             for one in stations
-            if running_means.is_running_mean(one["stamp"].to_numpy(), one["value"].to_numpy())
+            if running_means.is_running_mean(one["stamp"].to_numpy(), one["value"].to_numpy(), self._pollutant)
         )
         return pl.Series(found, dtype=pl.UInt32)
 
@@ -95,7 +96,9 @@ class Dataset:
         wanted = pl.col("station").is_in(self._profile["station"].implode())
         waiting: list[pl.DataFrame] = []
         windows = ((last_day, rows.filter(wanted)) for last_day, rows in self._windows())
-        for last_day, window in hourly(windows, self._profile.filter(~pl.col("steady"))["station"], summary):
+        for last_day, window in hourly(
+            windows, self._profile.filter(~pl.col("steady"))["station"], self._pollutant, summary
+        ):
             rows = pl.concat([*waiting, window])
             if not all(key.is_sorted() for key in rows.select(HOUR, "origin")):
                 rows = rows.sort(HOUR, "origin", maintain_order=True)

@@ -10,7 +10,7 @@ from airmend.engine import averaging
 from airmend.engine.batches import HOUR_S, hour_of, source_hour
 from airmend.inputs.faults import Fault
 from airmend.inputs.summary import Summary
-from airmend_models.pollutants import PM25
+from airmend_models.pollutants import Pollutant
 
 Window = tuple[int | None, pl.DataFrame]  # whole days of rows, and the last of those days
 
@@ -24,7 +24,7 @@ def with_day(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(day=(hour_of(source_hour(STAMP, pl.col("ends"), pl.col("offset_s"))) // 24).cast(pl.Int32))
 
 
-def hourly(windows: Iterable[Window], unsteady: pl.Series, summary: Summary) -> Iterator[Window]:
+def hourly(windows: Iterable[Window], unsteady: pl.Series, pollutant: Pollutant, summary: Summary) -> Iterator[Window]:
     """Each window as hourly readings. Stations that are not `unsteady` send nothing else."""
     is_unsteady = pl.col("station").is_in(unsteady.implode())
     earlier: list[pl.DataFrame] = []
@@ -34,7 +34,7 @@ def hourly(windows: Iterable[Window], unsteady: pl.Series, summary: Summary) -> 
         if steady.height < rows.height:
             own = rows.filter(is_unsteady)
             context = [*earlier, *([] if later.is_empty() else [_nearest(later.filter(is_unsteady), last=False)])]
-            parts += _averaged(own, context, summary)
+            parts += _averaged(own, context, pollutant, summary)
             earlier = [_nearest(pl.concat([*earlier, own]), last=True)]
         yield last_day, pl.concat(parts)
 
@@ -44,7 +44,9 @@ def _nearest(rows: pl.DataFrame, *, last: bool) -> pl.DataFrame:
     return rows.filter(ORDER.rank("dense", descending=last).over("station") <= averaging.CONTEXT)
 
 
-def _averaged(own: pl.DataFrame, context: list[pl.DataFrame], summary: Summary) -> list[pl.DataFrame]:
+def _averaged(
+    own: pl.DataFrame, context: list[pl.DataFrame], pollutant: Pollutant, summary: Summary
+) -> list[pl.DataFrame]:
     rows = pl.concat([own.with_columns(own=True), *(part.with_columns(own=False) for part in context)])
     rows = rows.sort(pl.col("station").cast(pl.Int64) * (1 << 35) + ORDER, "origin", maintain_order=True)
     station, samples = rows["station"].to_numpy(), np.empty(rows.height, averaging.SAMPLE)
@@ -52,9 +54,9 @@ def _averaged(own: pl.DataFrame, context: list[pl.DataFrame], summary: Summary) 
         samples.dtype.names or (), ("stamp", "value", "period_s", "offset_s", "ends", "valid"), strict=True
     ):
         samples[field] = rows[column].to_numpy()
-    counted, which = np.unique(averaging.standing(station, samples, PM25), return_inverse=True)
-    verdicts = averaging.judge(station[counted], samples[counted], PM25)
-    means = averaging.means(station[counted], samples[counted], verdicts, PM25)
+    counted, which = np.unique(averaging.standing(station, samples, pollutant), return_inverse=True)
+    verdicts = averaging.judge(station[counted], samples[counted], pollutant)
+    means = averaging.means(station[counted], samples[counted], verdicts, pollutant)
     mean = np.full(len(counted), np.nan)
     mean[means.last] = means.value
 

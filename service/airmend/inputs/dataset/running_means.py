@@ -8,7 +8,7 @@ import numpy as np
 
 from airmend.engine.batches import HOUR_S
 from airmend_models.arrays import Array
-from airmend_models.pollutants import PM25
+from airmend_models.pollutants import PM25, Pollutant
 
 LONGEST_HOURS = 60 * 24  # that are looked at
 FEWEST_PAIRS = 48
@@ -23,10 +23,10 @@ NOISE = -0.45  # noise and random walks bend straight back: successive bends cor
 OTHER_LAGS = (18, 30)
 
 
-def is_running_mean(time: Array, values: Array) -> bool:
+def is_running_mean(time: Array, values: Array, pollutant: Pollutant = PM25) -> bool:
     """For one station's hourly series, with its times in seconds and in order. It takes four days to tell."""
     hour = (time - time[:1]) // HOUR_S
-    known = PM25.plausible(values) & (hour < LONGEST_HOURS)
+    known = pollutant.plausible(values) & (hour < LONGEST_HOURS)
     series = np.full(LONGEST_HOURS, np.nan)
     series[hour[known]] = values[known]
     if len(np.unique(values[known])) < FEWEST_VALUES:

@@ -38,7 +38,7 @@ def _convention(layout: Layout, options: ReadOptions) -> str:
         values = f"a column per {min(each)}"
     stamps = "start" if "end" in layout.columns else options.stamps
     facts = [
-        f"{layout.format.name}, PM2.5 from {values}",
+        f"{layout.format.name}, {options.pollutant.label} from {values}",
         "station" in layout.columns and f"stations from {titles('station')}",
         f"times from {titles('time')}",
         f"in {options.timezone} unless they say otherwise" if options.timezone else "in their own zone",
@@ -61,7 +61,7 @@ def _ask_for_codes(layout: Layout, codes: set[str]) -> None:
 
 class Collector:
     def __init__(self, options: ReadOptions, now: float, advance: Callable[[int], None]) -> None:
-        self.options, self.summary = options, Summary()
+        self.options, self.summary = options, Summary(options.pollutant.label)
         self.interpreter = Interpreter(self.summary, now + rules.CLOCK_SKEW_S)
         self._advance, self._by_day = advance, ExternalSort()
         self._waiting: dict[tuple[Format, ReadOptions, Any], list[pl.DataFrame]] = {}

@@ -57,7 +57,9 @@ def _dataset(
     if not dataset.rows and (need_readings or dataset.summary.conventions or not dataset.stations):
         summary, otherwise = dataset.summary, "it lists stations alone" if dataset.stations else "it has no values"
         causes = summary.refusals() or summary.notes or [otherwise]
-        raise AirmendError(f"no hourly PM2.5 readings in {', '.join(summary.sources[:3])}: {causes[0]}")
+        raise AirmendError(
+            f"no hourly {options.pollutant.label} readings in {', '.join(summary.sources[:3])}: {causes[0]}"
+        )
     return dataset
 
 

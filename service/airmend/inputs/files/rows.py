@@ -8,7 +8,7 @@ import polars as pl
 
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.cells import rules, times
-from airmend.inputs.cells.quantities import names_other
+from airmend.inputs.cells.quantities import Names
 from airmend.inputs.cells.rules import Rule
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.files.station_lists import Listed
@@ -46,7 +46,10 @@ def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, 
     roles = sorted({role for fact in facts for role in fact} - set(layout.columns))
     names = {role: "time:9" if role == "hour" else f"{role}:0" for role in roles}  # an hour completes its row's date
     fixed = pl.DataFrame(
-        {name: [fact.get(role, "PM2.5" * (role == "parameter")) for fact in facts] for role, name in names.items()}
+        {
+            name: [fact.get(role, layout.options.pollutant.label * (role == "parameter")) for fact in facts]
+            for role, name in names.items()
+        }
     )
     beside = {role: [one.beside.get(role) for one in layout.series] for one in layout.series for role in one.beside}
     companions = {column for one in layout.series for column in one.beside.values()}
@@ -177,7 +180,11 @@ class Interpreter:
             elif "time" in rule.roles:
                 before, frame = frame, self._apply(frame, form, rule._replace(apply=partial(_if_data, rule.apply)))
                 if frame.height < before.height:
-                    self._apply(before.join(frame, "origin", "anti"), form, Rule(("time", "value"), _stop_at_heading))
+                    self._apply(
+                        before.join(frame, "origin", "anti"),
+                        form,
+                        Rule(("time", "value"), partial(_stop_at_heading, options.names)),
+                    )
             else:
                 frame = self._apply(frame, form, rule._replace(apply=code) if "station" in rule.roles else rule)
         if (future := frame["stamp"] - HOUR_S * frame["ends"].cast(int) > self.latest).any():
@@ -195,9 +202,9 @@ class Interpreter:
         return frame.with_columns(value, instrument=instrument.cast(pl.UInt32, strict=False)).select(ROW)
 
 
-def _stop_at_heading(*cells: str) -> None:
+def _stop_at_heading(names: Names, *cells: str) -> None:
     for cell in cells:
-        if names_other(cell) and len(cell.split()) < 5:
+        if names.is_other(cell) and len(cell.split()) < 5:
             raise Unsettled("columns", f"{quoted(cell)} heads another quantity: save that part as a file of its own")
 
 

@@ -8,7 +8,6 @@ from itertools import pairwise, product, takewhile
 from typing import Any
 
 from airmend.inputs.cells import rules, times
-from airmend.inputs.cells.quantities import PM25_NAME, names_other, names_pm25, names_quantity
 from airmend.inputs.faults import Fault, listed, quoted
 from airmend.inputs.layout.formats import EVENT, FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
 from airmend.inputs.layout.series import Row, Series, cell_at, find_series, simple
@@ -88,11 +87,16 @@ def named(header: Row, wanted: str) -> tuple[int, ...]:
     return ()
 
 
+def _marks(form: Format, options: ReadOptions) -> set[str]:
+    title = simple(options.names.codes.get(form.name, options.pollutant.name))
+    return set(form.marks.format(pollutant=title).split())
+
+
 @lru_cache(maxsize=256)
 def _roles(header: tuple[str, ...], options: ReadOptions, stations: bool) -> tuple[Format, Columns]:
     names = [simple(title) for title in header]
-    form = next((form for form in FORMATS if set(form.marks.split()) <= set(names)), TABLE)
-    if form.wide and (_find(f"{TABLE.columns['station']} value", names) or any(map(names_pm25, header))):
+    form = next((form for form in FORMATS if _marks(form, options) <= set(names)), TABLE)
+    if form.wide and (_find(f"{TABLE.columns['station']} value", names) or any(map(options.names.is_wanted, header))):
         form = TABLE
     if stations and form is TABLE:
         form = STATION_LIST
@@ -120,7 +124,7 @@ def header_of(head: Sequence[Row], options: ReadOptions, stations: bool) -> tupl
     for number, row in enumerate(head):
         if number == 0 or not _has_time(row):
             form, columns = _roles(tuple(row), options, stations)
-            likeness = form in FORMATS, len(columns) + any(map(names_quantity, row)), sum(map(bool, row))
+            likeness = form in FORMATS, len(columns) + any(map(options.names.is_quantity, row)), sum(map(bool, row))
             if likeness > best:
                 best, at, time = likeness, number, columns.get("time", [None])[0]
         elif time is not None and best[1] > 1 and times.has_date(cell_at(row, time)):
@@ -170,14 +174,14 @@ def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadO
             columns.setdefault("end", (*columns["time"][:-1], column))
         elif PERIOD_TITLE.fullmatch(title) or any(map(PERIOD_CELL.fullmatch, words)):
             columns.setdefault("period", (column,))
-        elif any(map(PM25_NAME.fullmatch, words)):
+        elif any(map(options.names.word.fullmatch, words)):
             columns.setdefault("parameter", (column,))
 
 
 def _lists_events(header: Row, columns: Columns, options: ReadOptions) -> bool:
     """Whether a table's `from` and `until` date descriptions. Beside a value, they are a reading's period."""
     _, described = _roles(tuple(header), options, stations=True)
-    if "value" in columns or any(map(names_quantity, header)) or not {"since", "until"} & described.keys():
+    if "value" in columns or any(map(options.names.is_quantity, header)) or not {"since", "until"} & described.keys():
         return False
     # Beside a position alone, an unknown column may hold values that the user has yet to name.
     known = {column for found in described.values() for column in found}
@@ -190,14 +194,14 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
     form, known = _roles(header, options, stations)
     columns = dict(known)
     if form.refusal and not (options.value_column and form.columns):
-        raise Fault("columns", form.refusal)
+        raise Fault("columns", form.refusal.format(pollutant=options.pollutant.label))
     if "end" in columns and set(columns.get("time", ())) <= set(columns["end"]):  # its only time ends the hour
         columns["time"], options = columns.pop("end"), replace(options, stamps="end")
     if "time" not in columns and not stations and any(_has_time(row[:1]) and not row[0].isdigit() for row in below):
         columns = {role: found for role, found in columns.items() if found != (0,)} | {"time": (0,)}
     if "time" not in columns or (not options.wide and _lists_events(header, columns, options)):
         form, columns = _roles(header, options, stations=True)
-        has_values = not stations and any(map(names_pm25, header))
+        has_values = not stations and any(map(options.names.is_wanted, header))
         if "station" in columns and len(columns.keys() - EVENT.keys()) > 1 and not has_values:
             titles = [header[columns[role][0]] for role in TIMES if role in columns]
             return Layout(form, header, columns, [], _stated(form, titles, head[:at], options), at + 1)
@@ -208,20 +212,25 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
     sample = [row for row in below[len(headings) :] if times.may_be_time(cell_at(row, columns["time"][0]))]
     _refine(columns, header, sample, options)
     series = find_series(form, columns, head[:at], header, headings, sample, options)
-    is_named = all(names_pm25(header[one.column]) for one in series)
+    is_named = all(options.names.is_wanted(header[one.column]) for one in series)
     for role in ("value", *series[0].beside, *("parameter", "kind") * is_named):
         columns.pop(role, None)
     used = {column for role, found in columns.items() if role not in ("parameter", "kind") for column in found}
     used |= {column for one in series for column in (one.column, *one.beside.values())}
-    spare = [column for column, title in enumerate(header) if title and column not in used and not names_other(title)]
+    spare = [
+        column
+        for column, title in enumerate(header)
+        if title and column not in used and not options.names.is_other(title)
+    ]
     if not (is_named or form.marks or "parameter" in columns):
         labels = [n for n in (*spare, *columns.get("station", ())) if not NOT_LABELS.search(simple(header[n]))]
         columns |= {"label": tuple(labels)} if labels else {}
     if "period" in columns and (match := PERIOD_TITLE.fullmatch(header[columns["period"][0]])):
         series = [one._replace(cells=one.cells | {"period_unit": match[1]}) for one in series]
+    options = replace(options, code=options.names.codes.get(form.name))
     for condition, column in zip(options.where, columns.get("where", ()), strict=False):
         if columns.get("parameter") == (column,):
-            options = replace(options, pm25_code=condition.partition("=")[2])
+            options = replace(options, code=condition.partition("=")[2])
     options = _stated(form, [header[column] for column in columns["time"]], head[:at], options)
     return Layout(form, header, columns, series, options, at + 1 + len(headings), spare)
 
@@ -230,7 +239,10 @@ def table_layout(head: Sequence[Row], options: ReadOptions, stations: bool) -> L
     """The layout of a table that may have titles above its header, from its first rows. Raises Fault."""
     (_, known, _), at, _ = header_of(head, options, stations)
     if not head or (known < 2 and _has_time(head[at]) and ":" in "".join(head[at])):
-        raise Fault("columns", "it has no header: add a row that names the columns, such as station,time,pm25")
+        raise Fault(
+            "columns",
+            f"it has no header: add a row that names the columns, such as station,time,{options.pollutant.name}",
+        )
     layout = _layout(head, at, options, stations)
     for role, wanted in options.named_columns().items():
         may_be_for_others = role in (*POSITION, "where", "revision") or (role == "station" and len(layout.series) > 1)

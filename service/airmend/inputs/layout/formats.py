@@ -13,7 +13,7 @@ from typing import Any
 @dataclass(frozen=True, eq=False)
 class Format:
     name: str
-    marks: str  # the columns by which it is recognised
+    marks: str  # the columns by which it is recognised; {pollutant} is the title of the one that is read
     columns: dict[str, str]
     says: dict[str, Any] = field(default_factory=dict)  # the ReadOptions that it settles
     id_pattern: str = ""  # for the parts of a station id, which lose their zeros when re-saved
@@ -51,7 +51,7 @@ TABLE = Format(
         "end": "enddate+endtime date+endtime datetimeend datetimeto todate endtime enddate end to date+hourending"
         " hourending",
         "value": "value concentration conc measurement samplemeasurement reading wert valor valeur",
-        "unit": "unit units pm25unit pm25units unitofmeasurement unitsofmeasure concunit",
+        "unit": "unit units unitofmeasurement unitsofmeasure concunit",
         "parameter": "parameter parametername param pollutant pollutantname airpollutant species variable metric"
         " measurand component quantity parametercode",
         "kind": "type kind",
@@ -118,7 +118,7 @@ FORMATS = (
         "datetimeutc value sensorsid locationsid",
         _usual(station="locationsid", time="datetimelocal datetimeutc", instrument="sensorsid"),
         _ENDS,
-        refusal="OpenAQ's latest values do not name their pollutant: if all are PM2.5, give --value-column value",
+        refusal="OpenAQ's latest values do not name their pollutant: if all are {pollutant}, give --value-column value",
     ),
     Format(
         "OpenAQ v3 sensors",
@@ -128,8 +128,8 @@ FORMATS = (
     ),
     Format(
         "AirNow HourlyAQObs",
-        "aqsid validdate validtime pm25",
-        _AIRNOW_COLUMNS | {"value": "pm25", "status": ""},
+        "aqsid validdate validtime {pollutant}",
+        _AIRNOW_COLUMNS | {"value": "", "status": ""},
         _AIRNOW,
     ),
     Format(
@@ -154,29 +154,28 @@ FORMATS = (
         _UTC_STARTS,
         id_pattern="{:0>2}-{:0>3}-{:0>4}-{}",
     ),
-    Format("UK-AIR", "date time pm25particulatematter status", _usual(), {"timezone": "UTC", "stamps": "end"}),
+    Format("UK-AIR", "date time {pollutant} status", _usual(), {"timezone": "UTC", "stamps": "end"}),
     Format(
         "EEA download",
         "samplingpoint pollutant start end value aggtype",
         _usual(station="samplingpoint"),
-        {"timezone": "+01:00", "pm25_code": "6001"},
+        {"timezone": "+01:00"},
     ),
     Format(
         "Madrid",
         "provincia municipio estacion magnitud ano mes dia h24",
         {"station": "provincia+municipio+estacion", "time": "ano+mes+dia", "parameter": "magnitud"},
-        {"pm25_code": "9"},
         id_pattern="{:0>2}{:0>3}{:0>3}",
     ),
     Format(
         "SINCA",
         "fecha hora registrosvalidados",
         _usual(),
-        refusal="SINCA's files do not name their pollutant: if it is PM2.5, give --value-column "
+        refusal="SINCA's files do not name their pollutant: if it is {pollutant}, give --value-column "
         "'Registros validados,Registros preliminares'",
     ),
     Format("CNEMC", "date hour type", {"time": "date+hour", "parameter": "type"}, wide=True, ends=True),
-    Format("airmend records", "station time pm25 status stage revision", _usual(), _HOURS | {"unit": None}),
+    Format("airmend records", "station time {pollutant} status stage revision", _usual(), _HOURS | {"unit": None}),
 )
 
 # Rows around the header that say something about the columns beside them, by their first cell.
@@ -197,4 +196,3 @@ NOT_LABELS = re.compile(r"site|station|location|address|street|city|state|provin
 COMPANIONS = {"status": "status", "unit": "unit", "units": "unit", "valid": "valid", "v": "valid"}
 COMPANIONS |= dict.fromkeys(("flag", "qc", "quality", "calidad"), "quality")
 HOUR_TITLE = re.compile(r"(?:h|hr|hour|hora)?[ _]?(\d\d?)(?::00(?::00)?| ?h)?", re.I)
-TITLED_STATION = re.compile(r"(.+) PM2\.5 particulate matter")  # as UK-AIR heads a column for each hour

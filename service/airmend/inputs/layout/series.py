@@ -1,4 +1,4 @@
-"""Which columns hold PM2.5, and what the rows around the header say about each."""
+"""Which columns hold the pollutant, and what the rows around the header say about each."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from airmend.inputs.cells import rules, times
-from airmend.inputs.cells.quantities import PM25, names_other, names_pm25, names_quantity, plain
+from airmend.inputs.cells.quantities import Names, plain
 from airmend.inputs.faults import Fault, listed
 from airmend.inputs.layout.formats import (
     COMPANIONS,
@@ -16,7 +16,6 @@ from airmend.inputs.layout.formats import (
     LABELS,
     NOT_LABELS,
     NOT_STATIONS,
-    TITLED_STATION,
     Format,
 )
 from airmend.inputs.options import ReadOptions
@@ -53,20 +52,22 @@ def _holds_numbers(sample: Sequence[Row], column: int) -> bool:
     return 2 * sum(bool(re.match(r"[-+\u2212]?[\d.,]+([eE][-+]?\d+)?(\s|$)", cell)) for cell in cells) >= len(cells)
 
 
-def _pm25_columns(header: Row, free: list[int]) -> list[int]:
-    found = [column for column in free if names_pm25(header[column])]
-    exact = [column for column in found if re.fullmatch(r"pm25([uμ]gm3)?", simple(header[column]))]
+def _named_columns(header: Row, free: list[int], options: ReadOptions) -> list[int]:
+    found = [column for column in free if options.names.is_wanted(header[column])]
+    exact = [column for column in found if re.fullmatch(f"{options.pollutant.name}([uμ]gm3)?", simple(header[column]))]
     return exact or found
 
 
-def _is_wide(header: Row, free: list[int], columns: dict[str, tuple[int, ...]], sample: Sequence[Row]) -> bool:
+def _is_wide(
+    header: Row, free: list[int], columns: dict[str, tuple[int, ...]], sample: Sequence[Row], names: Names
+) -> bool:
     """Nothing but a time and columns of numbers that name no quantity, with each time once."""
     stamps = [tuple(cell_at(row, column) for column in columns["time"]) for row in sample]
     return (
         bool(free and stamps)
         and (len(free) > 1 or not rules.UNIT.search(plain(header[free[0]])))  # that may be any quantity
         and ("parameter" in columns or len(set(stamps)) >= 0.75 * len(stamps))
-        and not any(names_other(header[column]) for column in free)
+        and not any(names.is_other(header[column]) for column in free)
         and all(_holds_numbers(sample, column) for column in free)
     )
 
@@ -95,7 +96,9 @@ def _companions(header: Row, options: ReadOptions) -> defaultdict[int, dict[str,
     return found
 
 
-def _cells(column: int, titles: Sequence[Row], header: Row, headings: Sequence[Row], chosen: bool) -> dict[str, str]:
+def _cells(
+    column: int, titles: Sequence[Row], header: Row, headings: Sequence[Row], options: ReadOptions
+) -> dict[str, str]:
     cells = {
         role: cell
         for role, labels in LABELS.items()
@@ -111,22 +114,29 @@ def _cells(column: int, titles: Sequence[Row], header: Row, headings: Sequence[R
         elif re.fullmatch(r"\d+ ?\w+", cell) and times.period_s(cell):
             cells.setdefault("period", cell)
     # Unless its own title does, the nearest text above a column that names a quantity says what it holds.
+    # A title about the whole table does not overrule the user.
     lines = [" ".join(filter(None, row)) for row in titles[::-1] if row and not NOT_LABELS.match(simple(row[0]))]
-    if quantity := next(filter(names_quantity, [header[column], *around[: len(headings)], *lines * (not chosen)]), ""):
-        cells |= {} if names_pm25(quantity) else {"parameter": quantity}
-        if station := TITLED_STATION.match(plain(quantity)):
-            cells.setdefault("station", station[1])
+    if quantity := next(
+        filter(
+            options.names.is_quantity, [header[column], *around[: len(headings)], *lines * (not options.value_column)]
+        ),
+        "",
+    ):
+        cells |= {} if options.names.is_wanted(quantity) else {"parameter": quantity}
+        station, uk_air_name, _ = plain(quantity).partition(f" {options.names.codes.get('UK-AIR')}")
+        if uk_air_name:  # as it heads a column for each hour
+            cells.setdefault("station", station)
     return cells
 
 
-def _station_in(title: str) -> str:
+def _station_in(title: str, names: Names) -> str:
     """The station in a title such as "Park PM2.5 (µg/m³)"."""
     name = re.sub(rf"[(\[]?(?:{rules.UNIT.pattern}|µg/m[3³]|μg/m³)[)\]]?", "", title, flags=re.I)
-    name = PM25.sub("", name)
+    name = names.word_or_code.sub("", name)
     return title if name == title else re.sub(r"\(\s*\)", "", name).strip(" _-:.,") or title
 
 
-def _names(found: list[int], rows: Sequence[Row]) -> list[str]:
+def _station_names(found: list[int], rows: Sequence[Row]) -> list[str]:
     """The stations of several columns, from the last of the rows that tells them apart."""
     for row in reversed(rows):
         names = [_over(row, column) for column in found]
@@ -135,10 +145,14 @@ def _names(found: list[int], rows: Sequence[Row]) -> list[str]:
     return []
 
 
-def _no_pm25(header: Row, titles: list[str]) -> Fault:
-    """Suggests only the options that could give PM2.5."""
-    others, unknown = list(filter(names_other, titles)), [title for title in titles if not names_other(title)]
-    cause = f"it holds {listed(others)}, and no PM2.5" if others else f"there is no PM2.5 among {listed(header)}"
+def _no_values(header: Row, titles: list[str], names: Names) -> Fault:
+    """Suggests only the options that could give the pollutant."""
+    others, unknown = list(filter(names.is_other, titles)), [title for title in titles if not names.is_other(title)]
+    cause = (
+        f"it holds {listed(others)}, and no {names.label}"
+        if others
+        else f"there is no {names.label} among {listed(header)}"
+    )
     wide = ", or --wide if each column is a station" * (not others)
     return Fault("columns", cause + f": if it is one of {listed(unknown)}, give --value-column{wide}" * bool(unknown))
 
@@ -152,36 +166,40 @@ def find_series(
     sample: Sequence[Row],
     options: ReadOptions,
 ) -> list[Series]:
-    """Raises Fault where there is no PM2.5, or more than one column could be a station's."""
+    """Raises Fault where no column holds the pollutant, or more than one column could be a station's."""
     taken = {column for role, found in columns.items() for column in found}
     free = [column for column, title in enumerate(header) if title and column not in taken]
     free = [column for column in free if not NOT_STATIONS.fullmatch(simple(header[column]))]
     beside = _companions(header, options)
     companions = {column for found in beside.values() for column in found.values()}
     free = [column for column in free if column not in companions]
-    pm25 = _pm25_columns(header, free)
-    if pm25 and not options.value_column and not form.marks:
+    named = _named_columns(header, free, options)
+    if named and not options.value_column and not form.marks:
         columns.pop("value", None)
-    hours = {} if pm25 or options.wide or "value" in columns else _hours(header, free, columns["time"], sample)
-    found = list(columns.get("value", pm25 or hours))
+    hours = {} if named or options.wide or "value" in columns else _hours(header, free, columns["time"], sample)
+    found = list(columns.get("value", named or hours))
     labelled = [row for row in [*titles, header, *headings] if row and simple(row[0]) in LABELS["station"].split()]
-    names: list[str] = []
+    stations: list[str] = []
     if "value" not in columns and "station" not in columns and not hours:
-        if options.wide or form.wide or (not pm25 and _is_wide(header, free, columns, sample)):
-            found = pm25 or free
-            names = _names(found, labelled) or [_station_in(header[column]) for column in found]
+        if options.wide or form.wide or (not named and _is_wide(header, free, columns, sample, options.names)):
+            found = named or free
+            stations = _station_names(found, labelled) or [
+                _station_in(header[column], options.names) for column in found
+            ]
         elif len(found) > 1 or form.marks:
             indented = [row for row in reversed(titles) if not cell_at(row, 0)]
-            names = _names(found, labelled) or _names(found, [*(titles[-1:] if found[1:] else ()), *indented])
-    chosen = bool(options.value_column)  # then a title about the whole table does not overrule the user
-    series = [Series(column, _cells(column, titles, header, headings, chosen), beside[column]) for column in found]
+            stations = _station_names(found, labelled) or _station_names(
+                found, [*(titles[-1:] if found[1:] else ()), *indented]
+            )
+    series = [Series(column, _cells(column, titles, header, headings, options), beside[column]) for column in found]
     if all("parameter" in one.cells for one in series) and not (found and "parameter" in columns):
-        raise _no_pm25(header, [one.cells["parameter"] for one in series] or [header[column] for column in free])
-    if len(found) > max(len(names), len(hours), len(columns.get("value", "1"))):
+        held = [one.cells["parameter"] for one in series] or [header[column] for column in free]
+        raise _no_values(header, held, options.names)
+    if len(found) > max(len(stations), len(hours), len(columns.get("value", "1"))):
         several = listed(header[column] for column in found)
         wide = ", or --wide if each is a station" * ("station" not in columns)
-        raise Fault("columns", f"several columns hold PM2.5, {several}: give --value-column{wide}")
-    for one, name in zip(series, names, strict=False):
+        raise Fault("columns", f"several columns hold {options.pollutant.label}, {several}: give --value-column{wide}")
+    for one, name in zip(series, stations, strict=False):
         one.cells["station"] = name
     for one, hour in zip(series, hours.values(), strict=False):
         one.cells["hour"] = str(hour)

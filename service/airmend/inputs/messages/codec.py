@@ -15,9 +15,10 @@ from airmend.inputs.cells import rules, times
 from airmend.inputs.cells.descriptions import description
 from airmend.inputs.faults import Fault
 from airmend.inputs.layout.columns import record_layout
-from airmend.inputs.messages.shapes import Plain, Shape, own_shape, shape_of
+from airmend.inputs.messages.shapes import Shape, own_shape, own_struct, shape_of
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
 from airmend_models.arrays import Array
+from airmend_models.pollutants import PM25, Pollutant
 
 SHAPE_WORTH = 16  # messages in a batch, for which it pays to look for a shape of their own
 STATION_KEYS = {"id": "station", "since": "from"}
@@ -60,7 +61,7 @@ def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple
         raise Fault("unreadable", "the message is empty")
     if len(value) > rules.MAX_MESSAGE_BYTES:
         raise Fault("too_large", f"the message has {len(value):,} bytes, over the limit of {rules.MAX_MESSAGE_BYTES:,}")
-    fields = objects.retraction_completed(objects.flat(objects.parse(objects.unframed(value))))
+    fields = objects.retraction_completed(objects.flat(objects.parse(objects.unframed(value))), options.pollutant.name)
     layout, row = record_layout(tuple(fields), options), list(fields.values())
     cells = layout.cells(row)
     if not cells.get("time") and all(row[series.column] is None for series in layout.series):
@@ -87,8 +88,10 @@ def _put(readings: Samples, right: Array, at: Array | list[int], columns: Iterab
 def _shape_like(value: bytes | None, options: ReadOptions) -> Shape | None:
     with suppress(Fault):
         reading, station = _read_any(value, math.inf, options)
-        if reading and not station and objects.flat(sample := objects.parse(objects.unframed(value or b""))) is sample:
-            return shape_of(tuple(sample), tuple(map(type, sample.values())), options)
+        if reading and not station:
+            fields = objects.flat(sample := objects.parse(objects.unframed(value or b"")))
+            keys = tuple(objects.retraction_completed(fields, options.pollutant.name))
+            return shape_of(keys, tuple(map(type, map(fields.get, keys))), fields is not sample, options)
     return None
 
 
@@ -97,11 +100,10 @@ def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOpti
 
     `now` is the time by which a reading is in the future: one for all, or one for each message.
     """
-    latest = np.broadcast_to(now + rules.CLOCK_SKEW_S, len(values))
-    readings, right = own_shape(options).read(values, latest)
+    readings, right = own_shape(options).read(values, now + rules.CLOCK_SKEW_S)
     if right.all():
         return Decoded(readings, np.arange(len(values)), [], [])
-    left = np.flatnonzero(~right)
+    left, latest = np.flatnonzero(~right), np.broadcast_to(now + rules.CLOCK_SKEW_S, len(values))
     if len(left) >= SHAPE_WORTH and (shape := _shape_like(values[left[len(left) // 2]], options)):
         more, good = shape.read([values[position] for position in left.tolist()], latest[left])
         _put(readings, right, left[good], more.select(good))
@@ -127,15 +129,16 @@ def _fields(station: Station) -> dict[str, Any]:
     return known | {key: datetime.fromtimestamp(known[key], UTC) for key in ("from", "until") if key in known}
 
 
-def encode(items: Readings | Sequence[Station]) -> list[bytes]:
+def encode(items: Readings | Sequence[Station], pollutant: Pollutant = PM25) -> list[bytes]:
     """One message each. Readings say that they start a whole hour, which no option of a worker changes."""
     write = msgspec.json.Encoder().encode
     if not isinstance(items, Readings):
         return [write(_fields(station)) for station in items]
+    reading = own_struct(pollutant.name)
     distinct, which = np.unique(items.time, return_inverse=True)
     stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
     rows = zip(*(column.tolist() for column in items._replace(time=stamps)), strict=True)
     return [
-        write(Plain(name, time, value, "start", "1h", valid, *((north, east) if north == north else ())))
+        write(reading(name, time, value, "start", "1h", valid, *((north, east) if north == north else ())))
         for name, time, value, valid, north, east in rows
     ]

@@ -6,10 +6,10 @@ and whatever is not plainly a good reading is left for them to look at.
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
-from operator import attrgetter
-from typing import Annotated, Any
+from operator import attrgetter, itemgetter
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -18,32 +18,37 @@ from airmend.engine.batches import HOUR_S, Samples
 from airmend.inputs import objects
 from airmend.inputs.cells import rules
 from airmend.inputs.faults import Fault
-from airmend.inputs.layout.columns import Layout, record_layout
-from airmend.inputs.options import NO_OPTIONS, ReadOptions
+from airmend.inputs.layout.columns import Layout, record_layout, spell
+from airmend.inputs.layout.formats import POSITION
+from airmend.inputs.options import ReadOptions
 from airmend_models.arrays import Array
 
 Short = Annotated[str, msgspec.Meta(max_length=rules.MAX_ID_LENGTH)]
+Id = Short | int
 Scalar = str | float | bool | None
 MAX_FIELDS = 64
-TERMS = ("stamp", "period_s", "ends", "offset_s", "valid")  # what the shared fields give
-UNREAD = (np.iinfo(np.int64).max, 0, 0, 0, 0)  # as a time in the future, it is left for the rules
+PLAIN_KEY = re.compile(r'[^"\\\x00-\x1f\ud800-\udfff]*')  # msgspec takes no key that needs an escape
+OWN = ("station", "value", "latitude", "longitude")  # the roles that differ from one message to the next
+# What a message's other fields say. UNREAD lies in the future, so such a message is left for the rules.
+TERMS = np.dtype([("stamp", "i8"), ("period_s", "i8"), ("offset_s", "i8"), ("ends", "?"), ("valid", "?")], align=True)
+UNREAD = np.array((np.iinfo(np.int64).max, 0, 0, False, False), TERMS).tobytes()
 
 
-class Plain(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
-    """A reading in airmend's own shape."""
+@lru_cache
+def own_struct(value_key: str) -> Any:
+    class Plain(msgspec.Struct, rename={"value": value_key}, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+        """A reading in airmend's own shape."""
 
-    station: Short | int
-    time: Short | int
-    pm25: float | None
-    stamps: Short = ""
-    period: Short = ""
-    valid: bool = True
-    latitude: float | None = math.nan
-    longitude: float | None = math.nan
+        station: Id
+        time: Id
+        value: float | None
+        stamps: Literal["", "start", "end"] = ""
+        period: Short = ""
+        valid: bool = True
+        latitude: float | None = math.nan
+        longitude: float | None = math.nan
 
-
-FIELDS = {field.name: field for field in msgspec.structs.fields(Plain)}
-OWN = ("station", "pm25", "latitude", "longitude")  # the fields that differ from one message to the next
+    return Plain
 
 
 class Meanings(dict[Any, Any]):
@@ -61,43 +66,42 @@ class Meanings(dict[Any, Any]):
             self[cell] = self._faulty
         return self[cell]
 
-    def of(self, cells: list[Any], dtype: type) -> Array:
-        return np.fromiter(map(self.__getitem__, cells), dtype, len(cells))
+    def of(self, cells: Iterable[Any]) -> Iterator[Any]:
+        return map(self.__getitem__, cells)
 
 
-# One string for all of a station's messages, so that it is hashed once.
-STATION_IDS = Meanings(lambda cell: rules.station_id(rules.text_of(cell)), "", 1 << 18)
-IS_REFUSED = Meanings(lambda cell: rules.label(rules.text_of(cell)), True)
-
-
-def _column(cells: list[Any], dtype: type) -> Array:
+def _column(cells: list[Any]) -> Array:
     """A field that no message has is the same object throughout, which is quick to see."""
     if cells and cells[-1] is cells[0] and cells == cells[:1] * len(cells):
-        return np.array(cells[:1], dtype).repeat(len(cells))
-    return np.array(cells, dtype)
+        return np.array(cells[:1], float).repeat(len(cells))
+    return np.array(cells, float)
 
 
-def _shared_columns(layout: Layout) -> set[int]:
-    return {column for role, columns in layout.columns.items() if role not in (*OWN, "label") for column in columns}
+def _getter(fields: Sequence[str], columns: Iterable[int]) -> Callable[[Any], Any]:
+    return attrgetter(*(fields[column] for column in columns))
 
 
 class Shape:
-    """`struct` has a field for each key of the layout, under the names of OWN where it plays one of those roles."""
+    """`struct` has a field for each key of the layout. The value and the position go by their roles."""
 
-    def __init__(self, struct: type[msgspec.Struct], layout: Layout, fits: bool = True) -> None:
-        self._decode, names = msgspec.json.Decoder(struct).decode, struct.__struct_fields__
-        self._nothing = struct(**dict.fromkeys(names, "") | {name: None for name in OWN if name in names})
-        shared = [names[column] for column in _shared_columns(layout)]
-        self._shared = attrgetter(*shared)
-        self._labels = [attrgetter(names[column]) for column in layout.columns.get("label", ())]
-        self._missing = layout.options.missing
+    def __init__(self, layout: Layout, struct: type[msgspec.Struct], decode: Callable[[Any], Any]) -> None:
+        self._layout, self._decode, fields = layout, decode, struct.__struct_fields__
+        self._nothing = struct(*[None] * len(fields))
+        self._shared_columns = sorted(_shared_columns(layout))
+        self._shared, self._terms = _getter(fields, self._shared_columns), Meanings(self._terms_of, UNREAD)
+        # One string stands for all of a station's messages, so that it is hashed once.
+        self._station, self._ids = _getter(fields, layout.columns["station"]), Meanings(self._id_of, "", 1 << 18)
+        self._labels = [_getter(fields, [column]) for column in layout.columns.get("label", ())]
+        self._is_other = Meanings(lambda cell: rules.label(layout.options.names, rules.text_of(cell)), True)
 
-        def terms(cells: Any) -> tuple[int, ...]:
-            row = {"station": "any", "pm25": 1} | dict(zip(shared, cells if shared[1:] else [cells], strict=True))
-            found = rules.meaning(layout.cells([row.get(name) for name in names]), layout.options)
-            return tuple(found[name] for name in TERMS) if found["scale"] == 1 else UNREAD
+    def _id_of(self, cells: Any) -> str:
+        return rules.station_id(spell("station", list(map(rules.text_of, _tuple(cells))), self._layout.format))
 
-        self._terms = Meanings(terms if fits else lambda _: UNREAD, UNREAD)
+    def _terms_of(self, cells: Any) -> bytes:
+        shared = dict(zip(self._shared_columns, _tuple(cells), strict=True))
+        row = self._layout.cells([shared.get(column) for column in range(len(self._layout.header))])
+        found = rules.meaning(row | {"station": "any"}, self._layout.options)
+        return np.array(itemgetter(*TERMS.names or ())(found), TERMS).tobytes() if found["scale"] == 1 else UNREAD
 
     def _decoded(self, values: Sequence[bytes | None]) -> list[Any]:
         if max(map(len, filter(None, values)), default=0) > rules.MAX_MESSAGE_BYTES:
@@ -105,64 +109,72 @@ class Shape:
         if values and (values[len(values) // 2] or b"").startswith(b"\0"):
             values = [value and objects.unframed(value) for value in values]
         found: list[Any] = []
-        rest: Any = iter(values)
+        rest = iter(values)
         while len(found) < len(values):
             try:
                 found.extend(map(self._decode, rest))
-            except (ValueError, TypeError):
+            except (ValueError, TypeError, RecursionError, Fault):
                 found.append(self._nothing)
         return found
 
-    def read(self, values: Sequence[bytes | None], latest: Array) -> tuple[Samples, Array]:
+    def read(self, values: Sequence[bytes | None], latest: float | Array) -> tuple[Samples, Array]:
         """A row for each message, and which of the rows are right."""
         found = self._decoded(values)
-        places: dict[Any, int] = {}
-        which = [places.setdefault(cells, len(places)) for cells in map(self._shared, found)]
-        distinct = np.array(list(map(self._terms.__getitem__, places)), np.int64).reshape(-1, len(UNREAD))
-        time, period_s, ends, offset_s, valid = distinct.T.take(which, axis=1)
-        station = STATION_IDS.of([one.station for one in found], object)
-        pm25 = _column([one.pm25 for one in found], float)
-        north, east = _column([one.latitude for one in found], float), _column([one.longitude for one in found], float)
+        terms = np.frombuffer(bytearray().join(self._terms.of(map(self._shared, found))), TERMS)
+        time, period_s, offset_s, ends, valid = (terms[name].copy() for name in TERMS.names or ())
+        station = np.fromiter(self._ids.of(map(self._station, found)), object, len(found))
+        value = _column([one.value for one in found])
+        north, east = _column([one.latitude for one in found]), _column([one.longitude for one in found])
         placed = (abs(north) <= 90) & (abs(east) <= 180) & ((north != 0) | (east != 0))
-        right = (time - HOUR_S * ends <= latest) & station.astype(bool)
-        right &= placed | (np.isnan(north) & np.isnan(east))
+        right = (time - HOUR_S * ends <= latest) & station.astype(bool) & (placed | (np.isnan(north) & np.isnan(east)))
         for label in self._labels:
-            right &= ~IS_REFUSED.of(list(map(label, found)), bool)
-        if self._missing:
-            right &= ~np.isin(
-                pm25, [one for one in np.unique(pm25).tolist() if rules.is_among(str(one), self._missing)]
-            )
-        return Samples(station, time, pm25, valid > 0, north, east, period_s, ends > 0, offset_s), right
+            right &= ~np.fromiter(self._is_other.of(map(label, found)), bool, len(found))
+        if codes := self._layout.options.missing:
+            right &= ~np.isin(value, [one for one in np.unique(value).tolist() if rules.is_among(str(one), codes)])
+        return Samples(station, time, value, valid, north, east, period_s, ends, offset_s), right
+
+
+def _tuple(cells: Any) -> tuple[Any, ...]:
+    """attrgetter gives a single field bare."""
+    return cells if type(cells) is tuple else (cells,)
+
+
+def _shared_columns(layout: Layout) -> set[int]:
+    shared = {column for role, columns in layout.columns.items() if role not in (*OWN, "label") for column in columns}
+    return shared | set(layout.series[0].beside.values())
 
 
 @lru_cache(maxsize=8)
 def own_shape(options: ReadOptions) -> Shape:
     """airmend's own. It fits no message if the user gives one of its names another meaning."""
-    named = {name: role for role, names in options.named_columns().items() for name in names.lower().split(",")}
-    if any(name in FIELDS and name != role.replace("value", "pm25") for name, role in named.items()):
-        return Shape(Plain, record_layout(tuple(FIELDS), NO_OPTIONS), fits=False)
-    return Shape(Plain, record_layout(tuple(FIELDS), options))
+    struct = own_struct(options.pollutant.name)
+    roles = {field.encode_name: field.name for field in msgspec.structs.fields(struct)}
+    named = [(name, role) for role, names in options.named_columns().items() for name in names.lower().split(",")]
+    if any(roles.get(name, role) != role for name, role in named):
+        layout = record_layout(tuple(roles), ReadOptions(options.pollutant))
+        return Shape(layout, struct, lambda _: struct("", "", None))
+    return Shape(record_layout(tuple(roles), options), struct, msgspec.json.Decoder(struct).decode)
 
 
 @lru_cache(maxsize=64)
-def shape_of(keys: tuple[str, ...], kinds: tuple[type, ...], options: ReadOptions) -> Shape | None:
-    """The shape of a good, flat reading with these keys and types, if one field is its station and one its value."""
+def shape_of(keys: tuple[str, ...], kinds: tuple[type, ...], is_nested: bool, options: ReadOptions) -> Shape | None:
+    """The shape of a good reading with these flattened keys and types, if no field plays two roles."""
     layout = record_layout(keys, options)
-    pairs = [(column, role) for role in OWN for column in layout.columns.get(role, ())]
-    own, shared = dict([*pairs, (layout.series[0].column, "pm25")]), _shared_columns(layout)
-    is_simple = "station" in own.values() and len(set(own.values())) > len(pairs) and shared.isdisjoint(own)
-    if (
-        not is_simple
-        or len(keys) > MAX_FIELDS
-        or not all(re.fullmatch(r'[^"\\\x00-\x1f\ud800-\udfff]*', k) for k in keys)
-    ):
+    columns = layout.columns | {"value": (layout.series[0].column,)}
+    numbers = {column: role for role in OWN[1:] for column in columns.get(role, ())}
+    own, shared = [column for role in OWN for column in columns.get(role, ())], _shared_columns(layout)
+    is_simple = len(own) == len(set(own) - shared) and len(numbers) == len(set(numbers.values()))
+    if not is_simple or len(keys) > MAX_FIELDS or not all(map(PLAIN_KEY.fullmatch, keys)):
         return None
     fields: list[tuple[str, Any]] = []
     for column, kind in enumerate(kinds):
         # A shared field keeps to one type, because true and 1 would be one key among the meanings.
-        usual = Scalar if column not in shared else kind if kind in (bool, int, float) else Short | None
-        fields.append((own[column], FIELDS[own[column]].type) if column in own else (f"other{column}", usual))
+        usual = kind if kind in (bool, int, float) else Short | None
+        other = Id if column in own else usual if column in shared else Scalar
+        fields.append((numbers[column], float | None) if column in numbers else (f"field{column}", other))
     names = {name: key for (name, _), key in zip(fields, keys, strict=True)}
-    lacking = {name: FIELDS[name].default for name in OWN if name not in names}
+    lacking = {name: math.nan for name in POSITION if name not in names}
     struct = msgspec.defstruct("Learned", fields, namespace=lacking, rename=names, forbid_unknown_fields=True, gc=False)
-    return Shape(struct, layout)
+    if is_nested:
+        return Shape(layout, struct, lambda value: msgspec.convert(objects.flat(msgspec.json.decode(value)), struct))
+    return Shape(layout, struct, msgspec.json.Decoder(struct).decode)

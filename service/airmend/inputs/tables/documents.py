@@ -47,7 +47,7 @@ def _objects(text: IO[str], by_line: bool) -> Iterator[tuple[int, Any]]:
             yield number, document
 
 
-def json_tables(text: IO[str], by_line: bool, reject: Reject) -> Iterator[Table]:
+def json_tables(text: IO[str], by_line: bool, value_key: str, reject: Reject) -> Iterator[Table]:
     """A table for each set of keys, a chunk at a time."""
     numbered = _objects(text, by_line)
     for first in numbered:
@@ -56,7 +56,7 @@ def json_tables(text: IO[str], by_line: bool, reject: Reject) -> Iterator[Table]
             try:
                 if type(record) is Fault:
                     raise record
-                fields = objects.retraction_completed(objects.flat(record))
+                fields = objects.retraction_completed(objects.flat(record), value_key)
             except Fault as fault:
                 reject(fault, number)
                 continue

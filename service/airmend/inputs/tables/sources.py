@@ -70,7 +70,8 @@ def _text_tables(path: Path, options: ReadOptions, stations: bool, reject: Rejec
         opening = text.read(4096).lstrip()
     if opening and (_suffix(path) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening)):
         with open_text() as text:
-            yield from json_tables(text, _suffix(path) in (".jsonl", ".ndjson") and opening[0] != "[", reject)
+            by_line = _suffix(path) in (".jsonl", ".ndjson") and opening[0] != "["
+            yield from json_tables(text, by_line, options.pollutant.name, reject)
     elif opening:
         yield from blocks(delimited_table(open_text, form, options, stations), options)
 
