@@ -115,12 +115,14 @@ def test_hours_are_unfilled_after_72_without_any_reading_nearby(profile):
     assert hours.select("pm25", "method", "flags").unique().rows() == [(None, None, ["no_data"])]
 
 
-def test_a_silent_station_retires_after_30_days_and_comes_back_where_it_was(paper):
-    replay = Replay(paper, town(*"BC")).send(readings(("A", 0, 5.0, {"latitude": 51.5, "longitude": 0.0})))
+def test_a_silent_station_retires_after_its_time_and_comes_back_where_it_was(paper):
+    replay = Replay(paper, town(*"BC"), retire_hours=720)
+    replay.send(readings(("A", 0, 5.0, {"latitude": 51.5, "longitude": 0.0})))
     replay.send(steady("BC", range(1100)))
     assert "A" not in replay.engine.state.stations.slots
     table = replay.send(readings(("A", 1100, 5.0))).send(steady("BC", range(1100, 1103))).table().filter(station="A")
-    assert table["hour"].to_list() == [*range(721), 1100, 1101]
+    assert table["hour"].to_list() == list(range(1102))
+    assert table.filter(status="unfilled")["hour"].to_list() == list(range(721, 1100))
     assert table["neighbours"][-1] == 2
 
 
@@ -203,7 +205,7 @@ def test_stations_past_the_limit_are_refused(paper):
 
 
 def test_slots_are_used_again_as_stations_come_and_go(paper):
-    replay = Replay(paper)
+    replay = Replay(paper, retire_hours=720)
     for month in range(6):
         replay.send(steady([f"{month}-{at}" for at in range(3)], range(month * 500, month * 500 + 500)))
     assert len(replay.engine.state.stations) <= 9

@@ -202,9 +202,9 @@ def test_a_renamed_station_can_be_retired_at_once():
     assert list(by_hour(worker.records, "Park-2")) == [at(hour) for hour in range(3, 8)]
 
 
-def test_a_renamed_station_is_retired_after_30_days_anyway(tmp_path):
-    rows = [("Park", at(0), 10), *(("Park-2", at(hour), 10 + hour % 5) for hour in range(1, 32 * 24))]
-    assert max(by_hour(filled(table(tmp_path, rows))[0], "Park")) == at(30 * 24)
+def test_a_renamed_station_is_retired_after_60_days_anyway(tmp_path):
+    rows = [("Park", at(0), 10), *(("Park-2", at(hour), 10 + hour % 5) for hour in range(1, 62 * 24))]
+    assert max(by_hour(filled(table(tmp_path, rows))[0], "Park")) == at(60 * 24)
 
 
 def test_a_muted_stations_readings_give_way_to_fills():

@@ -178,6 +178,26 @@ def blank_cells(count: int) -> Array:
     return as_bytes(BLANK).repeat(count).view(CELL)
 
 
+def away_cells(lead_min: Array) -> Array:
+    """For hours in which a station had been silent for too long to be filled. No day close estimates them."""
+    cells = blank_cells(len(lead_min))
+    cells["status"], cells["stage"], cells["lead_min"] = Status.UNFILLED, Stage.DAILY, lead_min
+    return cells
+
+
+def is_away(cells: Array) -> Array:
+    """An hour that a day close could not fill differs by its flag."""
+    final = (cells["status"] == Status.UNFILLED.value) & (cells["stage"] == Stage.DAILY.value)
+    away: Array = final & (cells["flags"] & Flag.NO_DATA.value == 0)
+    return away
+
+
+def is_heard(cells: Array) -> Array:
+    """Whether the station measured something in these hours, even if muted."""
+    heard: Array = (cells["status"] == Status.OBSERVED.value) | (cells["flags"] & Flag.MUTED.value > 0)
+    return heard
+
+
 def pick(cells: Array, which: Array | slice) -> Array:
     picked: Array = as_bytes(cells)[which].view(CELL)
     return picked

@@ -46,7 +46,7 @@ class Clock(Stored):
     _sighting = Value("clock", np.array([NEVER, 0.0, False]))  # the latest hour seen, when, and whether it was recent
     _leap = Value("clock/leap", np.array([NEVER, 0.0]))  # an hour that awaits a second stamp, and since when
     _confirmed = Column("clock/confirmed", NEVER)
-    _claimed = Column("clock/claimed", NEVER)
+    claimed = Column("clock/claimed", NEVER)  # its newest hour, unless it has come back from that leap
 
     def __init__(self, state: State, grace_s: float) -> None:
         super().__init__(state.store)
@@ -70,7 +70,7 @@ class Clock(Stored):
 
     def hear(self, slot: Array, hour: Array, now: float) -> None:
         """Takes in the hours of readings, in the order of their arrival."""
-        _follow_stamps(slot, hour, last_ended(now, self._stations.lead_min[slot]), self._confirmed, self._claimed)
+        _follow_stamps(slot, hour, last_ended(now, self._stations.lead_min[slot]), self._confirmed, self.claimed)
 
     def due(self, now: float) -> int:
         """The last hour that may close."""
@@ -88,7 +88,7 @@ class Clock(Stored):
             return
         quarter = min(len(heard), max(2, math.ceil(len(heard) / 4)))
         confirmed = _reached(self._confirmed[heard], quarter)
-        known, claims = max(seen, confirmed), self._claimed[heard]
+        known, claims = max(seen, confirmed), self.claimed[heard]
         by_most, by_some = _reached(claims, len(heard) // 2 + 1), _reached(claims, quarter)
         if known < by_most and (by_most <= known + NEAR_HOURS or now - by_most * HOUR_S < LIVE_WITHIN_S):
             self._see(by_most, now)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from airmend.engine.batches import FOREVER, NEVER, Stage, Status
+from airmend.engine.batches import FOREVER, NEVER, Stage, Status, is_away
 from airmend.engine.state import State
 from airmend.engine.store import Column, Stored
 from airmend_models.arrays import Array, Gaps, Network
@@ -96,6 +96,8 @@ class Days(Stored):
         hours = np.arange(start, window.closed + 1)
         status = window.block(slots, hours, "status")
         row, column = np.nonzero((status > Status.OBSERVED.value) & (hours <= day_end))
+        owed = ~is_away(window.read(slots[row], hours[column]))
+        row, column = row[owed], column[owed]
         if not len(row):
             return Gaps(row, column, column)
         slot, hour = slots[row], hours[column]

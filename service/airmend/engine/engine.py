@@ -3,6 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from airmend.engine.absences import Absences
 from airmend.engine.adoption import Adoption
 from airmend.engine.batches import (
     FOREVER,
@@ -14,19 +17,21 @@ from airmend.engine.batches import (
     Samples,
     Stage,
     Station,
+    is_heard,
 )
 from airmend.engine.clock import NO_TIME, Clock
 from airmend.engine.days import Days
+from airmend.engine.events import Events
 from airmend.engine.fills import fill
 from airmend.engine.geography import Geography
 from airmend.engine.hours import Hours
-from airmend.engine.intake import Intake, is_heard
+from airmend.engine.intake import Intake
 from airmend.engine.quality import NO_DOUBTS, Checks, Doubts
 from airmend.engine.sampling import Sampler
 from airmend.engine.self_scoring import SelfScoring
 from airmend.engine.state import State
-from airmend.engine.stations import RETIRE_HOURS
-from airmend.engine.window import split_key
+from airmend.engine.upgrade import upgrade
+from airmend.engine.window import WINDOW_HOURS, split_key
 from airmend_models.arrays import Gaps, Network, Profile
 from airmend_models.pollutants import PM25, Pollutant
 
@@ -42,6 +47,7 @@ class EngineSettings:
     max_stations: int = 250_000
     checks: bool = True
     pollutant: Pollutant = PM25
+    retire_hours: int = 60 * 24  # how long a silent station is filled
 
 
 class Engine:
@@ -55,12 +61,15 @@ class Engine:
         settings = self.settings
         self.state = state = State(settings.max_stations, settings.shard, settings.shards, settings.pollutant)
         self._stations, self._window = state.stations, state.window
+        self._longest_step = max(settings.retire_hours, WINDOW_HOURS)  # of hours that close without a reading
         self.clock = Clock(state, self.settings.grace_s)
-        self.hours = Hours(state)
+        self.absences = Absences(state)
+        self.hours = Hours(state, self.absences)
         self.days = Days(state)
         self.self_scoring = SelfScoring(state, profile)
         self._geography = Geography(state, profile.max_neighbours)
-        self._intake = Intake(state, self._geography, self.clock, self.days)
+        self._intake = Intake(state, self._geography, self.clock, self.days, self.absences)
+        self._events = Events(state, self._intake, self._geography, self.clock)
         self._sampler = Sampler(state, self._intake)
         self._checks = Checks(state)
         self.adoption = Adoption(state, self._intake, self.hours, self.days)
@@ -74,17 +83,21 @@ class Engine:
         return self._geography.network()
 
     def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
-        """Adds, moves, mutes or retires stations. Returns the reasons for refusals, by position."""
-        return self._intake.describe(descriptions)
+        """Adds, moves, mutes or retires stations. Returns the reasons for refusals, by position.
+
+        The records that this changes come from the next call of `accept`, `advance` or `finish`.
+        """
+        upgrade(self.state, self.settings.retire_hours)
+        return self._events.describe(descriptions)
 
     def accept(self, readings: Readings, now: float) -> Accepted:
-        accepted = self._intake.accept(readings, now)
-        return accepted._replace(records=self._follow_up(accepted.records, now))
+        changed, accepted = self._catch_up(now), self._intake.accept(readings, now)
+        return accepted._replace(records=self._follow_up(Records.join([changed, accepted.records]), now))
 
     def accept_samples(self, samples: Samples, now: float) -> Accepted:
         """As `accept`, for values that may cover less than an hour."""
-        accepted = self._sampler.accept(samples, now)
-        return accepted._replace(records=self._follow_up(accepted.records, now))
+        changed, accepted = self._catch_up(now), self._sampler.accept(samples, now)
+        return accepted._replace(records=self._follow_up(Records.join([changed, accepted.records]), now))
 
     def resume(self, now: float) -> None:
         """After downtime, holds back hours that only time would close until the feed has had its grace."""
@@ -111,17 +124,26 @@ class Engine:
 
     def finish(self, now: float = NO_TIME) -> Iterator[Records]:
         """Closes every open hour and day, because no more will come."""
+        yield self._follow_up(self._catch_up(now), now)
         yield self._release_means(FOREVER, now) or NO_RECORDS
         last = int(self._stations.latest.max(initial=NEVER))
         while (records := self._carry_on(now) or self._close_next(last, now)) is not None:
             yield records
         if self.closed is not None:
             yield self._take_in_changes(network := self.network(), self._review(network), now)
+            while self.absences.any_due():
+                yield self.absences.publish_some(now)
             yield from self._close_open_days(now)
+
+    def _catch_up(self, now: float) -> Records:
+        """With state that has been restored, and with descriptions."""
+        upgrade(self.state, self.settings.retire_hours)
+        return self._events.take_changes(now)
 
     def _follow_up(self, records: Records, now: float) -> Records:
         """After readings: the clock may move, and a retraction in a closed hour is filled at once."""
         self.clock.look(now)
+        self._events.keep_mutes_current()
         if not len((gaps := self.hours.taken_back(records)).station):
             return records
         return Records.join([records, self._fill(Stage.LIVE, self.network(), gaps, now)])
@@ -132,7 +154,11 @@ class Engine:
         return records and self._follow_up(records, now)
 
     def _carry_on(self, now: float) -> Records | None:
-        """The next piece of what the last close has left to do."""
+        """The next piece of what the last close, or the last description, has left to do."""
+        if (changed := self._catch_up(now)) is not NO_RECORDS:
+            return self._follow_up(changed, now)
+        if self.absences.any_due():
+            return self.absences.publish_some(now)
         if len(self.hours.fills_due):
             return self._end_hour(self.network(), now)
         return self._fill(Stage.DAILY, self.network(), self.days.close_due(), now) if self.days.any_due() else None
@@ -146,7 +172,7 @@ class Engine:
         if due <= (closed := self._window.closed):
             return None
         upcoming = self._upcoming(due)
-        if upcoming - closed <= RETIRE_HOURS:
+        if upcoming - closed <= self._longest_step:
             return self._close_hours(closed + 1, due, now)
         # The clock jumps over hours in which every station would be retired.
         if upcoming > due:
@@ -170,14 +196,17 @@ class Engine:
             self.hours.note_close(hour)
             self.days.note_close(hour)
             earlier = network
-            if not self._may_fill_later() or self._upcoming(due) - hour > RETIRE_HOURS:
+            if not self._may_fill_later() or self._upcoming(due) - hour > self._longest_step:
                 break
         return Records.join([*records, self._end_hour(network, now)])
 
     def _roll(self, hour: int) -> Network:
         jumps = hour > self._window.closed + 1
+        if jumps:  # the hours in between get their records as each station returns
+            np.minimum(self._stations.until, self._window.closed, out=self._stations.until)
         reported, cells = self._window.roll(hour)
-        self._stations.keep_active(reported[is_heard(cells)], hour)
+        self._events.note_close(hour)
+        self.absences.note_heard(heard := reported[is_heard(cells)], np.full(len(heard), hour))
         self._geography.make_moves(hour)
         if hour % 24 == 0 and not jumps:  # their alerts must be ended first
             self.state.release_retired()
@@ -188,7 +217,9 @@ class Engine:
             len(self.hours.fills_due) > FEW_GAPS
             or self.self_scoring.is_due()
             or self.days.any_due()
+            or self.absences.any_due()
             or self._geography.expects_moves()
+            or self._events.expects_changes()
         )
 
     def _end_hour(self, network: Network, now: float) -> Records:

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from airmend.engine.batches import NEVER, Readings
+from airmend.engine.batches import HOUR_S, NEVER, Readings
 from airmend.engine.state import State
+from airmend.engine.stations import MOST_EVENTS
 from airmend.engine.store import Column, Stored, Value
+from airmend.engine.timeline import MOVE_KM, Event
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Network
 from airmend_models.spatial import nearest, on_globe
 
-# A smaller change in a reported position is GPS noise or rounding.
-MOVE_KM = 1.0
 # A position on a reading may be a glitch, so a move takes this many hours' readings that agree, within a week.
 MOVE_READINGS = 3
 MOVE_WITHIN_HOURS = 7 * 24
@@ -58,15 +58,34 @@ class Geography(Stored):
         self._neighbourhood[:], self._fingerprints = self._fingerprints, None
         return changed
 
-    def place(self, slot: Array, latitude: Array, longitude: Array, hour: Array) -> None:
-        """Puts distinct stations somewhere from `hour` on. One that has moved starts to learn afresh."""
+    def follow(self, slot: int) -> None:
+        """Puts a station where its events have it in the last closed hour. One that has moved learns afresh."""
+        stations, window = self._state.stations, self._state.window
+        stretch = stations.timeline(stations.ids[slot]).at(window.closed)
+        if stretch.place:
+            stations.latitude[slot], stations.longitude[slot] = stretch.place
+            stations.set_midnight(slot, max(window.closed, int(stations.latest[slot])))
+        if stretch.moved_at > stations.moved_at[slot]:
+            window.forget(np.array([slot]), np.array([stretch.moved_at]))
+        if any(event.place for event in stations.events(stations.ids[slot])):
+            stations.moved_at[slot] = stretch.moved_at
+
+    def _place(self, slot: Array, latitude: Array, longitude: Array, hour: Array) -> None:
+        """Puts distinct stations where their readings say that they are from `hour` on."""
         stations = self._state.stations
-        moved = self._km_from(slot, latitude, longitude) > MOVE_KM
-        stations.moved_at[slot[moved]] = hour[moved]
-        self._state.window.forget(slot[moved], hour[moved])
-        stations.latitude[slot], stations.longitude[slot] = latitude, longitude
-        for each, since in zip(slot.tolist(), hour.tolist(), strict=True):
-            stations.set_midnight(each, since)
+        for each, since, *position in zip(*(one.tolist() for one in (slot, hour, latitude, longitude)), strict=True):
+            station, place = stations.ids[each], (position[0], position[1])
+            if np.isnan(stations.latitude[each]):
+                stations.latitude[each], stations.longitude[each] = place
+                if stations.has_events[each]:
+                    stations.set_first_place(station, place)
+                stations.set_midnight(each, since)
+                continue
+            events = [*stations.events(station), Event(since * HOUR_S, place=place)]
+            if len(events) > MOST_EVENTS:  # a sensor that travels loses its oldest move
+                events.remove(next((event for event in events[:-1] if event.place), events[0]))
+            stations.set_events(station, events)
+            self.follow(each)
 
     def note_positions(self, slot: Array, hour: Array, readings: Readings) -> None:
         """Keeps the positions that readings bring for when their hour closes. Call before `latest` is updated."""
@@ -79,7 +98,7 @@ class Geography(Stored):
         first = np.flatnonzero((stations.latest[slot] == NEVER) & np.isnan(stations.latitude[slot]))
         if len(first):
             first = first[np.unique(slot[first], return_index=True)[1]]
-            self.place(slot[first], latitude[first], longitude[first], hour[first])
+            self._place(slot[first], latitude[first], longitude[first], hour[first])
         other = np.flatnonzero((latitude != stations.latitude[slot]) | (longitude != stations.longitude[slot]))
         other = other[~(self._km_from(slot[other], latitude[other], longitude[other]) <= MOVE_KM)]
         if len(other) or len(self._positions):
@@ -101,7 +120,7 @@ class Geography(Stored):
         agree = (np.linalg.norm(points - points[:, -1:], axis=-1) <= MOVE_KM).all(axis=1)
         moves = np.isnan(km) | ((km > MOVE_KM) & agree)
         since = np.nanmin(recent[moves, :, HOUR], axis=1).astype(np.int64)
-        self.place(slot[moves], latitude[moves], longitude[moves], since)
+        self._place(slot[moves], latitude[moves], longitude[moves], since)
         undecided = recent[(km > MOVE_KM) & ~agree].reshape(-1, 4)
         self._positions = np.vstack([undecided[~np.isnan(undecided[:, SLOT])], positions[~closed]])
 

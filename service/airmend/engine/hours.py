@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from airmend.engine.batches import FOREVER, Flag, Records, Status, hour_of
+from airmend.engine.absences import Absences
+from airmend.engine.batches import CELL, FOREVER, NEVER, Flag, Records, Status, as_bytes, hour_of, is_away, is_heard
 from airmend.engine.state import State
 from airmend.engine.store import Stored, Value
-from airmend.engine.window import key_of, split_key
+from airmend.engine.window import WINDOW_HOURS, key_of, split_key
 from airmend_models.arrays import Array, Gaps, at_own_hour
 
 # The most gaps that are filled at once, so that readings never wait long.
@@ -15,9 +16,10 @@ HOUR_CLOSE_GAPS = 2048
 class Hours(Stored):
     fills_due = Value("fills_due", np.empty(0, np.int64))  # gaps of closed hours, as `key_of` gives them
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, absences: Absences) -> None:
         super().__init__(state.store)
         self._stations, self._window, self._owns = state.stations, state.window, state.owns
+        self._absences = absences
 
     def note_close(self, hour: int) -> None:
         """Each active station without a reading is to be filled."""
@@ -35,24 +37,30 @@ class Hours(Stored):
         return at_own_hour(slot, hour).select(still_missing)
 
     def overdue(self, changed_from: Array) -> Gaps:
-        """Earlier hours that are owed a record only since a station's first reading came late."""
-        window, slots = self._window, np.flatnonzero(changed_from < FOREVER)
+        """Earlier hours that are owed a record only since a station's first reading, or its return, came late."""
+        stations, window, slots = self._stations, self._window, np.flatnonzero(changed_from < FOREVER)
         slots = slots[self._owns(slots)]
         first = max(int(changed_from[slots].min(initial=FOREVER)), window.oldest)
         hours = np.arange(min(first, window.closed), window.closed)
-        status = window.block(slots, hours, "status")
-        begun = np.logical_or.accumulate(status == Status.OBSERVED.value, axis=1)
-        row, column = np.nonzero(begun & (status == Status.EMPTY.value) & (hours <= self._stations.until[slots, None]))
+        cells = as_bytes(window.cells)[slots[:, None], hours % WINDOW_HOURS].view(CELL)
+        heard = np.maximum.accumulate(np.where(is_heard(cells), hours, NEVER), axis=1)
+        retired_at, empty = stations.retired_at[slots, None], cells["status"] == Status.EMPTY.value
+        owed = (heard > NEVER) & (hours <= stations.until[slots, None]) & ((heard > retired_at) | (hours <= retired_at))
+        too_long = hours - heard > stations.retire_hours
+        row, column = np.nonzero(owed & empty & too_long)
+        self._absences.add(slots[row], hours[column], hours[column])
+        row, column = np.nonzero(owed & (empty | is_away(cells)) & ~too_long)
         return at_own_hour(slots[row], hours[column])
 
     def taken_back(self, records: Records) -> Gaps:
-        """The closed hours whose observations these records retract or withdraw."""
+        """The closed hours whose observations these records retract, mute or withdraw."""
         unfilled = np.flatnonzero(records.cell["status"] == Status.UNFILLED.value)
         slot, hour = records.slot[unfilled], hour_of(records.time[unfilled])
         if len(unfilled):
             stored = (hour >= self._window.oldest) & (hour <= self._window.closed)
             slot, hour = split_key(np.unique(key_of(slot[stored], hour[stored])))
             cells = self._window.read(slot, hour)
-            bare = (cells["status"] == Status.UNFILLED) & np.isin(cells["flags"], (0, Flag.RETRACTED))
+            bare = (cells["status"] == Status.UNFILLED) & ~is_away(cells)
+            bare &= np.isin(cells["flags"], (0, Flag.RETRACTED, Flag.MUTED))
             slot, hour = slot[bare], hour[bare]
         return at_own_hour(slot, hour)

@@ -1,9 +1,10 @@
-"""What a reading does to its station-hour, and a description to its station."""
+"""What a reading does to its station-hour."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from airmend.engine.absences import Absences
 from airmend.engine.batches import (
     NO_RECORDS,
     Accepted,
@@ -16,6 +17,7 @@ from airmend.engine.batches import (
     blank_cells,
     differ,
     hour_of,
+    is_heard,
     lead_min_of,
     pick,
 )
@@ -37,14 +39,16 @@ TOO_MANY_OLD = f"over {MOST_READINGS:,} old readings are waiting to be restated:
 def revise(before: Array, readings: Readings, muted: Array, lead_min: Array, pollutant: Pollutant) -> Array:
     """The cells after one reading each.
 
-    | The reading                     | On an observation            | On any other cell             |
-    | a measurement                   | replaces it, unless equal    | replaces it                   |
-    | `valid` is false                | leaves it unfilled           | is kept as `raw`, with a flag |
-    | a sentinel, or muted            | changes nothing              | is kept as `raw`, with a flag |
-    | null                            | changes nothing              | changes nothing               |
+    | The reading      | On an observation         | On a muted reading          | On any other cell             |
+    | a measurement    | replaces it, unless equal | replaces it                 | replaces it                   |
+    | a muted one      | changes nothing           | replaces its `raw`          | is kept as `raw`, with a flag |
+    | `valid` is false | leaves it unfilled        | has it flagged as retracted | is kept as `raw`, with a flag |
+    | a sentinel       | changes nothing           | changes nothing             | is kept as `raw`, with a flag |
+    | null             | changes nothing           | changes nothing             | changes nothing               |
     """
     value, observed = readings.value, before["status"] == OBSERVED
-    measured = readings.valid & pollutant.plausible(value) & ~muted
+    sound = readings.valid & pollutant.plausible(value)
+    measured = sound & ~muted
     after = blank_cells(len(value))
     after["value"], after["status"], after["lead_min"] = value, OBSERVED, lead_min
     kept = ~measured | (observed & (before["value"] == value))
@@ -57,7 +61,10 @@ def revise(before: Array, readings: Readings, muted: Array, lead_min: Array, pol
     after["status"][retracted], after["raw"][retracted] = Status.UNFILLED, before["value"][retracted]
     after["flags"][retracted], after["lead_min"][retracted] = Flag.RETRACTED, lead_min[retracted]
 
-    set_aside = ~measured & ~observed & np.isfinite(value)
+    was_muted = before["flags"] & Flag.MUTED.value > 0
+    after["flags"][was_muted & ~readings.valid] ^= np.uint8(Flag.MUTED | Flag.RETRACTED)
+
+    set_aside = ~measured & ~observed & np.isfinite(value) & (sound | ~was_muted)
     reason = np.select([~readings.valid, ~pollutant.plausible(value)], [Flag.RETRACTED, Flag.IMPLAUSIBLE], Flag.MUTED)
     after["raw"][set_aside] = value[set_aside]
     after["flags"][set_aside] = after["flags"][set_aside] & Flag.NO_DATA | reason[set_aside]
@@ -79,29 +86,9 @@ def rounds(keys: Array, readings: Readings) -> Iterator[Array | slice]:
 
 
 class Intake:
-    def __init__(self, state: State, geography: Geography, clock: Clock, days: Days) -> None:
+    def __init__(self, state: State, geography: Geography, clock: Clock, days: Days, absences: Absences) -> None:
         self._state, self._geography, self._clock, self._days = state, geography, clock, days
-
-    def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
-        stations, refused = self._state.stations, {}
-        for position, description in enumerate(descriptions):
-            if not stations.remember(description):
-                refused[position] = stations.no_room
-            elif (slot := stations.slots.get(description.id)) is not None:
-                self._redescribe(slot, description)
-        return refused
-
-    def _redescribe(self, slot: int, description: Station) -> None:
-        stations, closed = self._state.stations, self._state.window.closed
-        present = max(closed, int(stations.latest[slot]))
-        if description.latitude is not None:
-            position = np.array([description.latitude]), np.array([description.longitude])
-            self._geography.place(np.array([slot]), *position, np.array([closed + 1]))
-        stations.set_midnight(slot, present)
-        if description.state:
-            stations.muted[slot] = description.state == "muted"
-        if description.state == "retired":
-            stations.retired_at[slot], stations.until[slot] = present, min(present, stations.until[slot])
+        self._absences = absences
 
     def accept(self, readings: Readings, now: float) -> Accepted:
         hour = hour_of(readings.time)
@@ -116,6 +103,7 @@ class Intake:
             refused |= (turned_away := self._queue(readings, old))
             changed = len(old) - len(turned_away)
         total = len(hour)
+        self._state.first_hour[0] = hour.min(initial=self._state.first_hour[0])
         if not taken.all():
             readings, slot, hour, lead_min = readings.select(taken), slot[taken], hour[taken], lead_min[taken]
         self._geography.note_positions(slot, hour, readings)
@@ -134,9 +122,10 @@ class Intake:
         if len(new := np.flatnonzero((slot < 0) & wanted)):
             first_rows = dict(zip(ids[new[::-1]], new[::-1].tolist(), strict=True))
             first = np.sort(list(first_rows.values()))
-            enrolled = stations.enrol(ids[first], hour_of(time[first]))
-            stations.lead_min[enrolled] = lead_min_of(time[first[: len(enrolled)]])
+            enrolled = stations.enrol(ids[first], hour_of(time[first]), lead_min_of(time[first]))
             self._state.window.grow(len(stations))
+            for each in enrolled[stations.has_events[enrolled]].tolist():
+                self._geography.follow(each)
             slot = stations.find(ids)
         return slot
 
@@ -172,9 +161,24 @@ class Intake:
         after["status"], after["lead_min"] = Status.UNFILLED, before["lead_min"]
         return self._replace(slot, hour, before, after, now)[0]
 
+    def apply_events(self, slot: Array, hour: Array, now: float) -> Records:
+        """Mutes or unmutes the readings of these hours, and publishes them all, as their reasons may have changed."""
+        stations = self._state.stations
+        before, muted = self._state.window.read(slot, hour), stations.muted_in(slot, hour)
+        observed = before["status"] == OBSERVED
+        value = np.where(observed, before["value"], before["raw"])
+        after = blank_cells(len(slot))
+        after["lead_min"] = np.where(before["status"], before["lead_min"], stations.lead_min[slot])
+        after["status"], after["flags"] = np.where(muted, Status.UNFILLED, OBSERVED), muted * Flag.MUTED.value
+        after["raw"][muted], after["value"][~muted] = value[muted], value[~muted]
+        turns = is_heard(before) & (muted == observed)
+        turned, _ = self._replace(slot[turns], hour[turns], pick(before, turns), pick(after, turns), now)
+        same = ~turns & (before["status"] != Status.EMPTY.value)
+        return Records.join([turned, self._state.publish(slot[same], hour[same], pick(before, same), now)])
+
     def _store(self, readings: Readings, slot: Array, hour: Array, lead_min: Array, now: float) -> tuple[Records, int]:
         before = self._state.window.read(slot, hour)
-        after = revise(before, readings, self._state.stations.muted[slot], lead_min, self._state.pollutant)
+        after = revise(before, readings, self._state.stations.muted_in(slot, hour), lead_min, self._state.pollutant)
         if (overdue := hour <= self._state.window.closed - RECENT_HOURS).any():
             self._state.corrections.add_readings(readings.select(overdue & differ(after, before)), applied=True)
         return self._replace(slot, hour, before, after, now)
@@ -185,7 +189,7 @@ class Intake:
             slot, hour, before, after = slot[changed], hour[changed], pick(before, changed), pick(after, changed)
         if (late := hour <= window.closed).any():
             heard = late & is_heard(after)
-            stations.keep_active(slot[heard], hour[heard])
+            self._absences.note_heard(slot[heard], hour[heard])
             retracted = late & (before["status"] == OBSERVED) & (after["status"] != OBSERVED)
             stations.note_changes(slot[heard | retracted], hour[heard | retracted])
             self._days.redo_week(slot[retracted])  # it may have been the end of an outage
@@ -201,11 +205,7 @@ class Intake:
         )
         turned_away = {station for station in sorted(unknown) if not stations.remember(Station(station))}
         fits = np.array([station not in turned_away for station in readings.station[rows]])
-        corrections.add_readings(readings.select(rows[fits]), applied=False)
+        corrections.add_readings(queued := readings.select(rows[fits]), applied=False)
+        measured = queued.valid & self._state.pollutant.plausible(queued.value)
+        self._absences.note_queued(queued.station[measured], hour_of(queued.time[measured]))
         return dict.fromkeys(rows[~fits].tolist(), stations.no_room)
-
-
-def is_heard(cells: Array) -> Array:
-    """Whether the station measured something in these hours, even if muted."""
-    heard: Array = (cells["status"] == OBSERVED) | (cells["flags"] & Flag.MUTED.value > 0)
-    return heard

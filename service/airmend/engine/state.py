@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
+from airmend.engine.batches import FOREVER, HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
 from airmend.engine.corrections import Corrections
 from airmend.engine.sample_window import SampleWindow
 from airmend.engine.stations import Stations, stable_key
@@ -18,6 +18,7 @@ class State(Stored):
     """The stations and their windows, which all parts of the engine read, and the store that holds the parts' own."""
 
     _last_revision = Value("revision", np.zeros(1, np.int64))
+    first_hour = Value("first_hour", np.array([FOREVER]))  # no reading has been earlier
 
     def __init__(self, max_stations: int, shard: int, shards: int, pollutant: Pollutant) -> None:
         super().__init__(Store())
@@ -58,7 +59,8 @@ class State(Stored):
 
     def _records(self, ids: Array, slot: Array, hour: Array, cells: Array, now: float) -> Records:
         time = hour * HOUR_S - cells["lead_min"].astype(np.int64) * 60
-        return Records(ids, slot, time, self.next_revisions(len(ids), now), cells, np.full(len(ids), None))
+        reasons = self.stations.reasons(ids, hour, cells["lead_min"], slot)
+        return Records(ids, slot, time, self.next_revisions(len(ids), now), cells, reasons)
 
     def release_retired(self) -> None:
         """Frees the slots of stations whose last record has left the window."""
@@ -66,6 +68,9 @@ class State(Stored):
         gone = np.flatnonzero((stations.key >= 0) & (stations.until <= long_ago))
         if len(gone):
             self.window.clear(gone[stations.until[gone] > NEVER])
+            for slot in gone[stations.until[gone] > stations.retired_at[gone]].tolist():
+                station = stations.ids[slot]
+                stations.set_recorded(station, max(int(stations.until[slot]), stations.life_of(station).recorded))
             stations.until[gone] = NEVER
             silent = gone[(stations.latest[gone] <= long_ago) & ~self.samples.heard_since(gone, long_ago * HOUR_S)]
             self.window.clear(silent)
@@ -95,7 +100,7 @@ class State(Stored):
 
     def apply(self, entry: Entry) -> None:
         if "names" in entry:
-            self.stations.apply_names(entry["names"])
+            self.stations.apply_names(entry)
             self.window.grow(len(self.stations))
         self.store.apply(entry)
         self.window.apply(entry)
@@ -110,6 +115,8 @@ class State(Stored):
         for name in other.store.columns:
             self.store.add_column(name, other.store.blanks[name][0])
             self.store.columns[name][ours] = other.store.columns[name][theirs]
+        for station in other.stations.ids[theirs[other.stations.has_events[theirs]]]:
+            self.stations.set_events(station, other.stations.events(station))
         both = self.window, other.window
         for hour in range(max(window.oldest for window in both), min(window.closed for window in both) + 1):
             cells = pick(other.window.column(hour), theirs)

@@ -4,17 +4,26 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
 from hashlib import blake2b
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
 
 from airmend.engine.batches import FOREVER, NEVER, Entry, Station
-from airmend.engine.store import Column, Store, Stored
+from airmend.engine.store import Column, Store, Stored, Value
+from airmend.engine.timeline import Event, Place, Stretch, Timeline
 from airmend_models.arrays import Array
 
-RETIRE_HOURS = 30 * 24
 HOURS_A_YEAR = 8766
+MOST_EVENTS = 5_000  # of one station: a nightly calibration for over 13 years
+
+
+class Life(NamedTuple):
+    """What is kept of a station whether or not it has a slot. The order of the fields is the stored format."""
+
+    events: list[Event]  # in the order of their arrival
+    recorded: int = NEVER  # its records reach at least this hour, whatever its slot says
 
 
 def stable_key(station: str) -> int:
@@ -38,25 +47,43 @@ class Stations(Stored):
     longitude = Column("longitude", np.nan)
     midnight = Column("midnight", 0)  # the hour of the UTC day that starts the local standard day
     lead_min = Column("lead_min", np.uint8(0))  # how long before the UTC hour its own hours start
-    muted = Column("muted", False)
+    muted = Column("muted", False)  # at the clock's hour
+    has_events = Column("events/any", False)
+    _marked = Column("events/marked", np.array([FOREVER, NEVER]))  # as `Timeline.marked` gives it
     latest = Column("latest", NEVER)  # the latest hour that it has reported, open or closed
     until = Column("until", NEVER)  # the last hour that it is owed a record if it stays silent
     retired_at = Column("retired_at", NEVER)
     moved_at = Column("moved_at", NEVER)
     changed_from = Column("changed_from", FOREVER)  # its earliest closed hour that has changed since the last close
+    # What `until` was counted with. State that does not say has 30 days.
+    _retire_hours = Value("retire_hours", np.array([30 * 24]))
 
     def __init__(self, store: Store, limit: int) -> None:
         super().__init__(store)
-        self.limit, self.retire_hours = limit, RETIRE_HOURS
+        self.limit = limit
         self.no_room = f"there is no room for another station: the limit is {limit:,}"
         self.ids = np.empty(0, object)
         self.slots: dict[str, int] = {}
-        self.described: dict[str, Station] = {}
+        self.described: dict[str, Station] = {}  # with its first position, and no state: the rest are events
+        self.with_bare_state: list[str] = []  # restored descriptions that do have one
+        self._lives: dict[str, Life] = {}
+        self._timelines: dict[str, Timeline] = {}
         self._renamed: set[int] = set()
         self._redescribed: set[str] = set()
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def retire_hours(self) -> int:
+        """How long a silent station is filled."""
+        return int(self._retire_hours[0])
+
+    def set_retire_hours(self, hours: int, closed: int) -> None:
+        """Stations that are already retired stay so."""
+        active = (self.until >= closed) & (self.until > self.retired_at)
+        self.until[active] = np.maximum(self.until[active] + hours - self.retire_hours, closed)
+        self._retire_hours[0] = hours
 
     def find(self, ids: Array) -> Array:
         """Each station's slot, or -1."""
@@ -65,26 +92,26 @@ class Stations(Stored):
         except KeyError:
             return np.array([self.slots.get(station, -1) for station in ids], np.int64)
 
-    def enrol(self, ids: Array, hours: Array) -> Array:
+    def enrol(self, ids: Array, hours: Array, lead_min: Array) -> Array:
         """Gives slots to as many of these distinct new stations as the limit allows, and returns the slots."""
         ids = ids[: max(0, self.limit - len(self.slots))]
         self.grow(len(self.slots) + len(ids))
         slots = np.flatnonzero(self.key < 0)[: len(ids)]
+        self.lead_min[slots] = lead_min[: len(ids)]
         for slot, station, hour in zip(slots.tolist(), ids, hours.tolist(), strict=False):
             self._name(slot, station)
             self.key[slot] = stable_key(station)
             if known := self.described.get(station):
-                self.muted[slot] = known.state == "muted"
                 if known.latitude is not None:
                     self.latitude[slot], self.longitude[slot] = known.latitude, known.longitude
                 self.set_midnight(slot, hour)
+                self._mark(station)
         return slots
 
     def release(self, slots: Array) -> None:
         """Frees slots, and remembers where their stations were in case they report again."""
         for slot in slots.tolist():
-            if np.isfinite(self.latitude[slot]):
-                self.remember(Station(self.ids[slot], float(self.latitude[slot]), float(self.longitude[slot])))
+            self._remember_place(self.ids[slot], self.first_place(self.ids[slot]))
             self._name(slot, None)
         self.store.clear(slots)
 
@@ -94,9 +121,121 @@ class Stations(Stored):
         if known is None and len(self.described) >= self.limit and description.id not in self.slots:
             return False
         given = {field: value for field, value in vars(description).items() if value is not None}
-        self.described[description.id] = replace(known or description, **given)
-        self._redescribed.add(description.id)
+        if (merged := replace(known or description, **given)) != known:
+            self.replace_description(merged)
         return True
+
+    def replace_description(self, description: Station) -> None:
+        self.described[description.id] = description
+        self._redescribed.add(description.id)
+
+    def known(self) -> list[str]:
+        """Every station that has been described or heard."""
+        return list(self.described | self.slots)
+
+    def life(self, station: str) -> list[Station]:
+        """Descriptions that tell a new engine, before any reading, all that has happened to a station."""
+        latitude, longitude = self.first_place(station) or (None, None)
+        first = replace(self.described.get(station) or Station(station), latitude=latitude, longitude=longitude)
+        return [first, *(event.describe(station) for event in self.events(station))]
+
+    def life_of(self, station: str) -> Life:
+        return self._lives.get(station) or Life([])
+
+    def events(self, station: str) -> list[Event]:
+        return self.life_of(station).events
+
+    def set_events(self, station: str, events: list[Event]) -> None:
+        if events != self.events(station):
+            self._remember_place(station, self.first_place(station))
+            self._set_life(station, self.life_of(station)._replace(events=events))
+
+    def set_recorded(self, station: str, hour: int) -> None:
+        if (life := self.life_of(station)).recorded != hour:
+            self.remember(Station(station))
+            self._set_life(station, life._replace(recorded=hour) if life.events or hour > NEVER else None)
+
+    def recorded_hours(self) -> list[int]:
+        return [life.recorded for life in self._lives.values()]
+
+    def first_place(self, station: str) -> Place | None:
+        """Where a station is in the hours for which no event gives a place."""
+        slot, known = self.slots.get(station), self.described.get(station)
+        if slot is not None and np.isfinite(self.latitude[slot]) and not any(one.place for one in self.events(station)):
+            return float(self.latitude[slot]), float(self.longitude[slot])
+        if known and known.latitude is not None and known.longitude is not None:
+            return known.latitude, known.longitude
+        return None
+
+    def set_first_place(self, station: str, place: Place | None) -> None:
+        self._remember_place(station, place)
+        self._timelines.pop(station, None)
+        if place and (slot := self.slots.get(station)) is not None:
+            self.latitude[slot], self.longitude[slot] = place
+
+    def timeline(self, station: str, lead_min: int | None = None) -> Timeline:
+        if lead_min is None:
+            lead_min = int(self.lead_min[self.slots[station]]) if station in self.slots else 0
+        if (timeline := self._timelines.get(station)) is None or timeline.lead_min != lead_min:
+            timeline = Timeline(events := self.events(station), self.first_place(station), lead_min)
+            if events:
+                self._timelines[station] = timeline
+        return timeline
+
+    def muted_in(self, slot: Array, hour: Array) -> Array:
+        muted = np.zeros(len(slot), bool)
+        if self._lives:
+            rows = self._may_be_marked(slot, hour)
+            muted[rows] = [
+                each.muted for each in self._look_up(self.ids[slot[rows]], hour[rows], self.lead_min[slot[rows]])
+            ]
+        return muted
+
+    def reasons(self, ids: Array, hour: Array, lead_min: Array | None = None, slot: Array | None = None) -> Array:
+        """The reason that each of these hours' records carries, or None. `lead_min` is by default the slot's."""
+        reasons = np.full(len(ids), None)
+        if self._lives:
+            slot = self.find(ids) if slot is None else slot
+            if lead_min is None:
+                lead_min = np.append(self.lead_min, 0)[slot]
+            held, others = np.flatnonzero(slot >= 0), np.flatnonzero(slot < 0).tolist()
+            rows = held[self._may_be_marked(slot[held], hour[held])]
+            rows = np.append(rows, np.array([row for row in others if self.events(ids[row])], int))
+            reasons[rows] = [each.reason for each in self._look_up(ids[rows], hour[rows], lead_min[rows])]
+        return reasons
+
+    def _remember_place(self, station: str, place: Place | None) -> None:
+        self.remember(Station(station, *place) if place else Station(station))
+
+    def _may_be_marked(self, slot: Array, hour: Array) -> Array:
+        rows = np.flatnonzero(self.has_events[slot])
+        first, end = self._marked[slot[rows]].T
+        return rows[(first - 1 <= hour[rows]) & (hour[rows] <= end)]  # its hours may since start at another minute
+
+    def _look_up(self, ids: Array, hour: Array, lead_min: Array) -> list[Stretch]:
+        rows = zip(ids, hour.tolist(), lead_min.tolist(), strict=True)
+        return [self.timeline(station, lead).at(at) for station, at, lead in rows]
+
+    def _set_life(self, station: str, life: Life | None) -> None:
+        self._timelines.pop(station, None)
+        self._redescribed.add(station)
+        if life:
+            self._lives[station] = life
+        else:
+            self._lives.pop(station, None)
+        self._mark(station)
+
+    def _mark(self, station: str) -> None:
+        if (slot := self.slots.get(station)) is not None:
+            self.has_events[slot] = bool(self.events(station))
+            if self.has_events[slot]:
+                self._marked[slot] = self.timeline(station).marked()
+
+    def retire(self, slot: int, last_hour: int) -> None:
+        """Ends a station's records with this hour, unless it has reported a later one."""
+        if self.until[slot] - self.retire_hours <= last_hour:
+            self.until[slot] = min(self.until[slot], last_hour)
+        self.retired_at[slot] = last_hour
 
     def forget_surplus(self) -> None:
         """Drops the oldest descriptions of retired stations once they would crowd out new ones."""
@@ -104,7 +243,7 @@ class Stations(Stored):
         if surplus > 0:
             for station in [station for station in self.described if station not in self.slots][:surplus]:
                 del self.described[station]
-                self._redescribed.add(station)
+                self._set_life(station, None)
 
     def set_midnight(self, slot: int, hour: int) -> None:
         known = self.described.get(self.ids[slot])
@@ -117,7 +256,7 @@ class Stations(Stored):
     def keep_active(self, slot: Array, hour: Array | int) -> None:
         """Notes readings in closed hours."""
         retired_at = self.retired_at[slot]
-        np.maximum.at(self.until, slot, np.where(hour <= retired_at, retired_at, hour + RETIRE_HOURS))
+        np.maximum.at(self.until, slot, np.where(hour <= retired_at, retired_at, hour + self.retire_hours))
 
     def note_changes(self, slot: Array, hour: Array) -> None:
         """Notes readings of closed hours that are new, revised or newly flagged."""
@@ -140,13 +279,14 @@ class Stations(Stored):
             return {}
         ids = {slot: self.ids[slot] for slot in slots}
         text = msgspec.json.encode((len(self), ids, {station: self.described.get(station) for station in stations}))
+        lives = msgspec.json.encode({station: self._lives[station] for station in stations if station in self._lives})
         if not everything:
             self._renamed, self._redescribed = set(), set()
-        return {"names": np.frombuffer(text, np.uint8)}
+        return {"names": np.frombuffer(text, np.uint8), "lives": np.frombuffer(lives, np.uint8)}
 
-    def apply_names(self, text: Array) -> None:
+    def apply_names(self, entry: Entry) -> None:
         layout = tuple[int, dict[int, str | None], dict[str, Station | None]]
-        size, ids, described = msgspec.json.decode(text.tobytes(), type=layout)
+        size, ids, described = msgspec.json.decode(entry["names"].tobytes(), type=layout)
         self.grow(size)
         for slot in ids:
             self._name(slot, None)
@@ -155,8 +295,13 @@ class Stations(Stored):
         for station, description in described.items():
             if description:
                 self.described[station] = description
+                self.with_bare_state += [station] * bool(description.state)
             else:
                 self.described.pop(station, None)
+            self._lives.pop(station, None)
+            self._timelines.pop(station, None)
+        if "lives" in entry:
+            self._lives |= msgspec.json.decode(entry["lives"].tobytes(), type=dict[str, Life])
 
     def _name(self, slot: int, station: str | None) -> None:
         self.slots.pop(self.ids[slot], None)

@@ -6,7 +6,7 @@ from airmend.engine.batches import BLANK, CELL, HOUR_S, Stage, Status, as_bytes
 from airmend.engine.engine import Engine
 from airmend.engine.quality import lone_leaps
 from airmend.engine.self_scoring import Score
-from airmend.engine.stations import RETIRE_HOURS, standard_offset_hours
+from airmend.engine.stations import standard_offset_hours
 from airmend.engine.window import WINDOW_HOURS, split_key
 from airmend_models.arrays import Array
 
@@ -126,7 +126,8 @@ class EngineView:
 
     def last_heard(self, slots: Array) -> Array:
         """The last closed hour in which each active station measured something."""
-        return np.maximum(self._engine.state.stations.until[slots] - RETIRE_HOURS, LONG_AGO)
+        stations = self._engine.state.stations
+        return np.maximum(stations.until[slots] - stations.retire_hours, LONG_AGO)
 
     def newest_reading(self, slots: Array) -> Array:
         """As `last_heard`, but the hour may still be open."""

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from airmend.engine.batches import Readings, Station, hour_of
-from airmend.engine.engine import EngineSettings
+from airmend.engine.batches import Readings, Station, hour_of, lead_min_of
+from airmend.engine.engine import Engine
 from airmend.engine.stations import Stations
-from airmend.engine.store import Store
 from airmend.inputs.dataset import Dataset
 from airmend_models.arrays import Array, Network
 from airmend_models.paper import Paper
 from airmend_models.pollutants import PM25
+from airmend_models.profiles import load_profile
 from airmend_models.spatial import nearest
 
 # Bounds the baselines' neighbour lists. Only a network of over 15,000 stations gets shorter ones than `paper` has.
@@ -23,7 +23,7 @@ MOST_NEIGHBOUR_PAIRS = 16_000_000
 class History:
     stations: Stations  # a station's slot is its row
     first_hour: int  # of column 0, in hours since 1970
-    network: Network  # the measurements: no sentinel, retraction or muted station
+    network: Network  # the measurements: no sentinel, retraction or muted reading
 
     def cells(self, ids: Array, time: Array) -> tuple[Array, Array, Array]:
         """The row and column of each station and time, and whether the grid has them."""
@@ -35,28 +35,34 @@ def read_history(dataset: Dataset, hours: int) -> History:
     """The last `hours` hours, or all if there are fewer."""
     last = hour_of(dataset.last_time)
     first = last - hours + 1
-    stations, pieces = Stations(Store(), EngineSettings.max_stations), []
-    for description in dataset.stations:
-        stations.remember(description)
+    engine = Engine(load_profile("paper"))  # only to read the station list as the trial's will
+    engine.describe(dataset.stations)
+    stations, pieces = engine.state.stations, []
     for batch in dataset.batches():
         hour = hour_of(batch.time)
         batch = batch.select((hour >= first) & (hour <= last) & (PM25.plausible(batch.value) | ~batch.valid))
         row = stations.find(batch.station)
         if (new := row < 0).any():
-            ids = np.array(list(dict.fromkeys(batch.station[new])), object)
-            stations.enrol(ids, np.full(len(ids), first))
+            times = dict(zip(batch.station[new], batch.time[new], strict=True))
+            stations.enrol(
+                np.array(list(times), object), np.full(len(times), first), lead_min_of(np.array([*times.values()]))
+            )
             row[new] = stations.find(batch.station[new])
             batch, row = batch.select(row >= 0), row[row >= 0]  # past the limit, as the engine will report
         placed = np.isfinite(batch.latitude)
         stations.latitude[row[placed]] = batch.latitude[placed]
         stations.longitude[row[placed]] = batch.longitude[placed]
-        values = np.where(batch.valid & ~stations.muted[row], batch.value, np.nan).astype(np.float32)
+        values = np.where(batch.valid & ~stations.muted_in(row, hour_of(batch.time)), batch.value, np.nan).astype(
+            np.float32
+        )
         pieces.append((row.astype(np.int32), hour_of(batch.time).astype(np.int32), values))
     first = min((int(hour[0]) for _, hour, _ in pieces if len(hour)), default=last)
     grid = np.full((len(stations), last - first + 1), np.nan, np.float32)
     for row, hour, values in pieces:
         grid[row, hour - first] = values
     for slot in range(len(stations)):
+        if stations.has_events[slot] and (place := stations.timeline(stations.ids[slot]).at(last).place):
+            stations.latitude[slot], stations.longitude[slot] = place
         stations.set_midnight(slot, first)
     limit = min(Paper.max_neighbours, MOST_NEIGHBOUR_PAIRS // max(len(stations), 1))
     position = stations.latitude, stations.longitude

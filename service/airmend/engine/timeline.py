@@ -1,0 +1,104 @@
+"""A station's events, and what they say of each of its hours."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from airmend.engine.batches import FOREVER, HOUR_S, NEVER, Station
+from airmend_models.spatial import on_globe
+
+# A smaller change in a reported position is GPS noise or rounding.
+MOVE_KM = 1.0
+Place = tuple[float, float]  # latitude and longitude
+
+
+def is_far(place: Place, other: Place) -> bool:
+    here, there = on_globe(*np.array([place, other]).T)
+    return bool(np.linalg.norm(here - there) > MOVE_KM)
+
+
+class Event(NamedTuple):
+    """A state or else a place, for a span of seconds since 1970. The order of the fields is the stored format."""
+
+    since: int
+    until: int = FOREVER
+    state: Literal["active", "muted", "retired"] | None = None
+    place: Place | None = None
+    reason: str | None = None
+    dated: bool = False  # whether its message said when it starts
+
+    def hours(self, lead_min: int) -> tuple[int, int]:
+        """The first hour that has any part in the span, and the first after it that has none."""
+        first = NEVER if self.since == NEVER else (self.since + 60 * lead_min) // HOUR_S
+        return first, FOREVER if self.until == FOREVER else -(-(self.until + 60 * lead_min) // HOUR_S)
+
+    def describe(self, station: str) -> Station:
+        latitude, longitude = self.place or (None, None)
+        since, until = None if self.since == NEVER else self.since, None if self.until == FOREVER else self.until
+        return Station(station, latitude, longitude, state=self.state, since=since, until=until, reason=self.reason)
+
+
+class Stretch(NamedTuple):
+    """What holds for a run of hours."""
+
+    muted: bool
+    reason: str | None
+    place: Place | None
+    moved_at: int  # the hour of the last move
+    retired_at: int  # the last hour before the last retirement
+
+
+class Timeline:
+    """Events laid over one another, the later on top. `stretches[n]` starts at the hour `starts[n]`."""
+
+    def __init__(self, events: Sequence[Event], place: Place | None, lead_min: int) -> None:
+        self.lead_min = lead_min
+        spans = [event.hours(lead_min) for event in events]
+        edges = sorted({NEVER, FOREVER, *(hour for first, end in spans for hour in (first, first + 1, end))})
+        on_top = np.full((len(edges), 2), -1)  # the event that gives the state, and the one that gives the place
+        for number, (event, (first, end)) in enumerate(zip(events, spans, strict=True)):
+            on_top[bisect_right(edges, first) - 1 : bisect_right(edges, end) - 1, int(event.state is None)] = number
+
+        def reason_of(number: int, hour: int) -> str | None:
+            event = events[number]
+            lasts = event.state == "muted" or event.until < FOREVER
+            return event.reason if lasts or hour == spans[number][0] else None
+
+        # An undated retirement took effect when it came, so no later event undoes it.
+        final = {event.hours(lead_min)[0] for event in events if event.state == "retired" and not event.dated}
+        self.starts: list[int] = []
+        self.stretches: list[Stretch] = []
+        first_place, moved_at, retired_at = place, NEVER, NEVER
+        for hour, (stating, placing) in zip(edges[:-1], on_top.tolist(), strict=False):
+            state = events[stating].state if stating >= 0 else None
+            was, place = place, (events[placing].place if placing >= 0 else first_place) or place
+            if was and place and place != was and is_far(place, was):
+                moved_at = hour
+            if hour in final or (state == "retired" and hour == spans[stating][0] > NEVER):
+                retired_at = hour - 1
+            reasons = (reason_of(number, hour) for number in (stating, placing) if number >= 0)
+            stretch = Stretch(state == "muted", next(filter(None, reasons), None), place, moved_at, retired_at)
+            if [stretch] != self.stretches[-1:]:
+                self.starts.append(hour)
+                self.stretches.append(stretch)
+
+    def at(self, hour: int) -> Stretch:
+        return self.stretches[bisect_right(self.starts, hour) - 1]
+
+    def next_change(self, hour: int) -> int:
+        following = bisect_right(self.starts, hour)
+        return self.starts[following] if following < len(self.starts) else FOREVER
+
+    def marked(self) -> tuple[int, int]:
+        """Every hour that is muted or has a reason is from the first of these hours on, and before the second."""
+        hours = [hour for hour, each in zip(self.starts, self.stretches, strict=True) if each.muted or each.reason]
+        return (hours[0], self.next_change(hours[-1])) if hours else (FOREVER, NEVER)
+
+    def differences(self, other: "Timeline") -> Iterator[tuple[int, int, Stretch, Stretch]]:
+        """The first and last hour of each run in which the two differ, and what each says of it."""
+        starts = sorted({*self.starts, *other.starts})
+        for first, end in zip(starts, [*starts[1:], FOREVER], strict=True):
+            if (ours := self.at(first)) != (theirs := other.at(first)):
+                yield first, end - 1, ours, theirs
