@@ -9,9 +9,10 @@ RUN python -m venv /opt/airmend && /opt/airmend/bin/pip install --no-cache-dir .
 
 FROM python:3.12-slim
 COPY --from=build /opt/airmend /opt/airmend
-# State lives in Kafka. The only thing written is compiled code, so /tmp is the only writable folder needed.
+# State lives in Kafka. Compiled code is kept where only the service's user can write, since whatever is there is run.
+RUN install -d -o 10001 -g 10001 -m 700 /var/cache/airmend
 ENV PATH=/opt/airmend/bin:$PATH \
-    NUMBA_CACHE_DIR=/tmp/numba \
+    NUMBA_CACHE_DIR=/var/cache/airmend \
     AIRMEND_HOST=0.0.0.0 \
     AIRMEND_PORT=8000
 USER 10001:10001

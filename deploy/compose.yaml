@@ -38,6 +38,7 @@ services:
       AIRMEND_BROKER: kafka:19092
     read_only: true
     tmpfs: [/tmp]
+    volumes: ["compiled:/var/cache/airmend"]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     stop_grace_period: 60s
@@ -70,5 +71,6 @@ services:
 
 volumes:
   kafka:
+  compiled:
   prometheus:
   alertmanager:

@@ -57,8 +57,11 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: compiled, mountPath: /var/cache/airmend}
       volumes:
         - name: tmp
+          emptyDir: {sizeLimit: 256Mi}
+        - name: compiled
           emptyDir: {sizeLimit: 256Mi}
 ---
 # Headless, because each worker is scraped and shows its own shards. A recovering worker has metrics too.

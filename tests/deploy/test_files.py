@@ -67,6 +67,14 @@ def test_every_variable_is_a_setting_of_the_worker():
     assert used and used <= {option.envvar for option in run.params if isinstance(option, click.Option)}
 
 
+def test_compiled_code_has_a_folder_of_its_own_that_stays_writable_in_a_read_only_container():
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    (folder,), (user,) = re.findall(r"NUMBA_CACHE_DIR=(\S+)", dockerfile), re.findall(r"USER (\d+)", dockerfile)
+    assert f"-o {user} -g {user} -m 700 {folder}\n" in dockerfile
+    assert f':{folder}"' in (DEPLOY / "compose.yaml").read_text()
+    assert f"mountPath: {folder}}}" in (DEPLOY / "kubernetes" / "airmend.yaml").read_text()
+
+
 def test_each_rule_has_a_runbook_and_a_firing_and_a_quiet_case():
     groups, tests = (
         yaml.safe_load((DEPLOY / "prometheus" / name).read_text()) for name in ("rules.yml", "rules.test.yml")
