@@ -5,8 +5,16 @@ import threading
 from contextlib import contextmanager
 
 from aiohttp import web
+from prometheus_client.parser import text_string_to_metric_families
 
 from airmend.outputs.monitoring.routes import routes
+
+
+def series(metrics, name, label):
+    samples = (
+        sample for family in text_string_to_metric_families(metrics.text().decode()) for sample in family.samples
+    )
+    return {sample.labels.get(label): sample.value for sample in samples if sample.name == f"airmend_{name}"}
 
 
 @contextmanager

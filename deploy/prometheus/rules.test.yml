@@ -64,6 +64,35 @@ tests:
       - {eval_time: 190m, expr: *expired}
       - {eval_time: 210m, expr: *expired, exp_samples: *fires}
 
+  - name: a correction is soon done, and the next is still pending after a failover
+    interval: 1m
+    input_series:
+      - {series: 'airmend_restatement_pending{job="airmend", shard="0", instance="a"}', values: 9x40 0x20 3x30 stale}
+      - {series: 'airmend_restatement_pending{job="airmend", shard="0", instance="b"}', values: _x95 3x60}
+    promql_expr_test:
+      - {eval_time: 115m, expr: &overdue 'count(ALERTS{alertname="AirmendRestatementOverdue", alertstate="firing"})'}
+      - {eval_time: 125m, expr: *overdue, exp_samples: *fires}
+
+  - name: a pass fails, and later one does on a worker that has just taken over
+    interval: 1m
+    input_series:
+      - {series: 'airmend_restatement_failures_total{job="airmend", instance="a"}', values: 0x40 1x60 stale}
+      - {series: 'airmend_restatement_failures_total{job="airmend", instance="b"}', values: _x104 1x20}
+    promql_expr_test:
+      - {eval_time: 38m, expr: &failed 'count(ALERTS{alertname="AirmendRestatementFailed", alertstate="firing"})'}
+      - {eval_time: 45m, expr: *failed, exp_samples: *fires}
+      - {eval_time: 90m, expr: *failed}
+      - {eval_time: 110m, expr: *failed, exp_samples: *fires}
+
+  - name: a correction is older than the records topic
+    interval: 1m
+    input_series:
+      - {series: 'airmend_restatement_not_done_total{job="airmend", shard="0"}', values: 0x80 48x100}
+    promql_expr_test:
+      - {eval_time: 78m, expr: &left 'count(ALERTS{alertname="AirmendHoursNotRestated", alertstate="firing"})'}
+      - {eval_time: 85m, expr: *left, exp_samples: *fires}
+      - {eval_time: 150m, expr: *left}
+
   - name: the feed only repeats itself
     interval: 5m
     input_series:

@@ -7,6 +7,7 @@
 #   500      trials make a score steady enough to judge; 90% intervals should cover 80 to 97%
 #   12 h     is two renewals of the scores
 #   2 h      is longer than a late feed takes to show that it is no replay
+#   1 h      of pending restatements is a backlog or a block; one correction is done in minutes
 groups:
   - name: airmend-service
     rules:
@@ -68,7 +69,7 @@ groups:
         labels: {severity: critical}
         annotations:
           description: Kafka deleted readings before they were read. Their hours were filled as gaps.
-          runbook: Send those readings again, within 7 days for the fills to be redone, and raise the topic's retention.
+          runbook: Send those readings again, and raise the topic's retention.
 
   - name: airmend-input
     rules:
@@ -89,6 +90,41 @@ groups:
         annotations:
           description: Over 5% of messages are being rejected.
           runbook: Each is in the rejects topic with its reason and bytes. Fix the producer and send them again.
+
+  # A shard's counters start from 0 when it is recovered, so one may be above 0 when it is first scraped.
+  - name: airmend-restatements
+    rules:
+      - alert: AirmendRestatementOverdue
+        expr: max by (job, shard) (max_over_time(airmend_restatement_pending[5m])) > 0 # 5 m bridges a failover
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          description: Shard {{ $labels.shard }} has had corrections pending for 1 h, so past records may be out of date.
+          runbook: The status page says what holds them up. This is expected while a long `airmend restate` makes progress.
+
+      - alert: AirmendRestatementFailed
+        expr: |
+          sum by (job, shard) (
+            airmend_restatement_failures_total unless airmend_restatement_failures_total offset 30m
+            or increase(airmend_restatement_failures_total[30m])
+          ) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          description: A restatement failed on shard {{ $labels.shard }}. Its work stays pending and is tried again.
+          runbook: The worker's log has the cause. Check that the worker may read the records and daily topics.
+
+      - alert: AirmendHoursNotRestated
+        expr: |
+          sum by (job) (
+            airmend_restatement_not_done_total unless airmend_restatement_not_done_total offset 1h
+            or increase(airmend_restatement_not_done_total[1h])
+          ) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          description: Some hours could not be restated, because the records that they rest on have expired.
+          runbook: Send the readings of those weeks again, and raise the records topic's retention.
 
   - name: airmend-accuracy
     rules:

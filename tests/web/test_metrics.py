@@ -2,20 +2,13 @@ import json
 import logging
 import sys
 
-from prometheus_client.parser import text_string_to_metric_families
+from pages import series
 from replays import START, readings
 from watches import Watch
 
 from airmend.engine.batches import HOUR_S, Station
 from airmend.outputs.monitoring.logs import JsonLines, TextLines
 from airmend.outputs.monitoring.metrics import Metrics
-
-
-def series(metrics, name, label):
-    samples = (
-        sample for family in text_string_to_metric_families(metrics.text().decode()) for sample in family.samples
-    )
-    return {sample.labels.get(label): sample.value for sample in samples if sample.name == f"airmend_{name}"}
 
 
 def test_stations_are_counted_by_state_and_band():

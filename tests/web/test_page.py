@@ -10,10 +10,11 @@ from browser import browser  # noqa: F401
 from pages import serving
 from replays import START
 from selenium.webdriver import ActionChains, Keys
-from watches import ALERT, Watch
+from watches import ALERT, DUST, Watch
 
 from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import Station
+from airmend.engine.corrections import Span
 from airmend.outputs.monitoring.metrics import Metrics
 
 SCRIPT, MARKUP = "<script>", '"><img src=x onerror=alert(1)>/../?#&='
@@ -81,6 +82,36 @@ def test_the_page_gives_a_doubted_leap_no_band_and_says_when_alerts_are_paused(p
         assert page.until(text("station-value")).startswith("320.0")
         assert page.until(text("station-band")) == "air quality unknown"
         assert "paused" in page.until(text("figures"))
+        page.get("about:blank")
+
+
+def test_the_page_shows_restatements_once_there_are_any(page):
+    watch = Watch()
+    watch.hours(3, 5)
+    with serving(Metrics(lambda: [watch.pipeline])) as url:
+        page.get(url)
+        page.until(text("figures"))
+        assert not page.find_element("id", "restatements").is_displayed()
+        vars(watch.pipeline.restated).update(passes=1, records=1200, not_done=48, failures=2, waiting_for=MARKUP)
+        watch.engine.state.corrections.add_spans([Span("a", START - 900, START - 800)])
+        page.until(f"{text('restatements')}.includes('Pending')")
+        assert page.find_element("id", "restatements").text.splitlines()[1:] == [
+            "Pending: 1 span of hours",
+            f"Held up: {MARKUP}",
+            "Restated 1,200 records and 0 daily means in 1 pass",
+            "48 hours not restated: the history has expired",
+            "2 passes failed: see the log",
+        ]
+        page.get("about:blank")
+
+
+def test_the_page_shows_another_pollutant_in_its_own_unit(page):
+    watch = Watch(engine={"pollutant": DUST})
+    watch.hours(5, 0.123, wobble=0.002)
+    with serving(Metrics(lambda: [watch.pipeline])) as url:
+        page.get(url)
+        assert page.until(text("station-value")) == "0.123mg/m³"
+        assert "0.15" in page.until(text("chart"))  # the top of its axis
         page.get("about:blank")
 
 

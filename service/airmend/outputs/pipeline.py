@@ -15,7 +15,7 @@ from airmend.outputs.alerts.network import NetworkAlerts
 from airmend.outputs.alerts.recency import Recency
 from airmend.outputs.alerts.settings import AlertSettings
 from airmend.outputs.daily_means import DailyMeans
-from airmend.outputs.restatements import Restated
+from airmend.outputs.restatements import Pending, Restated
 from airmend.outputs.status import StatusSnapshot, take_status
 
 # How long a scrape waits for a step to end before it makes do with the last status snapshot.
@@ -60,15 +60,19 @@ class Pipeline:
 
     def status(self) -> StatusSnapshot | None:
         """For other threads: it takes the lock itself."""
-        if not self._status_is_current and self.lock.acquire(timeout=PATIENCE_S):
+        if self.lock.acquire(timeout=PATIENCE_S):
             try:
-                if not self._status_is_current:
-                    open_alerts, alerting = self.count_open_alerts(), self._recency.alerting
-                    self._status = take_status(self.view, self.scale, self._network, open_alerts, alerting)
-                    self._status_is_current = True
+                self._status, self._status_is_current = self._take_status(), True
             finally:
                 self.lock.release()
         return self._status
+
+    def _take_status(self) -> StatusSnapshot:
+        pending = Pending.of(self.engine.state.corrections)  # this can change in a step that publishes nothing
+        if self._status and self._status_is_current:
+            return self._status._replace(pending=pending)
+        open_alerts, alerting = self.count_open_alerts(), self._recency.alerting
+        return take_status(self.view, self.scale, self._network, open_alerts, alerting, pending, self.restated)
 
     def count_open_alerts(self) -> dict[str, int]:
         counts = {kind: len(self._network.firing(kind)) * (self.view.shard == 0) for kind in NETWORK_KINDS}

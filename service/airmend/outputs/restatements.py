@@ -1,6 +1,20 @@
 """What operators are told about restatements."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from airmend.engine.corrections import Corrections
+
+
+class Pending(NamedTuple):
+    """What a shard has yet to restate."""
+
+    readings: int = 0  # old ones, not yet compared with their records
+    spans: int = 0  # of hours, to be estimated again
+
+    @staticmethod
+    def of(corrections: Corrections) -> "Pending":
+        return Pending(sum(len(batch.rows) for batch in corrections.uncompared()), len(corrections.spans))
 
 
 @dataclass

@@ -11,6 +11,7 @@ from airmend.engine.view import EngineView, is_doubted, is_reading
 from airmend.outputs.alerts.evidence import gather
 from airmend.outputs.alerts.indices import band_of
 from airmend.outputs.alerts.network import NetworkAlerts
+from airmend.outputs.restatements import Pending, Restated
 from airmend_models.arrays import Array
 from airmend_models.pollutants import Pollutant, Scale
 
@@ -27,10 +28,18 @@ class StatusSnapshot(NamedTuple):
     bands: dict[str, int]
     open_alerts: dict[str, int]
     scores: dict[str, Score]  # by stage
+    pending: Pending
+    restated: Restated
 
 
 def take_status(
-    view: EngineView, scale: Scale, network: NetworkAlerts, open_alerts: dict[str, int], alerting: bool
+    view: EngineView,
+    scale: Scale,
+    network: NetworkAlerts,
+    open_alerts: dict[str, int],
+    alerting: bool,
+    pending: Pending,
+    restated: Restated,
 ) -> StatusSnapshot:
     slots = view.owned()
     active, (_, newest) = view.is_active(slots), gather(view, scale.average, slots)
@@ -60,6 +69,8 @@ def take_status(
         _counts(scale.bands, band[band >= 0]),
         open_alerts,
         {stage.name.lower(): view.score(stage) for stage in Stage},
+        pending,
+        restated,
     )
 
 

@@ -12,10 +12,10 @@ from airmend.engine.batches import HOUR_S, Records, Status, pick
 from airmend.engine.view import EngineView
 from airmend.engine.window import WINDOW_HOURS, usable
 from airmend.outputs.alerts.messages import KINDS, alerts_frame
-from airmend.outputs.monitoring.metrics import VERSION, Metrics
+from airmend.outputs.monitoring.metrics import RESTATED_COUNTERS, VERSION, Metrics
 from airmend.outputs.pipeline import Pipeline
 from airmend.outputs.records import json_ready, records_frame, time_text
-from airmend.outputs.status import STATES
+from airmend.outputs.status import STATES, StatusSnapshot
 from airmend_models.pollutants import Pollutant, Scale
 
 PATIENCE_S = 10.0
@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 
 def status(metrics: Metrics) -> Json:
-    """A worker that holds no shard has no model, pollutant, scale or accuracy."""
+    """A worker that holds no shard has no model, pollutant, scale, restatements or accuracy."""
     pipeline, snapshots = next(iter(metrics.pipelines()), None), metrics.statuses()
     closed = min((snapshot.closed for snapshot in snapshots if snapshot.closed is not None), default=None)
     return {
@@ -41,6 +41,7 @@ def status(metrics: Metrics) -> Json:
         "stations": _summed(snapshot.states for snapshot in snapshots) or dict.fromkeys(STATES, 0),
         "bands": _summed(snapshot.bands for snapshot in snapshots),
         "open_alerts": _summed(snapshot.open_alerts for snapshot in snapshots),
+        "restatements": _restatements(snapshots) if snapshots else None,
         "accuracy": {stage: score._asdict() for stage, score in snapshots[0].scores.items()} if snapshots else None,
     }
 
@@ -101,6 +102,20 @@ def _neighbours(view: EngineView, slot: int, hour: int) -> list[Json]:
     return [
         dict(zip(columns, row, strict=True)) for row in zip(*(each.tolist() for each in columns.values()), strict=True)
     ]
+
+
+def _restatements(snapshots: list[StatusSnapshot]) -> Json:
+    """Every shard queues every correction, so what is pending is that of the shard that has the most left."""
+    restated = [snapshot.restated for snapshot in snapshots]
+    finished_at = max((shard.finished_at for shard in restated if shard.finished_at is not None), default=None)
+    held_up = (snapshot.restated.waiting_for for snapshot in snapshots if any(snapshot.pending))
+    return {
+        "pending_readings": max(snapshot.pending.readings for snapshot in snapshots),
+        "pending_spans": max(snapshot.pending.spans for snapshot in snapshots),
+        "waiting_for": next(filter(None, held_up), None),
+        **{field: sum(getattr(shard, field) for shard in restated) for field in RESTATED_COUNTERS},
+        "finished_at": None if finished_at is None else time_text(int(finished_at)),
+    }
 
 
 def _pollutant(pollutant: Pollutant) -> Json:

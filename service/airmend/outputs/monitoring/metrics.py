@@ -18,7 +18,7 @@ from prometheus_client import (
     disable_created_metrics,
     generate_latest,
 )
-from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from airmend.engine.batches import HOUR_S, Accepted, Flag, Records, Samples, Stage, Status
 from airmend.inputs.faults import REASONS
@@ -40,6 +40,8 @@ STATUS_GAUGES = {
     "stations_in_band": "Stations by air quality band, measured or estimated.",
     "alerting": "1 if new hours can raise alerts, 0 in a replay or a backlog.",
     "open_alerts": "Alerts that are firing.",
+    "restatement_pending": "Old readings, and spans of hours, that wait to be restated.",
+    "restatement_finished_timestamp_seconds": "When a restatement last finished.",
     "score_trials": "Hidden readings behind the scores.",
     "score_error_{unit}": "Mean absolute error on readings that the worker hid from itself.",
     "score_bias_{unit}": "Mean of estimate minus reading, on the same readings.",
@@ -47,6 +49,14 @@ STATUS_GAUGES = {
     "station_{pollutant}_{unit}": "A station's newest hour.",
     "station_average_{unit}": "A station's NowCast, or whichever average the alert scale applies to.",
     "station_estimated": "1 if a station's newest hour is a fill, 0 if it is a reading.",
+}
+# By the field of `Restated`. They start again from 0 when a shard is recovered.
+RESTATED_COUNTERS = {
+    "passes": ("restatement_passes", "Passes of the engine over past hours."),
+    "records": ("restated_records", "Records that restatements published."),
+    "daily_means": ("restated_daily_means", "Daily means that restatements published."),
+    "not_done": ("restatement_not_done", "Hours that could not be restated, as their history has expired."),
+    "failures": ("restatement_failures", "Passes that failed. Their work stays pending."),
 }
 ROLES = ["starting", "standby", "recovering", "active"]
 
@@ -128,15 +138,20 @@ class Metrics:
             buckets=list(zip([*map(str, LATENESS_S * 1.0), "+Inf"], self._lateness.cumsum().tolist(), strict=True)),
             sum_value=self._lateness_sum_s,
         )
+        statuses = self.statuses()
+        yield from self._gauges(statuses)
+        yield from _restated_counters(statuses)
+
+    def _gauges(self, statuses: list[StatusSnapshot]) -> Iterable[Metric]:
         gauges: dict[str, GaugeMetricFamily] = {}
-        for status in self.statuses():
+        for status in statuses:
             names = _gauge_names(status.pollutant)
             for gauge, labels, value in _samples(status, self._per_station):
                 if not math.isnan(value):
                     if (name := names[gauge]) not in gauges:
                         gauges[name] = GaugeMetricFamily(name, STATUS_GAUGES[gauge])
                     gauges[name].add_sample(name, {"shard": str(status.shard), **labels}, value)
-        yield from gauges.values()
+        return gauges.values()
 
     def statuses(self) -> list[StatusSnapshot]:
         return [status for pipeline in self.pipelines() if (status := pipeline.status())]
@@ -148,6 +163,14 @@ class Metrics:
     def text(self) -> bytes:
         """A scrape. It may wait a moment for the pipelines, so call it off the event loop."""
         return generate_latest(self.registry)
+
+
+def _restated_counters(statuses: list[StatusSnapshot]) -> Iterator[Metric]:
+    for field, (name, meaning) in RESTATED_COUNTERS.items():
+        counter = CounterMetricFamily(f"airmend_{name}", meaning, labels=["shard"])
+        for status in statuses:
+            counter.add_metric([str(status.shard)], getattr(status.restated, field))
+        yield counter
 
 
 def _gauge_names(pollutant: Pollutant) -> dict[str, str]:
@@ -163,6 +186,9 @@ def _samples(status: StatusSnapshot, per_station: bool) -> Iterator[tuple[str, d
     yield from (("stations", {"state": state}, count) for state, count in status.states.items())
     yield from (("stations_in_band", {"band": band}, count) for band, count in status.bands.items())
     yield from (("open_alerts", {"kind": kind}, count) for kind, count in status.open_alerts.items())
+    yield from (("restatement_pending", {"kind": kind}, count) for kind, count in status.pending._asdict().items())
+    if status.restated.finished_at is not None:
+        yield "restatement_finished_timestamp_seconds", {}, status.restated.finished_at
     for stage, score in status.scores.items():
         ours, plain = {"stage": stage, "estimator": "airmend"}, {"stage": stage, "estimator": "last_value"}
         yield "score_trials", {"stage": stage}, score.trials

@@ -3,7 +3,7 @@
 import { describe, drawChart } from "./chart.js";
 import { StationMap } from "./map.js";
 import {
-  amount, bandColour, byId, clock, count, element, mark, moment, percent, pollutant, valueIn, words,
+  amount, bandColour, byId, clock, count, counted, element, mark, moment, percent, pollutant, valueIn, words,
 } from "./show.js";
 
 const AVERAGES = { nowcast: "NowCast", hour: "the hour", "24h": "24 h mean" };
@@ -64,6 +64,25 @@ function showStatus() {
     element("span", "", mark("", bandColour(scale, name)), short(name), element("b", "", count(status.bands[name] ?? 0)));
   byId("bands").replaceChildren(...(scale?.bands.map(band) ?? []));
   byId("average").textContent = scale ? `coloured by ${AVERAGES[scale.average]}` : "";
+}
+
+// Hidden until there is something to say.
+function showRestatements(work) {
+  const pending = [
+    work.pending_readings && counted(work.pending_readings, "old reading"),
+    work.pending_spans && `${counted(work.pending_spans, "span")} of hours`,
+  ].filter(Boolean);
+  const published = () => `${counted(work.records, "record")} and ${counted(work.daily_means, "daily mean")}`;
+  const lines = [
+    ["", pending.length && `Pending: ${pending.join(" and ")}`],
+    ["", work.waiting_for && `Held up: ${work.waiting_for}`],
+    ["", (work.passes || work.records) && `Restated ${published()} in ${counted(work.passes, "pass", "passes")}`],
+    ["faint", work.finished_at && `Last finished ${moment(work.finished_at)} UTC`],
+    ["bad", work.not_done && `${counted(work.not_done, "hour")} not restated: the history has expired`],
+    ["bad", work.failures && `${counted(work.failures, "pass", "passes")} failed: see the log`],
+  ].filter(([, text]) => text);
+  byId("restatements").hidden = !lines.length;
+  byId("restatements").replaceChildren(element("h3", "", "Restatements"), ...lines.map((line) => element("span", ...line)));
 }
 
 function showAlerts({ alerts = [], total }) {
@@ -133,6 +152,7 @@ async function refresh() {
     if (!status.scale) [stations, alerts] = [[], { total: 0 }]; // it holds no shard, or got one between the answers
     Object.assign(pollutant, status.pollutant);
     showStatus();
+    showRestatements(status.restatements ?? {});
     showAlerts(alerts);
     map.show(stations, status.scale);
     const unplaced = stations.length - map.points.length;

@@ -10,6 +10,7 @@ export const day = (time) => DAY.format(new Date(time));
 export const clock = (time) => CLOCK.format(new Date(time));
 export const moment = (time) => `${day(time)} ${clock(time)}`;
 export const count = (number) => number.toLocaleString("en");
+export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
 export const words = (name) => name.replace(/(?<=[a-z])[-_]/g, " ");
 export const themed = (name) => getComputedStyle(document.body).getPropertyValue(name);
