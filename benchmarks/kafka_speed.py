@@ -86,7 +86,7 @@ def work_off(broker, name, worker, network):
     return worker.cpu_s - ready_s
 
 
-async def live(cluster, network, pace, scrape=None):
+async def live(cluster, network, pace, scrape=None, until=lambda: False):
     """Sends hours as a fast feed would. Returns when each reading was sent, and each output with its arrival."""
     sent, arrivals = [], []
 
@@ -111,6 +111,8 @@ async def live(cluster, network, pace, scrape=None):
                 await asyncio.sleep(pace.pause_s)
             if scrape:
                 scrape()
+            if until():
+                break
         while not arrivals or time.monotonic() < arrivals[-1][0] + 6:
             await asyncio.sleep(1)
         watcher.cancel()

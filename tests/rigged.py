@@ -2,13 +2,14 @@
 
 Files in FOLDER set them off while it runs:
 - `shift` holds seconds to add to the time.
-- `die-in-transaction`, `die-after-commit`, `die-in-snapshot` and `die-in-recovery` make the first worker that gets
-  there delete the file and kill itself.
+- `die-in-transaction`, `die-after-commit`, `die-in-snapshot`, `die-in-recovery` and `die-in-restatement` make the
+  first worker that gets there delete the file and kill itself.
 - `slow-day` holds the seconds that the next day close takes.
 - `fail-close` makes every hour close fail, as if the engine had a bug.
 The engine also fails on the value POISON, and the shard that is to publish it fails on OWNERS_POISON.
 """
 
+import itertools
 import os
 import signal
 import sys
@@ -26,7 +27,9 @@ def program(folder):
 def rig(folder):
     from aiokafka import AIOKafkaProducer
 
+    from airmend.batch.restatement import differences
     from airmend.engine.engine import Engine
+    from airmend.engine.state import State
     from airmend.kafka import changelog, shard
 
     def take(name):
@@ -61,7 +64,7 @@ def rig(folder):
                 maybe_die("in-snapshot")
             yield part
 
-    @around(Engine, "apply")
+    @around(State, "apply")
     def _(apply, *args):
         apply(*args)
         maybe_die("in-recovery")
@@ -75,13 +78,21 @@ def rig(folder):
 
     @around(Engine, "advance")
     def _(advance, engine, *args):
-        if engine.state.stations.day_due.any():
+        if engine.days.any_due():
             time.sleep(float(take("slow-day") or 0))
         records = advance(engine, *args)
         if records is not None and (folder / "fail-close").exists():
             raise ArithmeticError("a planted bug")
         return records
 
+    @around(differences.Differences, "publish")
+    def _(publish, *args):
+        if next(pieces) % 4 == 3:
+            maybe_die("in-restatement")
+        return publish(*args)
+
+    pieces = itertools.count()
+    differences.PIECE_CELLS = 4000
     # Small states then take snapshots often, and in several transactions, as large ones do.
     changelog.MIN_CHANGELOG_BYTES, shard.SNAPSHOT_PARTS = 0, 1
 

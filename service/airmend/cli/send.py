@@ -20,14 +20,12 @@ def send(files: tuple[Path, ...], stations: Path | None, cluster: Cluster, readi
     import asyncio
 
     from airmend.inputs.summary import counted
-    from airmend.kafka.publisher import lateness_warning, publisher
+    from airmend.kafka.publisher import publisher
 
     async def publish_files() -> None:
         sent = 0
         async with publisher(cluster) as publish:
             dataset = await asyncio.to_thread(load, files, stations, reading, need_readings=False)
-            if dataset.rows and (warning := await lateness_warning(cluster, dataset.first_time)):
-                click.echo(f"Warning: {warning}", err=True)
             await publish(dataset.stations)
             with progress_bar() as progress:
                 bar = progress.add_task("Sending", total=dataset.rows)

@@ -26,7 +26,8 @@ class Adoption:
 
     def amend_history(self, slot: Array, hour: Array, cells: Array) -> None:
         """Has later fills read these cells, of hours that have left the window."""
-        self._state.window.amend(slot, hour, cells)
+        here = hour >= self._state.stations.moved_at[slot]
+        self._state.window.amend(slot[here], hour[here], pick(cells, here))
 
     def publish(self, ids: Array, hour: Array, cells: Array, replaced: Array, now: float) -> Records:
         """Publishes cells in place of others. One that has changed in the window since then is left as it is."""
@@ -38,15 +39,12 @@ class Adoption:
         passed = state.pass_on(ids[old], hour[old], pick(cells, old), now)
         return Records.join([passed, state.publish(slot[stored], hour[stored], pick(cells, stored), now)])
 
-    def redo_recent(self, slots: Array, begun: Array) -> None:
-        """Has the stations' recent gaps estimated again at once, with any that they have only now come to be owed.
-
-        `begun` says which of them reported before the window.
-        """
+    def redo_recent(self, slots: Array) -> None:
+        """Has the stations' recent gaps estimated again at once, with any that they have only now come to be owed."""
         window, stations = self._state.window, self._state.stations
         hours = np.arange(window.oldest, window.closed + 1)
         status = window.block(slots, hours, "status")
-        begun = np.logical_or.accumulate(status != Status.EMPTY.value, axis=1) | begun[:, None]
+        begun = np.logical_or.accumulate(status != Status.EMPTY.value, axis=1)
         row, column = np.nonzero(begun & (status == Status.EMPTY.value) & (hours <= stations.until[slots, None]))
         self._hours.add_due(slots[row], hours[column])
         self._days.redo_now(slots)

@@ -1,6 +1,7 @@
 """What is waiting to be restated: readings that came too late for the day close, and spans of hours."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import msgspec
@@ -18,9 +19,9 @@ READING = np.dtype([("station", "<i4"), ("time", "<i8"), ("value", "<f8"), ("val
 
 
 class Span(NamedTuple):
-    """Hours to estimate again, at a station or, if that is None, at all."""
+    """A station's hours that are to be estimated again."""
 
-    station: str | None
+    station: str
     first: int
     last: int
     spreads: bool = True  # to the stations that it bears on
@@ -48,24 +49,57 @@ class OldReadings(NamedTuple):
         return OldReadings(list(places), rows, applied)
 
 
+class Progress(msgspec.Struct, frozen=True):
+    """How far one shard is with a request of `airmend restate`."""
+
+    request: str
+    shard: int
+    shards: int
+    hours: int  # station-hours to estimate again
+    unknown: list[str]  # stations that were asked for and have never been heard of
+    hours_left: int = 0
+    records: int = 0  # published so far
+    daily_means: int = 0
+    not_done: int = 0
+    waiting_for: str | None = None
+
+
 class Queue(msgspec.Struct):
-    spans: list[Span] = []
-    # Batches of readings are numbered as they come.
+    """Batches of readings are numbered as they come."""
+
     first: int = 0  # the earlier ones are done with
     compared: int = 0  # the earlier ones have been compared with the records, and have their spans
     next: int = 0
     sent_from: float | None = None  # when the first that is not yet compared was sent
+    requests: tuple[Progress, ...] = ()
 
 
 class Corrections:
     def __init__(self) -> None:
+        self.spans: Sequence[Span] = ()
         self._queue = Queue()
         self._batches: dict[int, OldReadings] = {}
-        self._saved, self._saved_until = self._progress(), 0
+        self.track_changes()
 
     @property
-    def spans(self) -> list[Span]:
-        return self._queue.spans
+    def requests(self) -> tuple[Progress, ...]:
+        return self._queue.requests
+
+    @requests.setter
+    def requests(self, requests: Iterable[Progress]) -> None:
+        self._queue.requests = tuple(requests)
+
+    @property
+    def next_batch(self) -> int:
+        return self._queue.next
+
+    @property
+    def compared_until(self) -> int:
+        return self._queue.compared
+
+    def count_waiting(self) -> tuple[int, int]:
+        """Batches of readings, and spans."""
+        return self._queue.next - self._queue.compared, len(self.spans)
 
     def compared(self) -> list[OldReadings]:
         return [self._batches[number] for number in range(self._queue.first, self._queue.compared)]
@@ -82,12 +116,13 @@ class Corrections:
             self._queue.next += 1
 
     def add_spans(self, spans: Iterable[Span]) -> None:
-        self._queue.spans = [*self._queue.spans, *spans]
+        if spans := list(spans):
+            self.spans = [*self.spans, *spans]
 
     def replace_spans(self, done: Iterable[Span], left: Iterable[Span]) -> None:
         """Equal spans that have come since stay."""
         gone = set(map(id, done))
-        self._queue.spans = [*left, *(span for span in self._queue.spans if id(span) not in gone)]
+        self.spans = [*left, *(span for span in self.spans if id(span) not in gone)]
 
     @property
     def sent_from(self) -> float | None:
@@ -103,30 +138,32 @@ class Corrections:
         if self._queue.compared == self._queue.next:
             self._queue.sent_from = None
 
-    def forget(self, batches: int) -> None:
+    def forget(self, until: int) -> None:
         """The oldest go first, or a reading would outlive the one that replaced it."""
-        self._queue.first += batches
+        self._queue.first = until
         self._drop_forgotten()
 
     def track_changes(self) -> None:
-        self._saved, self._saved_until = self._progress(), self._queue.next
+        self._saved_queue, self._saved_spans = copy(self._queue), self.spans
 
     def changes(self) -> Entry:
-        if self._progress() == self._saved:
-            return {}
-        entry = self._queue_entry()
-        for number in range(max(self._saved_until, self._queue.first), self._queue.next):
-            entry |= self._batch_entry(number)
+        entry = {} if self.spans is self._saved_spans else {"corrections/spans": _as_array(self.spans)}
+        if self._queue != self._saved_queue:
+            entry["corrections/queue"] = _as_array(self._queue)
+            for number in range(max(self._saved_queue.next, self._queue.first), self._queue.next):
+                entry |= self._batch_entry(number)
         self.track_changes()
         return entry
 
     def snapshot(self) -> Iterator[Entry]:
-        yield self._queue_entry()
+        yield {"corrections/queue": _as_array(self._queue), "corrections/spans": _as_array(self.spans)}
         yield from (self._batch_entry(number) for number in list(self._batches) if number in self._batches)
 
     def apply(self, entry: Entry) -> None:
         for name, array in entry.items():
             match name.split("/"):
+                case ["corrections", "spans"]:
+                    self.spans = msgspec.json.decode(array.tobytes(), type=list[Span])
                 case ["corrections", "queue"]:
                     self._queue = msgspec.json.decode(array.tobytes(), type=Queue)
                     self._drop_forgotten()
@@ -134,14 +171,8 @@ class Corrections:
                     ids, applied = msgspec.json.decode(entry[f"corrections/{number}/about"].tobytes())
                     self._batches[int(number)] = OldReadings(ids, array, applied)
 
-    def _progress(self) -> tuple[object, ...]:
-        return msgspec.structs.astuple(self._queue)
-
     def _drop_forgotten(self) -> None:
         self._batches = {number: batch for number, batch in self._batches.items() if number >= self._queue.first}
-
-    def _queue_entry(self) -> Entry:
-        return {"corrections/queue": _as_array(self._queue)}
 
     def _batch_entry(self, number: int) -> Entry:
         ids, rows, applied = self._batches[number]

@@ -23,7 +23,7 @@ from airmend.engine.batches import Entry
 from airmend.kafka.outbox import BATCH_BYTES, Messages
 from airmend_models.errors import AirmendError
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"amnd"
 HEADER = struct.Struct(
     ">4sHBI"

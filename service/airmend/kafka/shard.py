@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from functools import partial
 from itertools import islice
 
@@ -19,6 +20,7 @@ from airmend.kafka.outbox import Messages, open_outbox
 from airmend.kafka.quarantine import Quarantine
 from airmend.kafka.reader import Fetched, Reader, open_reader
 from airmend.kafka.recovery import Recovery
+from airmend.kafka.restating import Restating
 from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.step import Step, Stepper
 from airmend.outputs.monitoring.metrics import Metrics
@@ -106,12 +108,17 @@ class Shard(faust.Service):
             try:
                 async with open_reader(cluster, cluster.topic("readings"), self.committed) as reader:
                     self.pipeline = pipeline
-                    await self._work(pipeline, changelog, reader, member)
+                    stepper = Stepper(pipeline, settings, self._quarantine, self._metrics)
+                    restating = Restating(cluster, stepper.restater, pipeline.engine.state.corrections)
+                    async with aclosing(restating):
+                        await self._work(stepper, restating, changelog, reader, member)
             finally:
                 self.pipeline = None
 
-    async def _work(self, pipeline: Pipeline, changelog: Changelog, reader: Reader, member: bytes) -> None:
-        stepper, snapshot = Stepper(pipeline, self._settings, self._quarantine, self._metrics), None
+    async def _work(
+        self, stepper: Stepper, restating: Restating, changelog: Changelog, reader: Reader, member: bytes
+    ) -> None:
+        pipeline, snapshot = stepper.pipeline, None
         sound_at = time.monotonic() + SOUND_AFTER_S
         # Once we have been out of the group, another worker may have moved the state on, even if we get the shard back.
         while not self.should_stop and self._group.member == member:
@@ -119,10 +126,11 @@ class Shard(faust.Service):
             snapshot = snapshot or (self._snapshot(pipeline, changelog) if changelog.outgrown else None)
             if snapshot and not await self._store_some(snapshot):
                 snapshot = None
+            await restating.take_turn(POLL_S / 5)
             # 1. Fetch.
             reader.assign()
             wanted = stepper.watermark.to_read(reader.partitions, stepper.busy)
-            fetched = await reader.fetch(wanted, 0 if snapshot or stepper.busy else POLL_S)
+            fetched = await reader.fetch(wanted, 0 if snapshot or stepper.busy or stepper.restater.busy else POLL_S)
             for answers in self._quarantine.split(fetched):
                 # 2. Compute, off the event loop and before any transaction is open.
                 self._computing = answers

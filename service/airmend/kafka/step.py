@@ -7,7 +7,11 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
+from airmend.batch.restatement.differences import Piece
+from airmend.batch.restatement.requests import Request
+from airmend.batch.restatement.restater import Restater
 from airmend.engine.batches import NEVER, Accepted, Entry, Records, Samples
 from airmend.engine.stations import stable_key
 from airmend.inputs.messages import decode
@@ -38,8 +42,9 @@ class Step(NamedTuple):
 
 class Stepper:
     def __init__(self, pipeline: Pipeline, settings: WorkerSettings, quarantine: Quarantine, metrics: Metrics) -> None:
-        self._pipeline, self._engine, self._settings = pipeline, pipeline.engine, settings
+        self.pipeline, self._engine, self._settings = pipeline, pipeline.engine, settings
         self._quarantine, self._metrics, self._topic = quarantine, metrics, settings.cluster.topic
+        self.restater = Restater(pipeline)
         self.busy = self._gave_way = False  # busy: more work is due
         self._resume(time.time())
 
@@ -52,7 +57,7 @@ class Stepper:
         now, engine, metrics, topic = time.time(), self._engine, self._metrics, self._topic
         if now - self._stepped_at > DOWNTIME_S:
             self._resume(now)
-        with self._pipeline.lock:
+        with self.pipeline.lock:
             # 1. Readings and descriptions reach the engine.
             taken, rejects, hours = self._take_in(answers, now)
             # 2. Due hours close, as far as the partitions allow, and then their days.
@@ -65,11 +70,14 @@ class Stepper:
             self._gave_way = bool(taken) and self.busy and not behind and not self._gave_way
             fills = [] if self._gave_way or (self._quarantine.wary and answers) else self._advance(now, through, behind)
             self._stepped_at = time.time() if answers or fills else self._stepped_at
-            if not fills and all(one.position == one.start for one in answers):
+            # 3. When the live work is done, the past has its turn.
+            piece = None if self.busy else self.restater.advance(now, may_begin=not behind)
+            if not fills and piece is None and all(one.position == one.start for one in answers):
                 return None
-            # 3. Alerts and daily means follow from the records.
-            records = Records.join([*(accepted.records for _, accepted in taken), *fills])
-            derived = self._pipeline.follow(records, now)
+            # 4. Alerts and daily means follow from the records.
+            records = Records.join([*(accepted.records for _, accepted in taken), *fills, (piece or Piece()).records])
+            derived = self.pipeline.follow(records, now)
+            days = derived.days if not piece or piece.days is None else pl.concat([piece.days, derived.days])
 
         def count() -> None:
             metrics.count_published(records, derived)
@@ -80,7 +88,7 @@ class Stepper:
         outputs = [
             record_messages(topic("records"), records, engine.profile.version, engine.state.pollutant),
             frame_messages(topic("alerts"), derived.alerts),
-            frame_messages(topic("daily"), derived.days),
+            frame_messages(topic("daily"), days),
             reject_messages(topic("rejects"), rejects),
         ]
         return Step(outputs, engine.state.changes(), count)
@@ -105,8 +113,13 @@ class Stepper:
             faults |= {described[at][0]: ("refused", why) for at, why in refused.items()}
             taken.append((readings, accepted := self._engine.accept_samples(readings, now)))
             faults |= {int(positions[at]): ("refused", why) for at, why in accepted.refused.items()}
+        if self._engine.state.corrections.count_waiting()[0]:
+            self._engine.state.corrections.note_sent(min(one.timestamp for one in messages) / 1000)
         for at, (reason, detail) in sorted(faults.items()):
-            if self._answering_shard(reason, (one := messages[at]).value) == self._engine.state.shard:
+            if request := Request.read(values[at]):
+                if request.name == self._settings.cluster.name:
+                    self.restater.take(request)
+            elif self._answering_shard(reason, (one := messages[at]).value) == self._engine.state.shard:
                 rejects.append(reject(reason, detail, (source, one.partition, one.offset), one.key, one.value))
         self._metrics.step_seconds.labels("readings").observe(time.monotonic() - started)
         ends = np.cumsum([len(fetched.messages) for fetched in answers])

@@ -1,0 +1,124 @@
+"""Publishes what a rerun has changed: records, the daily means that they make, and the live engine's history."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from airmend.batch.restatement.plan import owns
+from airmend.batch.restatement.rerun import Rerun
+from airmend.engine.batches import NEVER, NO_RECORDS, Records, Status, as_bytes, pick
+from airmend.engine.engine import Engine
+from airmend.engine.intake import is_heard
+from airmend.engine.view import is_reading
+from airmend.outputs.daily_means import days_frame, days_schema
+from airmend_models.arrays import LOOKBACK_HOURS, Array
+
+PIECE_CELLS = 20_000  # that are compared, and at most published, in one transaction
+# A fill that is the same in these keeps its record, though its interval might now be scaled otherwise.
+COMPARED = ("value", "raw", "status", "stage", "flags", "method", "gap_hours", "neighbours")
+
+
+class Piece(NamedTuple):
+    """A station's records go out together with its daily means, so a pass can be cut short anywhere."""
+
+    records: Records = NO_RECORDS
+    days: pl.DataFrame | None = None
+    not_done: int = 0  # gaps that are left as they were, because the records that they rest on have expired
+
+
+class Differences:
+    def __init__(self, live: Engine, rerun: Rerun) -> None:
+        self._live, self._state, self._rerun = live, live.state, rerun
+        self._schema = days_schema(live.state.pollutant)
+        messages = b"\n".join(rerun.published.days)
+        days = pl.read_ndjson(messages, schema=self._schema) if messages else pl.DataFrame(schema=self._schema)
+        self._days = days.sort("revision").unique(["station", "date"], keep="last").drop("revision")
+
+    def pieces(self) -> Iterator[Array]:
+        plan = self._rerun.plan
+        columns, size = np.flatnonzero(plan.first <= plan.last), PIECE_CELLS // len(self._rerun.hours) + 1
+        return (columns[first : first + size] for first in range(0, len(columns), size))
+
+    def publish(self, columns: Array, now: float) -> Piece:
+        """For some of the rerun's stations. Tables here have a row for each of those."""
+        rerun, adoption = self._rerun, self._live.adoption
+        ids, hours = rerun.published.ids[columns], rerun.hours
+        before, after = (
+            as_bytes(cells)[:, columns].T.copy().view(cells.dtype) for cells in (rerun.before, rerun.after)
+        )
+        wanted = (hours >= rerun.plan.first[columns, None]) & (hours <= rerun.plan.last[columns, None])
+        owned = owns(self._state, ids)
+
+        # 1. What has changed, and can be trusted to be better.
+        changed = _differ(before, after) | self._reason_changed(columns, wanted & owned[:, None])
+        changed &= wanted & (after["status"] != Status.EMPTY.value) & ~rerun.inherited[:, columns].T
+        blind = hours <= rerun.expired_until + LOOKBACK_HOURS
+        corrected = rerun.corrected[:, columns].T | (is_reading(before) != is_reading(after))
+        changed &= ~blind | (corrected & (is_reading(before) | is_reading(after)))
+        not_done = wanted & owned[:, None] & blind & ~is_reading(before) & ~changed
+        merged = np.where(changed, as_bytes(after), as_bytes(before)).view(before.dtype)
+
+        # 2. The live engine learns of it, whichever shard publishes the station.
+        slots = self._revive(ids, merged)
+        row, column = np.nonzero(taken := wanted & (slots >= 0)[:, None])
+        adoption.amend_history(slots[row], hours[column], pick(merged, taken))
+        row, column = np.nonzero(taken := changed & (owned[:, None] | is_reading(before) | is_reading(after)))
+        records = adoption.publish(ids[row], hours[column], pick(after, taken), pick(before, taken), now)
+
+        # 3. Daily means follow.
+        days = self._changed_days(columns[owned], merged[owned], slots[owned], now)
+        return Piece(records, days, int(not_done.sum()))
+
+    def _reason_changed(self, columns: Array, wanted: Array) -> Array:
+        rerun, changed = self._rerun, np.zeros(wanted.shape, bool)
+        row, column = np.nonzero(wanted)
+        at = columns[row]
+        reasons = self._state.stations.reasons(
+            rerun.published.ids[at], rerun.hours[column], rerun.after["lead_min"][column, at]
+        )
+        changed[row, column] = reasons != rerun.published.reason.reshape(rerun.before.shape)[column, at]
+        return changed
+
+    def _revive(self, ids: Array, cells: Array) -> Array:
+        """A station whose history has only now come may be owed records up to the present."""
+        heard = is_heard(cells)
+        last = heard.shape[1] - 1 - heard[:, ::-1].argmax(axis=1)
+        hour = np.where(heard.any(axis=1), self._rerun.hours[last], NEVER)
+        return self._live.adoption.revive(ids, hour, cells["lead_min"][np.arange(len(ids)), last])
+
+    def _changed_days(self, columns: Array, cells: Array, slots: Array, now: float) -> pl.DataFrame:
+        rerun, offset = self._rerun, self._rerun.utc_offset[columns, None]
+        first, last = rerun.plan.first[columns, None], rerun.plan.last[columns, None]
+        # The live engine looks after the days that are whole in its window, unless it has yet to close them.
+        closes_its_days = np.append(self._live.days.end, NEVER)[slots, None] > NEVER
+        in_time = (rerun.hours < self._state.window.oldest + 24 * ~closes_its_days) & (
+            rerun.hours > rerun.expired_until
+        )
+        whole = rerun.hours + 23 <= rerun.hours[-1]
+        starts = ((rerun.hours + offset) % 24 == 0) & (rerun.hours + 23 >= first) & (rerun.hours <= last)
+        row, start = np.nonzero(starts & in_time & whole)
+        days = pick(cells.ravel(), (row * len(rerun.hours) + start)[:, None] + np.arange(24))
+        some = days["status"].any(axis=1)
+        row, start = row[some], start[some]
+        ids, unnumbered = rerun.published.ids[columns[row]], np.zeros(len(row), np.int64)
+        means = days_frame(ids, rerun.hours[start], offset[row, 0], days[some], unnumbered, self._state.pollutant)
+        figures = [name for name in self._days.columns if name not in ("station", "date")]
+        both = means.join(self._days, ["station", "date"], "left", suffix="_was", maintain_order="left")
+        # An earlier version published no reported mean, and that alone is no news.
+        lacking = pl.col("reported_hours_was").is_null() & pl.col("hours_was").is_not_null()
+        news = pl.any_horizontal(
+            pl.col(name).ne_missing(pl.col(f"{name}_was")) & ~(lacking & name.startswith("reported"))
+            for name in figures
+        )
+        means = both.filter(news).select(means.columns)
+        return means.with_columns(revision=self._state.next_revisions(means.height, now))
+
+
+def _differ(cells: Array, others: Array) -> Array:
+    different = np.zeros(cells.shape, bool)
+    for field in COMPARED:
+        one, other = cells[field], others[field]
+        different |= (one != other) & ~((one != one) & (other != other))
+    return different

@@ -1,0 +1,118 @@
+"""Shards with their restaters around a records topic in memory, and the table that they should end with."""
+
+import json
+from itertools import count
+
+import numpy as np
+from replays import LATER
+
+from airmend.batch.restatement.restater import Restater
+from airmend.engine.batches import NEVER, Records, hour_of
+from airmend.engine.engine import Engine, EngineSettings
+from airmend.kafka.encoding import frame_messages, record_messages
+from airmend.outputs.pipeline import Pipeline
+
+# Intervals are scaled by trials that each engine runs for itself.
+UNCOMPARED = {"revision": None, "lower": None, "upper": None}
+
+
+class Shard:
+    def __init__(self, service, number):
+        self.service, self.number, self.changelog = service, number, []
+        self.restart()
+
+    def restart(self):
+        settings = EngineSettings(shard=self.number, shards=self.service.shard_count, **self.service.settings)
+        self.engine = Engine(self.service.profile, settings)
+        self.pipeline = Pipeline(self.engine)
+        for entry in self.changelog:
+            self.engine.state.apply(entry)
+        self.changelog = list(self.engine.state.snapshot())
+        self.engine.state.track_changes()
+        self.restater = Restater(self.pipeline)
+
+    def commit(self, records, days=None):
+        service, state = self.service, self.engine.state
+        derived = self.pipeline.follow(records, service.now)
+        service.records += record_messages("", records, self.engine.profile.version, state.pollutant).values
+        for frame in (days, derived.days):
+            service.days += [] if frame is None else frame_messages("", frame).values
+        self.changelog.append(state.changes())
+
+    def close_hours(self):
+        while (records := self.engine.advance(self.service.now)) is not None:
+            self.commit(records)
+
+    def take_turn(self):
+        """Whether it published anything."""
+        if (wanted := self.restater.wanted) and not wanted.complete:
+            wanted.take_records(self.service.records)
+            wanted.days += self.service.days * wanted.with_days
+            wanted.expired_until, wanted.complete = self.service.expired_until, True
+        if piece := self.restater.advance(self.service.now, may_begin=True):
+            self.commit(piece.records, piece.days)
+            self.close_hours()
+        return bool(piece and len(piece.records.time))
+
+    def is_done(self):
+        return not self.restater.busy and not any(self.engine.state.corrections.count_waiting())
+
+
+class Service:
+    def __init__(self, profile, stations=(), shards=1, **settings):
+        self.profile, self.shard_count, self.settings = profile, shards, settings
+        self.records, self.days, self.expired_until, self.now = [], [], NEVER, LATER
+        self.shards = [Shard(self, number) for number in range(shards)]
+        self.describe(*stations)
+
+    def describe(self, *stations):
+        for shard in self.shards:
+            assert not shard.engine.describe(stations)
+            shard.commit(Records.join([]))
+            shard.close_hours()
+        return self
+
+    def send(self, batch, shards=None):
+        self.now += 10
+        for shard in shards or self.shards:
+            accepted = shard.engine.accept(batch, self.now)
+            assert not accepted.refused
+            shard.engine.state.corrections.note_sent(self.now)
+            shard.commit(accepted.records)
+            shard.close_hours()
+        return self
+
+    def restate(self, kill_after=()):
+        """Lets the shards work, one after the other. Each is restarted after the given pieces of its output."""
+        for shard in self.shards:
+            pieces = 0
+            for turn in count():
+                assert turn < 5000, shard.pipeline.restated
+                if shard.is_done():
+                    break
+                self.now += 0.01 if shard.restater.busy else 1
+                if shard.take_turn() and (pieces := pieces + 1) in kill_after:
+                    shard.restart()
+                assert not shard.pipeline.restated.failures
+        return self
+
+    def expire(self, until_hour):
+        def hour(record):
+            return hour_of(np.datetime64(json.loads(record)["time"][:-1], "s").astype(int))
+
+        self.records, self.expired_until = [one for one in self.records if hour(one) > until_hour], until_hour
+        return self
+
+    def table(self):
+        """The highest revision of each record and daily mean."""
+        messages = sorted(map(json.loads, self.records + self.days), key=lambda message: message["revision"])
+        return {(one["station"], one.get("time") or one["date"]): one | UNCOMPARED for one in messages}
+
+    def repeats(self):
+        """The messages that say just what the one before them for their key did."""
+        last, found = {}, []
+        for message in map(json.loads, self.records + self.days):
+            key, said = (message["station"], message.get("time") or message["date"]), message | {"revision": None}
+            found += [message] * (last.get(key) == said)
+            last[key] = said
+        return found
