@@ -50,6 +50,7 @@ def flat(record: Any, prefix: str = "", depth: int = 1) -> dict[str, Any]:
     return fields
 
 
-def retraction_completed(fields: dict[str, Any], value_key: str) -> dict[str, Any]:
-    """A retraction needs no value of its own."""
+def fields_of(record: Any, value_key: str) -> dict[str, Any]:
+    """An object's flat fields. A retraction needs no value of its own, and is given a null."""
+    fields = flat(record)
     return fields | {value_key: None} if fields.get("valid") is False and fields.keys() <= RETRACTION_KEYS else fields

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from airmend.inputs.faults import REASONS, SKIPS, Fault, Unsettled
 from airmend_models.errors import AirmendError
 
@@ -67,6 +69,10 @@ class Summary:
         cases.count += count
         if origin < cases.origin:
             cases.origin, cases.detail = origin, fault.detail
+
+    def refuse_all(self, fault: Fault, origins: pl.Series) -> None:
+        if len(origins):
+            self.refuse(fault, origins.sort()[0], len(origins))
 
     @property
     def used(self) -> int:

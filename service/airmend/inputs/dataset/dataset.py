@@ -8,8 +8,8 @@ import polars as pl
 from airmend.engine.batches import HOUR_S, Readings, Station, hour_of
 from airmend.inputs.dataset import running_means
 from airmend.inputs.dataset.external_sort import ExternalSort
-from airmend.inputs.dataset.hourly import Window, hourly
-from airmend.inputs.dataset.rhythm import UNSTATED, rhythm
+from airmend.inputs.dataset.hourly import hourly
+from airmend.inputs.dataset.rhythm import KEY, UNSTATED, rhythm
 from airmend.inputs.faults import Fault
 from airmend.inputs.options import ReadOptions
 from airmend.inputs.summary import Summary
@@ -30,11 +30,14 @@ class Dataset:
         self.rows = self.first_time = self.last_time = 0
         if by_day.is_empty():
             return
-        profile, self._daily = rhythm(rows for _, rows in by_day.windows())
+        profile, daily = rhythm(by_day.windows())
         # Sources that publish running means call them hours, so only the user's word counts.
-        self._running = self._running_means(profile.clear() if options.period_minutes else profile)
-        if len(self._daily) or len(self._running):
-            profile, _ = rhythm(rows for _, rows in self._windows(report=True))
+        running = [] if options.period_minutes else self._running_means(profile)
+        if len(daily) or running:
+            self._by_day = ExternalSort(self._without_means(rows, daily, running) for _, rows in by_day.windows())
+            if self._by_day.is_empty():
+                return
+            profile, _ = rhythm(self._by_day.windows())
         summary.accepted, summary.empty, summary.repeated = profile.select(pl.sum("rows", "empty", "repeats")).row(0)
         self._profile = profile.filter(pl.col("values") > 0).sort("station")
         if not self._profile.is_empty():
@@ -42,7 +45,7 @@ class Dataset:
             self.rows, self.first_time, self.last_time = totals.row(0)
             self._note_lonely_stations()
 
-    def _running_means(self, profile: pl.DataFrame) -> pl.Series:
+    def _running_means(self, profile: pl.DataFrame) -> list[int]:
         """The stations whose series are running means. Only the smooth ones need reading again."""
         smooth = profile.filter("steady", pl.col("change") < running_means.HOURLY_CHANGE * pl.col("level"))
         until = smooth.select("station", until=pl.col("first") + running_means.LONGEST_HOURS * HOUR_S)
@@ -51,25 +54,19 @@ class Dataset:
             rows = rows.filter("valid").select("station", "stamp", "value", "origin").join(until, "station")
             series.append(rows.filter(pl.col("stamp") < pl.col("until")))
         stations = pl.concat(series).sort("stamp", "origin").partition_by("station") if series else []
-        found = (
+        return [
             one["station"][0]
             for one in stations
             if running_means.is_running_mean(one["stamp"].to_numpy(), one["value"].to_numpy(), self._pollutant)
-        )
-        return pl.Series(found, dtype=pl.UInt32)
+        ]
 
-    def _windows(self, *, report: bool = False) -> Iterator[Window]:
+    def _without_means(self, rows: pl.DataFrame, daily: pl.DataFrame, running: list[int]) -> pl.DataFrame:
         """The rows, less the means over a day that did not say what they are."""
-        for last_day, rows in self._by_day.windows():
-            for fault, keys, among in (
-                (DAILY, self._daily, UNSTATED),
-                (RUNNING, self._running.to_frame("station"), True),
-            ):
-                if len(keys) and len(refused := rows.filter(among).join(keys, keys.columns, "semi")):
-                    rows = rows.join(refused, ["station", "stamp", "period_s"], "anti", maintain_order="left")
-                    if report:
-                        self.summary.refuse(fault, refused["origin"].sort()[0], refused.height)
-            yield last_day, rows
+        is_daily = UNSTATED & KEY.is_in(daily.select(KEY).to_series().implode())
+        for fault, is_mean in ((DAILY, is_daily), (RUNNING, pl.col("station").is_in(running))):
+            self.summary.refuse_all(fault, rows.filter(is_mean)["origin"])
+            rows = rows.remove(is_mean)
+        return rows
 
     def _note_lonely_stations(self) -> None:
         names = self._names[self._profile["station"].to_numpy()]
@@ -95,10 +92,9 @@ class Dataset:
         summary.refused.pop("sub_hourly", None)
         wanted = pl.col("station").is_in(self._profile["station"].implode())
         waiting: list[pl.DataFrame] = []
-        windows = ((last_day, rows.filter(wanted)) for last_day, rows in self._windows())
-        for last_day, window in hourly(
-            windows, self._profile.filter(~pl.col("steady"))["station"], self._pollutant, summary
-        ):
+        windows = ((last_day, rows.filter(wanted)) for last_day, rows in self._by_day.windows())
+        unsteady = self._profile.filter(~pl.col("steady"))["station"]
+        for last_day, window in hourly(windows, unsteady, self._pollutant, summary):
             rows = pl.concat([*waiting, window])
             if not all(key.is_sorted() for key in rows.select(HOUR, "origin")):
                 rows = rows.sort(HOUR, "origin", maintain_order=True)

@@ -1,28 +1,33 @@
 """Rows in any order go in, and whole days come out in order. What memory can't hold waits on disk."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
 import polars as pl
 
+from airmend.engine.batches import hour_of, source_hour
 from airmend_models.errors import AirmendError
 
+Window = tuple[int | None, pl.DataFrame]  # whole days of rows, and the last of those days; None in the final one
+DAY = (hour_of(source_hour(pl.col("stamp"), pl.col("ends"), pl.col("offset_s"))) // 24).cast(pl.Int32)
 RUN_ROWS = 2_000_000
 WINDOW_ROWS = 500_000
 
 
 class ExternalSort:
-    def __init__(self) -> None:
+    def __init__(self, chunks: Iterable[pl.DataFrame] = ()) -> None:
         self._held: list[pl.DataFrame] = []
         self._rows = 0
         self._days: Counter[int] = Counter()
         self._runs: list[tuple[Path, int, int]] = []  # each with its first and last day
         self._folder: TemporaryDirectory[str] | None = None  # removed with this object
+        for rows in chunks:
+            self.add(rows)
 
     def add(self, rows: pl.DataFrame) -> None:
-        """`rows` has a column "day"."""
+        rows = rows.with_columns(day=DAY)
         self._days.update(dict(rows["day"].value_counts().iter_rows()))
         self._held.append(rows)
         self._rows += rows.height
@@ -51,8 +56,7 @@ class ExternalSort:
     def is_empty(self) -> bool:
         return not self._days
 
-    def windows(self) -> Iterator[tuple[int | None, pl.DataFrame]]:
-        """Runs of whole days, each with its last day, or None for the final run."""
+    def windows(self) -> Iterator[Window]:
         final = max(self._days)
         for first, last in self._spans():
             runs = [

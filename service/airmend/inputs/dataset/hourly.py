@@ -7,21 +7,16 @@ import numpy as np
 import polars as pl
 
 from airmend.engine import averaging
-from airmend.engine.batches import HOUR_S, hour_of, source_hour
+from airmend.engine.batches import HOUR_S
+from airmend.inputs.dataset.external_sort import Window
 from airmend.inputs.faults import Fault
 from airmend.inputs.summary import Summary
 from airmend_models.pollutants import Pollutant
-
-Window = tuple[int | None, pl.DataFrame]  # whole days of rows, and the last of those days
 
 HOURLY = ["station", "time", "value", "valid", "latitude", "longitude", "origin"]
 STAMP = pl.col("stamp")
 ORDER = 2 * STAMP + (pl.col("period_s") < HOUR_S)
 STRAY = Fault("sub_hourly", "it is a lone sample, or off the hour of an hourly station (else give --period 60)")
-
-
-def with_day(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.with_columns(day=(hour_of(source_hour(STAMP, pl.col("ends"), pl.col("offset_s"))) // 24).cast(pl.Int32))
 
 
 def hourly(windows: Iterable[Window], unsteady: pl.Series, pollutant: Pollutant, summary: Summary) -> Iterator[Window]:
@@ -62,8 +57,7 @@ def _averaged(
 
     share = pl.col("share")
     rows = rows.with_columns(time=verdicts.start[which], share=verdicts.share[which], mean=mean[which]).filter("own")
-    if (strays := rows.filter(share == averaging.STRAY)["origin"].sort()).len():
-        summary.refuse(STRAY, strays[0], strays.len())
+    summary.refuse_all(STRAY, rows.filter(share == averaging.STRAY)["origin"])
     sampled = rows.filter((share > 0) | (share == averaging.ABSURD))
     hours = sampled.group_by("station", "time", maintain_order=True).agg(
         pl.col("latitude", "longitude").drop_nans().last(),

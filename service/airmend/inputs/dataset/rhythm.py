@@ -1,68 +1,63 @@
 """What each station's stamps say of it: how much it reports, whether always hourly, and which rows are daily means."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import polars as pl
 
 from airmend.engine.averaging import QUARTER_S
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.cells.times import DAY_S
+from airmend.inputs.dataset.external_sort import Window
 
+COLUMNS = ("station", "stamp", "value", "valid", "period_s", "ends", "at_midnight", "latitude", "longitude")
 LONG_GAP_S = DAY_S - HOUR_S  # the shortest day
 WEEK_S = 7 * DAY_S
 STATION, STAMP, GAP, VALUE = pl.col("station"), pl.col("stamp"), pl.col("gap"), pl.col("value")
+KEY = STATION.cast(pl.Int64) * (1 << 34) + STAMP  # one number for both, which is quicker to sort and compare
 UNSTATED = pl.col("period_s") == 0
+# A station's profile is the total of its rows' profiles, by these rules.
+TOTALS = (
+    pl.col("rows", "values", "empty", "repeats", "short_periods", "change", "level").sum(),
+    pl.col("first", "first_hourly", "low_phase").min(),
+    pl.col("last", "last_hourly", "high_phase").max(),
+    pl.col("latitude", "longitude").drop_nulls().last(),
+)
 
 
-class Rhythm(NamedTuple):
-    stations: pl.DataFrame  # a row for each
-    daily: pl.DataFrame  # the station and stamp of each daily or longer mean that does not say so
-
-
-def rhythm(windows: Iterable[pl.DataFrame]) -> Rhythm:
-    sums = {
-        "rows": pl.len(),
-        "values": (VALUE.is_not_null() | ~pl.col("valid")).sum(),
-        "empty": VALUE.null_count(),
-        "repeats": (GAP == 0).sum(),
-        "short_periods": pl.col("period_s").is_between(1, HOUR_S - 1).sum(),
-        "change": pl.col("change").sum(),
-        "level": VALUE.abs().filter(pl.col("change").is_not_null()).sum(),
-    }
-    hourly = STAMP.filter(GAP.is_between(1, LONG_GAP_S - 1))
-    lows = {"first": STAMP.min(), "low_phase": (STAMP % HOUR_S).min(), "first_hourly": hourly.min()}
-    highs = {"last": STAMP.max(), "high_phase": (STAMP % HOUR_S).max(), "last_hourly": hourly.max()}
-    position = pl.col("latitude", "longitude").drop_nans().last()
-    parts, long_gaps, latest = [], [], None
-    for rows in windows:
-        # Each station's last stamp is carried over, so that no gap is lost between windows.
-        rows = _with_gaps(rows if latest is None else pl.concat([latest, rows], how="diagonal"))
-        latest = rows.filter(STATION.ne_missing(STATION.shift(-1))).select("station", "stamp")
-        parts.append(rows.drop_nulls("origin").group_by("station").agg(position, **sums, **lows, **highs))
-        long_gaps.append(
-            rows.filter(GAP >= LONG_GAP_S, UNSTATED).select("station", "stamp", "gap", "ends", "at_midnight")
-        )
-    stations = (
-        pl.concat(parts)
-        .group_by("station")
-        .agg(
-            pl.col(*sums).sum(),
-            pl.col(*lows).min(),
-            pl.col(*highs).max(),
-            pl.col("latitude", "longitude").drop_nulls().last(),
-        )
+def _profiles(rows: pl.DataFrame) -> pl.LazyFrame:
+    """Of each row alone. `change` and `level` compare it with the value an hour before."""
+    change = pl.when(GAP == HOUR_S).then(VALUE.diff().abs())
+    return rows.lazy().select(
+        "station",
+        pl.col("latitude", "longitude").fill_nan(None),
+        *map(STAMP.alias, ("first", "last")),
+        *map(pl.when(GAP.is_between(1, LONG_GAP_S - 1)).then(STAMP).alias, ("first_hourly", "last_hourly")),
+        *map((STAMP % HOUR_S).alias, ("low_phase", "high_phase")),
+        rows=pl.col("valid").is_not_null(),
+        values=VALUE.is_not_null() | ~pl.col("valid"),
+        empty=VALUE.is_null() & pl.col("valid").is_not_null(),
+        repeats=GAP == 0,
+        short_periods=pl.col("period_s").is_between(1, HOUR_S - 1),
+        change=change,
+        level=pl.when(change.is_not_null()).then(VALUE.abs()),
     )
+
+
+def rhythm(windows: Iterable[Window]) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each station's profile, and the station and stamp of each daily or longer mean that does not say so."""
+    parts, long_gaps, latest = [], [], pl.DataFrame()
+    for _, window in windows:
+        # Each station's last stamp is carried over, so that no gap is lost between windows.
+        rows = pl.concat([latest, window.select(COLUMNS)], how="diagonal")
+        rows = rows.sort(KEY, maintain_order=True).set_sorted("station")
+        rows = rows.with_columns(gap=pl.when(STATION.shift() == STATION).then(STAMP.diff()))
+        latest = rows.select("station", "stamp").filter(STATION.ne_missing(STATION.shift(-1)))
+        parts.append(_profiles(rows).group_by("station").agg(TOTALS).collect())
+        long_gaps.append(rows.filter(GAP >= LONG_GAP_S, UNSTATED))
     on_its_hour = (pl.col("low_phase") == pl.col("high_phase")) & (pl.col("low_phase") % QUARTER_S == 0)
-    stations = stations.with_columns(steady=on_its_hour & (pl.col("short_periods") == 0))
-    return Rhythm(stations, _daily(pl.concat(long_gaps), stations))
-
-
-def _with_gaps(rows: pl.DataFrame) -> pl.DataFrame:
-    """The seconds since the station's last stamp, and the change in its value if that was an hour ago."""
-    rows = rows.sort(STATION.cast(pl.Int64) * (1 << 34) + STAMP, maintain_order=True)
-    rows = rows.with_columns(gap=pl.when(STATION.shift() == STATION).then(STAMP.diff()))
-    return rows.with_columns(change=pl.when(GAP == HOUR_S).then(VALUE.diff().abs()))
+    stations = pl.concat(parts).group_by("station").agg(TOTALS)
+    stations, gaps = stations.with_columns(steady=on_its_hour & (pl.col("short_periods") == 0)), pl.concat(long_gaps)
+    return stations, _daily(gaps, stations) if len(gaps) else gaps
 
 
 def _daily(long_gaps: pl.DataFrame, stations: pl.DataFrame) -> pl.DataFrame:

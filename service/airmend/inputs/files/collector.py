@@ -1,6 +1,7 @@
 """Takes in tables one after another, and makes a dataset of them."""
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,20 +9,20 @@ from typing import Any
 import polars as pl
 
 from airmend.inputs.cells import rules, times
-from airmend.inputs.dataset.dataset import Dataset
+from airmend.inputs.dataset import Dataset
 from airmend.inputs.dataset.external_sort import ExternalSort
-from airmend.inputs.dataset.hourly import with_day
 from airmend.inputs.faults import Fault, Unsettled, listed, quoted
 from airmend.inputs.files.conflicts import Repeats
 from airmend.inputs.files.inference import settled
 from airmend.inputs.files.rows import Interpreter, cell_frames
-from airmend.inputs.files.station_lists import described, listed_rows, muted
+from airmend.inputs.files.station_lists import described, listed_rows
 from airmend.inputs.layout.columns import Layout, named
 from airmend.inputs.layout.formats import Format
 from airmend.inputs.layout.series import Row
 from airmend.inputs.options import ReadOptions, column_option
-from airmend.inputs.summary import Summary
-from airmend.inputs.tables.table import Table, Tables, as_texts
+from airmend.inputs.summary import LINE_BITS, Summary
+from airmend.inputs.tables.sources import Source, naming, tables_of
+from airmend.inputs.tables.table import Table, as_texts
 from airmend_models.errors import AirmendError
 
 BATCH_ROWS = 200_000  # small files of one kind are interpreted together
@@ -54,36 +55,65 @@ def _ask_for_codes(layout: Layout, codes: set[str]) -> None:
     """One source's 0 is good and another's is bad, so codes that differ must be explained."""
     title = layout.header[layout.columns.get("quality", [layout.series[0].beside.get("quality", 0)])[0]]
     if len(codes) > 1 and not all(map(rules.VERDICT.fullmatch, codes)):
-        raise Unsettled(
-            "validity", f"{quoted(title)} has {listed(sorted(codes))}: give the good codes as --valid-codes"
-        )
+        found = f"{quoted(title)} has {listed(sorted(codes))}"
+        raise Unsettled("validity", f"{found}: give the good codes as --valid-codes")
 
 
 class Collector:
-    def __init__(self, options: ReadOptions, now: float, advance: Callable[[int], None]) -> None:
+    def __init__(self, options: ReadOptions, advance: Callable[[int], None] = lambda rows: None) -> None:
         self.options, self.summary = options, Summary(options.pollutant.label)
-        self.interpreter = Interpreter(self.summary, now + rules.CLOCK_SKEW_S)
+        self.interpreter = Interpreter(self.summary, time.time() + rules.CLOCK_SKEW_S)
         self._advance, self._by_day = advance, ExternalSort()
         self._waiting: dict[tuple[Format, ReadOptions, Any], list[pl.DataFrame]] = {}
         self._waiting_rows = 0
-        self._repeats = Repeats(options, self.interpreter)
+        self._repeats = Repeats(self.interpreter)
         self._ending: set[Row] = set()  # the headers under which hours were numbered up to 24
         self._unused = {column_option(role) for role in options.named_columns()}
         self._unused.update(["--station-id"] * bool(options.station_id), ["--valid-codes"] * bool(options.valid_codes))
 
-    def read(self, name: str, tables: Tables, stations: bool) -> None:
+    def dataset(self, sources: Sequence[Source], station_list: Source | None, need_readings: bool = True) -> Dataset:
+        """Raises AirmendError."""
+        summary, self.options = self.summary, replace(self.options, only_file=len(sources) == 1)
+        for source in sources:
+            self._read(source, is_list=False)
+        list_origin = None if station_list is None else self._read(station_list, is_list=True)
+        with naming("the input"):
+            self._settle()
+            stations = described(self.interpreter.listed, list_origin, summary)
+            dataset = Dataset(stations, list(self.interpreter.codes), self._by_day, summary, self.options)
+        if not dataset.rows and (need_readings or summary.conventions or not stations):
+            cause, *_ = (
+                *summary.refusals(),
+                *summary.notes,
+                "it lists stations alone" if stations else "it has no values",
+            )
+            raise AirmendError(f"no hourly {summary.pollutant} readings in {', '.join(summary.sources[:3])}: {cause}")
+        return dataset
+
+    def _read(self, source: Source, is_list: bool) -> int:
+        """Gives the source's first origin."""
+        name = str(source) if isinstance(source, Path) else "the stations" if is_list else "the readings"
+        first = len(self.summary.sources) << LINE_BITS
+        with naming(name):
+            self._read_tables(name, source, is_list)
+        if first == len(self.summary.sources) << LINE_BITS:
+            self.summary.notes.append(f"{self.summary.where(self.summary.origin(name))} is empty")
+        return first
+
+    def _read_tables(self, name: str, source: Source, is_list: bool) -> None:
         """Sheets, blocks and objects with no readings are passed over, as long as one can be read."""
-        summary, passed_over, is_read, before = self.summary, [], False, len(self.summary.sources)
-        for table in tables(lambda fault, line: summary.refuse(fault, summary.origin(name) + line)):
+        summary, passed_over, is_read = self.summary, [], False
+        for table in tables_of(
+            source, self.options, is_list, lambda fault, line: summary.refuse(fault, summary.origin(name) + line)
+        ):
             origin = summary.origin(f"{name} [{table.sheet}]" if table.sheet else name)
-            self._repeats.sources[origin] = tables, table.sheet
+            self._repeats.sources[origin] = source, table.sheet, self.options
             try:
-                self._take(table, table.layout(self.options, stations), origin)
+                self._take(table, table.layout(self.options, is_list), origin)
                 is_read = True
             except Fault as fault:
                 if table.keys and not isinstance(fault, Unsettled):
-                    lines = next(table.body(1, [0]))["line"]
-                    summary.refuse(fault, origin + lines[0], len(lines))
+                    summary.refuse_all(fault, origin + next(table.body(1, [0]))["line"])
                 elif fault.reason in ("columns", "daily"):
                     passed_over.append((len(table.head), str(summary.error(fault, origin))))
                 else:
@@ -91,8 +121,6 @@ class Collector:
         if passed_over and not is_read:
             raise AirmendError(max(passed_over)[1])
         summary.notes += dict.fromkeys(f"Skipped {message}" for rows, message in passed_over if rows)
-        if len(summary.sources) == before:
-            summary.notes.append(f"{summary.where(summary.origin(name))} is empty")
 
     def _station_id(self, table: Table, layout: Layout, source: str) -> dict[str, str]:
         names = {series.cells.get("station") for series in layout.series}
@@ -143,21 +171,12 @@ class Collector:
             rows = self.interpreter.readings(pl.concat(frames, rechunk=True), form, options)
             self.summary.retracted += rows.height - int(rows["valid"].sum())
             self._repeats.published.update(rows["published"].unique())
-            self._by_day.add(with_day(rows))
+            self._by_day.add(rows)
         self._waiting, self._waiting_rows = {}, 0
 
-    def finish(self, station_list: int | None) -> Dataset:
-        """`station_list` is the origin from which the user's list of stations was read."""
+    def _settle(self) -> None:
         self._interpret()
         if not self._by_day.is_empty():
             if self._unused:
                 raise AirmendError(f"{min(self._unused)} applies to none of the files: correct it or leave it out")
             self._by_day = self._repeats.settled(self._by_day)
-        origins = {station: origin for origin, station in described(self.interpreter.listed, self.summary)}
-        if station_list is not None and max(origins.values(), default=-1) < station_list:
-            raise AirmendError(
-                "; ".join([f"{self.summary.sources[-1]} describes no station", *self.summary.refusals()[:1]])
-            )
-        stations = sorted(origins, key=origins.__getitem__)  # of equal descriptions, only the last counts
-        self.summary.muted, self.summary.muted_at_times = muted(stations)
-        return Dataset(stations, list(self.interpreter.codes), self._by_day, self.summary, self.options)

@@ -1,18 +1,19 @@
 """Rows with one station and time: revisions, an earlier output, two instruments, or a question for the user."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 import polars as pl
 
 from airmend.engine.batches import HOUR_S
+from airmend.inputs.dataset import rhythm
 from airmend.inputs.dataset.external_sort import ExternalSort
 from airmend.inputs.faults import Fault, listed, quoted
 from airmend.inputs.files.rows import Interpreter
 from airmend.inputs.options import ReadOptions
 from airmend.inputs.summary import LINE_BITS
-from airmend.inputs.tables.table import Tables
+from airmend.inputs.tables.sources import Source, tables_of
 
 KEY = ["station", "stamp", "period_s"]
 STATION, LINE = pl.col("station").cast(pl.Int64), pl.col("origin") % (1 << LINE_BITS)
@@ -21,13 +22,6 @@ SAMPLE_TIMES = 50  # of a station, with a conflict and without, by which its oth
 # What any revision may change: columns with these names, and cells that are measurements or times.
 REVISING = re.compile(r"revis|version|correct|updat|modif|receiv|ingest|batch|verif|note|remark|comment|categ", re.I)
 NO_LABEL = r"^\s*$|^[-+]?\d*[.,]\d*[1-9]|\d:\d\d|^\d+[-/.]\d+[-/.]\d+$|^1\d{9}(\d{3})?$"
-
-
-def _sorted(windows: Iterable[pl.DataFrame]) -> ExternalSort:
-    by_day = ExternalSort()
-    for rows in windows:
-        by_day.add(rows)
-    return by_day
 
 
 def _not_superseded(by_day: ExternalSort) -> Iterator[pl.DataFrame]:
@@ -43,19 +37,19 @@ def _not_superseded(by_day: ExternalSort) -> Iterator[pl.DataFrame]:
 
 
 class Repeats:
-    def __init__(self, options: ReadOptions, interpreter: Interpreter) -> None:
-        self._options, self._interpreter, self._summary = options, interpreter, interpreter.summary
-        self.sources: dict[int, tuple[Tables, str]] = {}  # by origin: how to read each again, and its sheet
+    def __init__(self, interpreter: Interpreter) -> None:
+        self._interpreter, self._summary = interpreter, interpreter.summary
+        self.sources: dict[int, tuple[Source, str, ReadOptions]] = {}  # by origin, with its sheet, to read it again
         self.published: set[bool] = set()  # whether rows were records of an earlier run
 
     def settled(self, by_day: ExternalSort) -> ExternalSort:
         """Leaves only revisions, and counts those that change a value. Raises AirmendError."""
         if len(self.published) > 1:
-            by_day, self.published = _sorted(_not_superseded(by_day)), set()
+            by_day, self.published = ExternalSort(_not_superseded(by_day)), set()
             self._summary.notes.append("Records of an earlier run were used only for hours that the other input lacks")
         self._summary.changed, seconds, samples = 0, set(), []
         for _, rows in by_day.windows():
-            if rows.select(STATION * (1 << 34) + pl.col("stamp")).n_unique() < rows.height:
+            if rows.select(rhythm.KEY).n_unique() < rows.height:
                 rows = rows.drop_nulls("value").with_columns(source=pl.col("origin") - LINE).sort("origin")
                 differing = rows.filter(DIFFERS.over(KEY))
                 self._summary.changed += differing.select((pl.col("value").diff().over(KEY) != 0).sum()).item()
@@ -80,14 +74,14 @@ class Repeats:
             rows += [row._replace(cells=row.cells | {"station": name}) for row in own]
         self._summary.notes.append(f"Second instruments became stations: {listed(list(codes)[len(names) :], 5)}")
         moved = (STATION * (1 << 32) + pl.col("instrument")).replace_strict(renamed, default=STATION).cast(pl.UInt32)
-        return _sorted(rows.with_columns(moved) for _, rows in by_day.windows())
+        return ExternalSort(rows.with_columns(moved) for _, rows in by_day.windows())
 
-    def _other_cells(self, source: int, lines: pl.Series) -> Iterator[pl.DataFrame]:
+    def _other_cells(self, origin: int, lines: pl.Series) -> Iterator[pl.DataFrame]:
         """These lines' cells that no reading was made of. The column "" stands for the titles over their block."""
-        tables, sheet = self.sources[source]
-        for table in (table for table in tables(lambda *_: None) if table.sheet == sheet):
+        source, sheet, options = self.sources[origin]
+        for table in (table for table in tables_of(source, options, False, lambda *_: None) if table.sheet == sheet):
             with suppress(Fault):  # such a table gave no rows
-                layout = table.layout(self._options, stations=False)
+                layout = table.layout(options, stations=False)
                 titles = {str(n): layout.header[n] for n in layout.spare if not REVISING.search(layout.header[n])}
                 heading = "" if table.keys else str(hash(str(table.head[: layout.first_row])))
                 for chunk in table.body(layout.first_row, sorted({0, *map(int, titles)})):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from airmend.engine.batches import HOUR_S
@@ -18,6 +19,7 @@ from airmend.inputs.options import NO_OPTIONS, ReadOptions
 from airmend.inputs.summary import LINE_BITS, Summary
 from airmend.inputs.tables.table import Table, as_texts
 
+HOUR = "time:9"  # a column's hour of the day is the last part of its row's time
 WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16, "at_midnight": pl.Boolean}
 POSITION = {"latitude": pl.Float64, "longitude": pl.Float64}
 TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published": pl.Boolean}
@@ -25,10 +27,12 @@ TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published
 ROW = ["station", *WHEN, "value", "valid", *POSITION, "origin", "published", "instrument"]
 
 
-def _numbers(column: pl.Expr, kind: pl.DataType, as_text: bool) -> pl.Expr:
-    if kind == pl.Float32:  # by way of its shortest spelling, 12.4 stays 12.4
-        column = column.cast(pl.String)
-    return column.cast(pl.String if as_text else pl.Float64)
+def _stacked(chunk: pl.DataFrame, columns: list[int | None], numbers: bool) -> pl.Series:
+    """Columns one under another: as text, or with `numbers` as numbers if all of them are."""
+    cells = chunk.select((pl.lit(None) if n is None else pl.col(str(n))).alias(str(at)) for at, n in enumerate(columns))
+    as_numbers = numbers and all(kind.is_numeric() or kind == pl.Null for kind in cells.dtypes)
+    cells = cells.cast({pl.Float32: pl.String})  # by way of its shortest spelling, 12.4 stays 12.4
+    return pl.concat(cells.cast(pl.Float64 if as_numbers else pl.String).get_columns(), rechunk=True)
 
 
 def _spelled(role: str, frame: pl.DataFrame, form: Format) -> list[str]:
@@ -41,36 +45,21 @@ def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, 
     parts = {f"{role}:{n}": column for role, found in layout.columns.items() for n, column in enumerate(found)}
     if not table.typed:
         parts["overflow:0"] = len(layout.header)
-    values = [str(series.column) for series in layout.series]
-    facts = [series.cells | constants for series in layout.series]
-    roles = sorted({role for fact in facts for role in fact} - set(layout.columns))
-    names = {role: "time:9" if role == "hour" else f"{role}:0" for role in roles}  # an hour completes its row's date
-    fixed = pl.DataFrame(
-        {
-            name: [fact.get(role, layout.options.pollutant.label * (role == "parameter")) for fact in facts]
-            for role, name in names.items()
-        }
-    )
-    beside = {role: [one.beside.get(role) for one in layout.series] for one in layout.series for role in one.beside}
-    companions = {column for one in layout.series for column in one.beside.values()}
-    for chunk in table.body(layout.first_row, sorted({*parts.values(), *map(int, values), *companions})):
-        kinds = chunk.select(values).schema
-        as_text = not all(kind.is_numeric() or kind == pl.Null for kind in kinds.values())
-        frame = chunk.select(
-            *(pl.col(str(column)).alias(name) for name, column in parts.items()),
-            *(_numbers(pl.col(name), kind, as_text) for name, kind in kinds.items()),
-            origin=pl.col("line") + origin,
+    # What differs from one column of values to the next: its own columns, and what the titles say of it.
+    own = [{"value": one.column} | one.beside for one in layout.series]
+    facts = pl.DataFrame([one.cells | constants for one in layout.series], infer_schema_length=None)
+    facts = facts.drop(layout.columns, strict=False).rename(lambda role: HOUR if role == "hour" else f"{role}:0")
+    facts = facts.with_columns(pl.col("^parameter:0$").fill_null(layout.options.pollutant.label))
+    wanted = {*parts.values(), *(column for columns in own for column in columns.values())}
+    for chunk in table.body(layout.first_row, sorted(wanted)):
+        shared = chunk.select(**{name: str(column) for name, column in parts.items()}, origin=pl.col("line") + origin)
+        frame = pl.concat([shared] * len(own))
+        if facts.width:
+            frame = frame.hstack(facts[np.arange(len(own)).repeat(chunk.height)])
+        yield frame.with_columns(
+            _stacked(chunk, [columns.get(role) for columns in own], role == "value").alias(f"{role}:0")
+            for role in sorted(set().union(*own))
         )
-        if len(values) == 1:
-            frame = frame.rename({values[0]: "value:0"}).with_columns(pl.lit(c[0]).alias(c.name) for c in fixed)
-        else:
-            frame = frame.unpivot(values, index=[*parts, "origin"], value_name="value:0")
-            frame = frame.join(fixed.with_columns(variable=pl.Series(values)), "variable", maintain_order="left")
-        for role, columns in beside.items():
-            none = pl.Series([None] * chunk.height, dtype=pl.String)
-            cells = pl.concat([none if n is None else chunk[str(n)].cast(pl.String) for n in columns])
-            frame = frame.with_columns(cells.alias(f"{role}:0"))
-        yield frame.drop("variable", strict=False)
 
 
 class Interpreter:
@@ -165,7 +154,7 @@ class Interpreter:
             if cell[:1].isdigit():
                 raise Fault("unreadable", "it has more cells than the header, as an unquoted decimal comma makes")
 
-        cells = (name for name in frame.columns if name.startswith(("time:", "value:")) and name != "time:9")
+        cells = (name for name in frame.columns if name.startswith(("time:", "value:")) and name != HOUR)
         blank = pl.all_horizontal(_is_blank(frame[name]) for name in cells)
         if frame.select(_is_blank(frame["time:0"]).any()).item():
             self._note_places(frame.filter(blank), form)

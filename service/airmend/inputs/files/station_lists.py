@@ -1,7 +1,6 @@
 """The descriptions of stations in files, in the order that counts."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from airmend.inputs.layout.columns import Layout
 from airmend.inputs.options import ReadOptions
 from airmend.inputs.summary import Summary
 from airmend.inputs.tables.table import Table, as_texts
+from airmend_models.errors import AirmendError
 
 
 class Listed(NamedTuple):
@@ -29,7 +29,7 @@ def listed_rows(table: Table, layout: Layout, origin: int, summary: Summary) -> 
     for chunk in table.body(layout.first_row, columns):
         for line, *texts in zip(chunk["line"], *(as_texts(chunk[str(n)]) for n in columns), strict=True):
             if any(texts):
-                rows[line] = layout.by_role(dict(zip(columns, texts, strict=True)))
+                rows[line] = layout.cells(dict(zip(columns, texts, strict=True)))
     states = {cells.get("state", "").lower() for cells in rows.values()} - {""}
     is_address = states and not any(state.startswith(("activ", "mute", "retire")) for state in states)
     if is_address and {"latitude", "timezone"} & layout.columns.keys():
@@ -41,28 +41,31 @@ def listed_rows(table: Table, layout: Layout, origin: int, summary: Summary) -> 
     return [Listed(origin + line, cells, options) for line, cells in rows.items()]
 
 
-def described(rows: list[Listed], summary: Summary) -> Iterator[tuple[int, Station]]:
-    """Each good row's origin and description, in the order of the input. The summary is told about the rest."""
+def described(rows: list[Listed], list_origin: int | None, summary: Summary) -> list[Station]:
+    """The good rows, in the order of the input. The user's own list, which starts at `list_origin`, must have one."""
     rows = sorted(rows, key=lambda row: (row.origin, row.cells.get("station")))
     zones = {cells.get("station"): zone for _, cells, _ in rows if (zone := times.zone_name(cells.get("timezone", "")))}
+    origins = {}  # of equal descriptions, only the last counts
     for origin, cells, options in rows:
         try:
-            yield origin, description(cells, options, zones.get(cells.get("station")))
+            origins[description(cells, options, zones.get(cells.get("station")))] = origin
         except Fault as fault:
             summary.refuse(fault, origin)
+    if list_origin is not None and max(origins.values(), default=-1) < list_origin:
+        raise AirmendError("; ".join([f"{summary.sources[-1]} describes no station", *summary.refusals()[:1]]))
+    stations = sorted(origins, key=origins.__getitem__)
+    _note_mutes(stations, summary)
+    return stations
 
 
-def muted(stations: list[Station]) -> tuple[list[str], list[str]]:
-    """The stations that are muted throughout, and those that are for a time. Where spans overlap, the later wins."""
+def _note_mutes(stations: list[Station], summary: Summary) -> None:
+    """Who is muted throughout, and who for a time. Where spans overlap, the later wins."""
     events = defaultdict(list)
     for one in stations:
         if one.state:
             events[one.id].append((one.since or 0, one.until or float("inf"), one.state == "muted"))
-    always: list[str] = []
-    at_times: list[str] = []
     for name, spans in events.items():
         changes = {0, *(moment for span in spans for moment in span[:2])} - {float("inf")}
         mutes = [next((mute for since, until, mute in spans[::-1] if since <= at < until), False) for at in changes]
         if any(mutes):
-            (always if all(mutes) else at_times).append(name)
-    return always, at_times
+            (summary.muted if all(mutes) else summary.muted_at_times).append(name)

@@ -37,14 +37,15 @@ class Layout:
     first_row: int = 0
     spare: list[int] = field(default_factory=list)  # the columns that may tell two series apart
 
-    def by_role(self, texts: Sequence[str] | Mapping[int, str]) -> dict[str, str]:
-        return {role: spell(role, [texts[n] for n in found], self.format) for role, found in self.columns.items()}
-
-    def cells(self, row: Sequence[Any]) -> dict[str, str]:
-        """A message's cells, by role."""
-        cells = self.by_role(texts := list(map(rules.text_of, row)))
+    def cells(self, row: Sequence[Any] | Mapping[int, Any]) -> dict[str, str]:
+        """A message's cells by role, or those of a row in a station list."""
+        text = rules.text_of
+        cells = {
+            role: spell(role, [text(row[n]) for n in found], self.format) if found[1:] else text(row[found[0]])
+            for role, found in self.columns.items()
+        }
         for column, fixed, beside in self.series[:1]:
-            cells = fixed | cells | {role: texts[n] for role, n in beside.items()} | {"value": texts[column]}
+            cells = fixed | cells | {role: text(row[n]) for role, n in beside.items()} | {"value": text(row[column])}
         return cells
 
 

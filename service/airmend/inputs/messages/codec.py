@@ -56,12 +56,16 @@ class Decoded(NamedTuple):
             yield stations, self.readings.select(slice(start, stop)), self.positions[start:stop]
 
 
-def _read_any(value: bytes | None, latest: float, options: ReadOptions) -> tuple[Reading | None, Station | None]:
+def _parsed(value: bytes | None) -> Any:
     if not value:
         raise Fault("unreadable", "the message is empty")
     if len(value) > rules.MAX_MESSAGE_BYTES:
         raise Fault("too_large", f"the message has {len(value):,} bytes, over the limit of {rules.MAX_MESSAGE_BYTES:,}")
-    fields = objects.retraction_completed(objects.flat(objects.parse(objects.unframed(value))), options.pollutant.name)
+    return objects.parse(objects.unframed(value))
+
+
+def _read_any(message: Any, latest: float, options: ReadOptions) -> tuple[Reading | None, Station | None]:
+    fields = objects.fields_of(message, options.pollutant.name)
     layout, row = record_layout(tuple(fields), options), list(fields.values())
     cells = layout.cells(row)
     if not cells.get("time") and all(row[series.column] is None for series in layout.series):
@@ -87,11 +91,10 @@ def _put(readings: Samples, right: Array, at: Array | list[int], columns: Iterab
 
 def _shape_like(value: bytes | None, options: ReadOptions) -> Shape | None:
     with suppress(Fault):
-        reading, station = _read_any(value, math.inf, options)
+        reading, station = _read_any(message := _parsed(value), math.inf, options)
         if reading and not station:
-            fields = objects.flat(sample := objects.parse(objects.unframed(value or b"")))
-            keys = tuple(objects.retraction_completed(fields, options.pollutant.name))
-            return shape_of(keys, tuple(map(type, map(fields.get, keys))), fields is not sample, options)
+            fields = objects.fields_of(message, options.pollutant.name)
+            return shape_of(tuple(fields), tuple(map(type, fields.values())), fields is not message, options)
     return None
 
 
@@ -111,7 +114,7 @@ def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOpti
     others, stations, rejects = {}, [], []
     for position in left.tolist():
         try:
-            reading, station = _read_any(values[position], latest[position], options)
+            reading, station = _read_any(_parsed(values[position]), latest[position], options)
         except Fault as fault:
             rejects.append(Reject(position, fault.reason, fault.detail))
             continue

@@ -6,6 +6,7 @@ and whatever is not plainly a good reading is left for them to look at.
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from operator import attrgetter, itemgetter
@@ -98,8 +99,7 @@ class Shape:
         return rules.station_id(spell("station", list(map(rules.text_of, _tuple(cells))), self._layout.format))
 
     def _terms_of(self, cells: Any) -> bytes:
-        shared = dict(zip(self._shared_columns, _tuple(cells), strict=True))
-        row = self._layout.cells([shared.get(column) for column in range(len(self._layout.header))])
+        row = self._layout.cells(defaultdict(str, zip(self._shared_columns, _tuple(cells), strict=True)))
         found = rules.meaning(row | {"station": "any"}, self._layout.options)
         return np.array(itemgetter(*TERMS.names or ())(found), TERMS).tobytes() if found["scale"] == 1 else UNREAD
 

@@ -56,7 +56,7 @@ def json_tables(text: IO[str], by_line: bool, value_key: str, reject: Reject) ->
             try:
                 if type(record) is Fault:
                     raise record
-                fields = objects.retraction_completed(objects.flat(record), value_key)
+                fields = objects.fields_of(record, value_key)
             except Fault as fault:
                 reject(fault, number)
                 continue

@@ -4,10 +4,12 @@ import codecs
 import gzip
 import io
 import re
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
-from zipfile import ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import polars as pl
 
@@ -21,6 +23,7 @@ from airmend.inputs.tables.table import Reject, Table, frame_table
 from airmend.inputs.tables.workbooks import workbook_tables
 from airmend_models.errors import AirmendError
 
+Source = Path | pl.DataFrame
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 PARQUET = (".parquet", ".pq")
 JSON = (".json", ".jsonl", ".ndjson")
@@ -45,6 +48,19 @@ def list_files(paths: Sequence[Path]) -> list[Path]:
             raise AirmendError(f"{path} holds no CSV, Excel, Parquet or JSON file")
         found += inside or [path]
     return list({file.resolve(): file for file in found}.values())
+
+
+@contextmanager
+def naming(name: object) -> Iterator[None]:
+    """Whatever is wrong with a file, as one line that names it."""
+    try:
+        yield
+    except UnicodeError as error:
+        used = getattr(error, "encoding", "that encoding").upper()
+        raise AirmendError(f"{name} is not text in {used}: give --encoding, such as cp1252 or utf-16") from error
+    except (OSError, EOFError, zlib.error, BadZipFile, pl.exceptions.PolarsError, Fault) as error:
+        cause = str(error).partition("\n")[0]
+        raise AirmendError(f"{name}: {cause}") from error
 
 
 def _open_bytes(path: Path) -> IO[bytes]:
@@ -76,7 +92,7 @@ def _text_tables(path: Path, options: ReadOptions, stations: bool, reject: Rejec
         yield from blocks(delimited_table(open_text, form, options, stations), options)
 
 
-def tables_of(source: Path | pl.DataFrame, options: ReadOptions, stations: bool, reject: Reject) -> Iterator[Table]:
+def tables_of(source: Source, options: ReadOptions, stations: bool, reject: Reject) -> Iterator[Table]:
     if isinstance(source, pl.DataFrame):
         yield frame_table(source.lazy())
     elif source.exists() and not source.is_file():

@@ -32,7 +32,6 @@ class Table(NamedTuple):
 
 
 Reject = Callable[[Fault, int], None]  # takes a line that is not JSON
-Tables = Callable[[Reject], Iterator[Table]]  # reads a source from its start
 
 
 def read_line(text: IO[str]) -> str:
