@@ -26,7 +26,7 @@ class Done(Exception):
     pass
 
 
-def run(service, *changes, box=LONDON, country=None, days=1, key=KEY, every_s=600, published=None):
+def run(service, *changes, box=LONDON, country=None, days=1, key=KEY, every_s=600, published=None, pollutant=PM25):
     """What each poll published. Each of the changes is made before one more poll.
 
     A run that is given the `published` of an earlier one is a restart.
@@ -52,14 +52,12 @@ def run(service, *changes, box=LONDON, country=None, days=1, key=KEY, every_s=60
     async def main():
         async with aiohttp.ClientSession(headers={"X-API-Key": key}) as session:
             if isinstance(service, OpenAQService):
-                feed = OpenAQ(
-                    Client(session, service.url, service.clock, api.LIMITS), PM25, box, country, days * 24 * HOUR
-                )
+                client = Client(session, service.url, service.clock, api.LIMITS)
+                feed = OpenAQ(client, pollutant, box, country, days * 24 * HOUR)
             else:
-                feed = airnow.AirNow(
-                    Client(session, service.url, service.clock, airnow.LIMITS), PM25, box, days * 24 * HOUR
-                )
-            await follow(feed, published or Published(PM25), publish, BetweenPolls(), every_s)
+                client = Client(session, service.url, service.clock, airnow.LIMITS)
+                feed = airnow.AirNow(client, pollutant, box, days * 24 * HOUR)
+            await follow(feed, published or Published(pollutant), publish, BetweenPolls(), every_s)
 
     with suppress(Done):
         asyncio.run(main())

@@ -75,10 +75,10 @@ def _follow(
     async def run() -> None:
         agent, clock = {"User-Agent": f"airmend/{version('airmend')}"}, WallClock()
         session = aiohttp.ClientSession(headers=agent | headers, trust_env=url.startswith("https"))
-        async with session, feed_publisher(cluster, source) as publish:
+        async with session, feed_publisher(cluster, source, DEFAULT_POLLUTANT) as publish:
             polled = open_feed(Client(session, url, clock, limits))
             await follow(
-                polled, await recall(cluster, source, polled.pollutant), publish, clock, None if once else every
+                polled, await recall(cluster, source, DEFAULT_POLLUTANT), publish, clock, None if once else every
             )
 
     async def until_stopped() -> None:

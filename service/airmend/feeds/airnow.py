@@ -17,6 +17,7 @@ from airmend.feeds.polling import Items
 from airmend.feeds.published import LATE_S, Published, as_readings, is_outage, retraction
 from airmend.feeds.region import Box
 from airmend.inputs.files import read_files
+from airmend.inputs.options import ReadOptions
 from airmend_models.errors import AirmendError
 from airmend_models.pollutants import Pollutant
 
@@ -58,12 +59,12 @@ def _whole_lines(body: bytes) -> tuple[list[str], bool]:
     return lines if is_whole else lines[:-1], is_whole
 
 
-def _read(name: str, lines: list[str]) -> tuple[list[Station], list[Readings]]:
+def _read(name: str, lines: list[str], pollutant: Pollutant) -> tuple[list[Station], list[Readings]]:
     with TemporaryDirectory(prefix="airmend-") as folder:
         path = Path(folder, name)
         path.write_text("\n".join(lines), "utf-8")
         try:
-            dataset = read_files([path])
+            dataset = read_files([path], options=ReadOptions(pollutant))
         except AirmendError as error:
             log.warning("a file gave no readings", extra={"cause": str(error).replace(folder, "")})
             return [], []
@@ -75,21 +76,21 @@ def _read(name: str, lines: list[str]) -> tuple[list[Station], list[Readings]]:
 
 class AirNow:
     def __init__(self, client: Client, pollutant: Pollutant, box: Box | None, history_s: float) -> None:
-        self._client, self.pollutant, self._box = client, pollutant, box
+        self._client, self._pollutant, self._box = client, pollutant, box
         self._since = client.clock.now() - max(history_s, YOUNG_S)
         self._files: dict[int, File] = {}  # by hour
         self._has_found_any = False
 
     def _take(self, hour: int, name: str, body: bytes, published: Published) -> Iterator[Items]:
         lines, is_whole = _whole_lines(body)
-        stations, batches = _read(name, lines)
+        stations, batches = _read(name, lines, self._pollutant)
         for batch in batches:
             wanted = ~np.isnan(batch.value) & (self._box.holds(batch.latitude, batch.longitude) if self._box else True)
             inside = set(batch.station[wanted])
             yield [station for station in stations if station.id in inside]
             yield batch.select(wanted)
         # A row that the reader refuses still has its value, so the cells themselves say what is gone.
-        column = COLUMNS[self.pollutant.name]
+        column = COLUMNS[self._pollutant.name]
         rows = [(row.get("AQSID"), row.get(column)) for row in csv.DictReader(lines if batches else [])]
         with_values = {site for site, value in rows if value}
         file = self._files[hour]

@@ -7,15 +7,12 @@ from typing import Protocol
 from airmend.engine.batches import Readings, Station
 from airmend.feeds.client import Unavailable, WallClock
 from airmend.feeds.published import Published
-from airmend_models.pollutants import Pollutant
 
 Items = Readings | Sequence[Station]
 log = logging.getLogger(__name__)
 
 
 class Feed(Protocol):
-    pollutant: Pollutant
-
     def poll(self, published: Published) -> AsyncIterator[Items]:
         """The first poll gives the history, in time order. A poll that fails loses nothing."""
 

@@ -11,6 +11,7 @@ from airmend.engine.batches import Readings
 from airmend.feeds.polling import Items
 from airmend.feeds.published import MEMORY_S, Published, as_readings
 from airmend.inputs.messages import decode, encode
+from airmend.inputs.options import ReadOptions
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import BROKER_TIMEOUT_S, TROUBLE, check_connection, explain, explained
 from airmend.kafka.outbox import Messages, open_outbox
@@ -23,13 +24,16 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def feed_publisher(cluster: Cluster, feed: str) -> AsyncIterator[Callable[[Items], Awaitable[None]]]:
+async def feed_publisher(
+    cluster: Cluster, feed: str, pollutant: Pollutant
+) -> AsyncIterator[Callable[[Items], Awaitable[None]]]:
     """Gives a function that returns once the broker has everything it was given. Raises AirmendError."""
     topic = cluster.topic("readings")
 
     async def publish(items: Items) -> None:
         ids = items.station if isinstance(items, Readings) else [station.id for station in items]
-        rows = ((f"{feed}/{id}".encode(), value, id.encode()) for id, value in zip(ids, encode(items), strict=True))
+        values = encode(items, pollutant)
+        rows = ((f"{feed}/{id}".encode(), value, id.encode()) for id, value in zip(ids, values, strict=True))
         while part := list(islice(rows, ROUND_MESSAGES)):
             await outbox.commit([Messages(topic, *zip(*part, strict=True))])
 
@@ -51,7 +55,8 @@ async def recall(cluster: Cluster, feed: str, pollutant: Pollutant) -> Published
             firsts = await reader.consumer.offsets_for_times(since_ms)
             for place in filter(firsts.get, firsts):
                 async for fetched in reader.to_end(place.partition, firsts[place].offset):
-                    own = decode([one.value for one in fetched.messages if (one.key or b"").startswith(prefix)], now)
+                    values = [one.value for one in fetched.messages if (one.key or b"").startswith(prefix)]
+                    own = decode(values, now, ReadOptions(pollutant))
                     published.note(as_readings(zip(*own.readings[:4], strict=True)))
                     published.forget_old_hours(now)
                     patience.reschedule(asyncio.get_running_loop().time() + BROKER_TIMEOUT_S)

@@ -12,6 +12,7 @@ from airmend.engine.batches import HOUR_S, Station
 from airmend.feeds.client import Client, Unavailable
 from airmend.feeds.region import Box
 from airmend.inputs.messages import decode
+from airmend.inputs.options import ReadOptions
 from airmend_models.errors import AirmendError
 from airmend_models.pollutants import Pollutant
 
@@ -109,14 +110,16 @@ async def _span(client: Client, sensor: int, start: float, stop: float) -> list[
         return await _span(client, sensor, start, middle + HOUR_S) + await _span(client, sensor, middle, stop)
 
 
-async def hours(client: Client, sensor: int, since: float) -> Hours:
+async def hours(client: Client, pollutant: Pollutant, sensor: int, since: float) -> Hours:
     """A sensor's hours that have ended."""
     now = client.clock.now()
     with _expecting_v3():
         found = await _span(client, sensor, since, now + HOUR_S)
         ended = [hour for hour in found if _seconds(hour["period"]["datetimeTo"]) <= now]
     # An hour names no station, and a message must.
-    decoded = decode([msgspec.json.encode(hour | {"locationsId": sensor}) for hour in ended], now)
+    decoded = decode(
+        [msgspec.json.encode(hour | {"locationsId": sensor}) for hour in ended], now, ReadOptions(pollutant)
+    )
     whole = decoded.readings.select(decoded.readings.period_s == HOUR_S)
     values = zip(whole.value.tolist(), whole.valid.tolist(), strict=True)
     return Hours(dict(zip(whole.time.tolist(), values, strict=True)), Counter(one.reason for one in decoded.rejects))

@@ -27,7 +27,7 @@ class OpenAQ:
     def __init__(
         self, client: Client, pollutant: Pollutant, box: Box | None, country: str | None, history_s: float
     ) -> None:
-        self._client, self.pollutant, self._box, self._country = client, pollutant, box, country
+        self._client, self._pollutant, self._box, self._country = client, pollutant, box, country
         self._start = client.clock.now() - max(history_s, 3 * HOUR_S)
         self._locations: dict[str, Location] = {}
         self._listed_at = self._polled_at = 0.0
@@ -36,18 +36,20 @@ class OpenAQ:
         return [sensor for location in self._locations.values() for sensor in location.sensors.values()]
 
     async def _list(self, now: float) -> None:
-        if not (listings := await api.locations(self._client, self.pollutant, self._box, self._country)):
-            raise Unavailable(f"OpenAQ has no fixed {self.pollutant.label} location in this region")
+        if not (listings := await api.locations(self._client, self._pollutant, self._box, self._country)):
+            raise Unavailable(f"OpenAQ has no fixed {self._pollutant.label} location in this region")
         since = max(self._start, self._listed_at - LATE_S) if self._listed_at else min(self._start, now - SERIES_S)
         for listing in listings:
             location = self._locations.setdefault(listing.station.id, Location(listing))
             location.listing = listing
-            location.sensors = {id: location.sensors.get(id) or Sensor(id, since) for id in sorted(listing.sensors)}
+            location.sensors = {
+                id: location.sensors.get(id) or Sensor(id, self._pollutant, since) for id in sorted(listing.sensors)
+            }
         self._listed_at = now
 
     async def _look_for_news(self, now: float) -> None:
         try:
-            latest = await api.latest(self._client, self.pollutant, now - QUIET_S - LATE_S)
+            latest = await api.latest(self._client, self._pollutant, now - QUIET_S - LATE_S)
         except Unavailable as error:
             log.warning("no latest values, so sensors are asked by the clock", extra={"cause": str(error)})
             latest = {}
@@ -68,7 +70,7 @@ class OpenAQ:
     ) -> tuple[list[Row], Counter[str]]:
         """Changes nothing unless every request succeeds."""
         now, since = self._client.clock.now(), max(self._start, min(sensor.since for sensor in due))
-        answers = [await api.hours(self._client, sensor.id, sensor.since) for sensor in due]
+        answers = [await api.hours(self._client, self._pollutant, sensor.id, sensor.since) for sensor in due]
         for sensor, answer in zip(due, answers, strict=True):
             was_known = sensor.gives_running_means
             sensor.take(answer, now)

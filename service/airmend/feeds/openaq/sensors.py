@@ -11,6 +11,7 @@ from airmend.feeds.openaq.api import Hours, Listing
 from airmend.feeds.openaq.schedule import Schedule
 from airmend.feeds.published import LATE_S, Published, Row, is_outage, retraction
 from airmend.inputs.dataset.running_means import is_running_mean
+from airmend_models.pollutants import Pollutant
 
 # Held of each sensor, however short the history. Running means in whole numbers take weeks to show.
 SERIES_S = 28 * 24 * HOUR_S
@@ -21,6 +22,7 @@ REPLACED_AFTER_S = 6 * HOUR_S  # a sensor that is so far behind a new one has be
 @dataclass(eq=False)
 class Sensor:
     id: int
+    pollutant: Pollutant
     since: float  # the next request starts here
     schedule: Schedule = field(default_factory=Schedule)
     hours: dict[int, tuple[float, bool]] = field(default_factory=dict)
@@ -46,9 +48,9 @@ class Sensor:
         self.since = max(self.since, now - LATE_S)
         self.schedule.note_answer(max(answer.values, default=0) + HOUR_S, now)
 
-        times = self.times()
-        values = np.array([self.hours[time][0] for time in times])
-        if answer.refused["daily"] > len(answer.values) or is_running_mean(np.array(times, np.int64), values):
+        times = np.array(self.times(), np.int64)
+        values = np.array([self.hours[time][0] for time in times.tolist()])
+        if answer.refused["daily"] > len(answer.values) or is_running_mean(times, values, self.pollutant):
             self.averaged_at, self.turn = now, None
 
 
