@@ -37,7 +37,7 @@ def untidy(readings, seed):
 class FaultRun:
     def __init__(self, broker, folder, stations, readings, seed, *options):
         self.broker, self.folder, self.stations, self.random = broker, folder, stations, random.Random(seed)
-        self.options = (*QUICK, "--alert-max-age", "inf", *options)
+        self.options = (*QUICK, "--alert-max-age", "inf", "--retire-after", 30, *options)
         # Which live fills are made depends on what is late. A jump in time closes the last days, which settles them.
         self.last_closed = readings.time.max() // HOUR_S + 40 * 24
         first = readings.select(np.unique(readings.station, return_index=True)[1])

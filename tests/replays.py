@@ -1,5 +1,7 @@
 """Small networks, and ways to feed them to an engine."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from scipy.signal import lfilter
@@ -27,6 +29,25 @@ def readings(*rows):
 
 def town(*ids):
     return [Station(station, 51.5 + 0.02 * at, -0.1 + 0.01 * at**2 % 0.3) for at, station in enumerate(ids)]
+
+
+def steady(ids, hours, level=20.0):
+    return readings(*((station, hour, level + at + hour % 3) for hour in hours for at, station in enumerate(ids)))
+
+
+def without(batch, station, hours):
+    lost = readings(*((station, hour, 0) for hour in hours))
+    return batch.select(~((batch.station == station) & np.isin(batch.time, lost.time)))
+
+
+def story(replay, station, hour, *fields):
+    return [tuple(record[field] for field in fields) for record in replay.history(station, hour)]
+
+
+def event(station, since, until=None, **fields):
+    """A description dated in hours after START."""
+    since, until = (None if hour is None else round((START + hour) * HOUR_S) for hour in (since, until))
+    return Station(station, since=since, until=until, **fields)
 
 
 def patchy(seed, stations=6, hours=80, newcomer=True):
@@ -66,6 +87,31 @@ class Replay:
         for time in np.unique(batch.time):
             self.send(batch.select(batch.time == time))
         return self
+
+    def restarting(self, pieces, rng, chance):
+        """Yields each piece to be sent, and then at random goes on with a new engine from the stored state."""
+        stored = list(self.engine.state.snapshot())
+        self.engine.state.track_changes()
+        for piece in pieces:
+            yield piece
+            stored.append(self.engine.state.changes())
+            if rng.random() < 0.15:
+                stored = list(self.engine.state.snapshot())
+            if rng.random() < chance:
+                self.restart(stored)
+
+    def restart(self, stored=None, **settings):
+        stored = stored or list(self.engine.state.snapshot())
+        self.engine = Engine(self.engine.profile, replace(self.engine.settings, **settings))
+        for entry in stored:
+            self.engine.state.apply(entry)
+        self.engine.state.track_changes()
+        self.engine.resume(LATER)
+        return self
+
+    def describe(self, *descriptions):
+        self.refused = self.engine.describe(descriptions)
+        return self.wait(LATER)
 
     def finish(self):
         self.published += self.engine.finish(LATER)

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from replays import LATER, START, Replay, readings
 
@@ -100,9 +101,11 @@ def test_no_hour_closes_past_the_slowest_partition(paper):
     assert set(replay.send(hours(NETWORK[10:], *range(50))).records()["status"]) == {"observed"}
 
 
-def test_a_jump_closes_the_open_day_and_publishes_nothing_in_between(paper):
+def test_a_jump_closes_the_open_day_and_leaves_the_hours_in_between_unfilled(paper):
     replay = Replay(paper).send(hours(NETWORK, 0, 2)).send(hours(NETWORK, 2000, 2001))
-    assert replay.table().select("hour", "stage").unique().sort("hour").rows() == [
+    away = pl.col("status") == "unfilled"
+    assert replay.records().filter(away)["hour"].sort().to_list() == [hour for hour in range(3, 2000) for _ in NETWORK]
+    assert replay.table().filter(~away).select("hour", "stage").unique().sort("hour").rows() == [
         (0, "live"),
         (1, "daily"),
         (2, "live"),

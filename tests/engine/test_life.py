@@ -2,25 +2,12 @@
 
 import numpy as np
 import pytest
-from replays import LATER, Replay, readings, town
+from replays import LATER, Replay, readings, steady, story, town, without
 
 from airmend.engine.batches import Station
 from airmend_models.profiles import load_profile
 
 STAGES = ("live", "daily")
-
-
-def steady(ids, hours, level=20.0):
-    return readings(*((station, hour, level + at + hour % 3) for hour in hours for at, station in enumerate(ids)))
-
-
-def without(batch, station, hours):
-    lost = readings(*((station, hour, 0) for hour in hours))
-    return batch.select(~((batch.station == station) & np.isin(batch.time, lost.time)))
-
-
-def story(replay, station, hour, *fields):
-    return [tuple(record[field] for field in fields) for record in replay.history(station, hour)]
 
 
 @pytest.fixture

@@ -83,19 +83,9 @@ def test_a_restart_changes_no_record(profile, seed):
     stations, batch = patchy(seed, hours=120)
     rng = np.random.default_rng(seed)
     steady, restarted = Replay(profile, stations), Replay(profile, stations)
-    stored = list(restarted.engine.state.snapshot())
-    restarted.engine.state.track_changes()
-    for piece in in_pieces(delayed(batch, rng), rng):
+    for piece in restarted.restarting(in_pieces(delayed(batch, rng), rng), rng, 0.3):
         steady.send(piece)
-        stored.append(restarted.send(piece).engine.state.changes())
-        if rng.random() < 0.15:
-            stored = list(restarted.engine.state.snapshot())
-        if rng.random() < 0.3:
-            restarted.engine = Replay(profile).engine
-            for entry in stored:
-                restarted.engine.state.apply(entry)
-            restarted.engine.state.track_changes()
-            restarted.engine.resume(LATER)
+        restarted.send(piece)
     assert_same(restarted.finish().records(), steady.finish().records())
 
 

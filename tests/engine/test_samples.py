@@ -137,18 +137,9 @@ def test_late_and_shuffled_samples_end_as_a_file_of_them_does_through_restarts(p
     messages = [sent[n][1] for n in np.argsort([at for at, _ in sent] + delay, kind="stable")]
 
     stream = Stream(paper, STATIONS)
-    stored = list(stream.engine.state.snapshot())
-    stream.engine.state.track_changes()
-    for piece in np.split(np.array(messages), np.sort(rng.integers(0, len(messages), 40))):
-        stored.append(stream.take(piece).engine.state.changes())
-        if rng.random() < 0.1:
-            stored = list(stream.engine.state.snapshot())
-        if rng.random() < 0.1:
-            stream.engine = Replay(paper).engine
-            for entry in stored:
-                stream.engine.state.apply(entry)
-            stream.engine.state.track_changes()
-            stream.engine.resume(LATER)
+    pieces = np.split(np.array(messages), np.sort(rng.integers(0, len(messages), 40)))
+    for piece in stream.restarting(pieces, rng, 0.1):
+        stream.take(piece)
 
     from_file = Replay(paper, STATIONS)
     with patch.object(external_sort, "WINDOW_ROWS", 1):

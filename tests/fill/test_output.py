@@ -150,3 +150,25 @@ def test_a_killed_fill_leaves_no_output(tmp_path, how):
     if how != signal.SIGKILL:
         assert process.returncode == 128 + how
         assert not any(tmp_path.glob(".airmend-*"))
+
+
+@pytest.mark.parametrize("alone", [False, True], ids=["one station", "the whole network"])
+def test_an_absence_is_written_in_its_place_and_counted(tmp_path, monkeypatch, alone):
+    monkeypatch.setattr(replay, "FRAME_ROWS", 100)
+    hours, away = range(24 * 40), range(10, 24 * 38)
+    rows = [("A", at(hour), 10 + hour % 5) for hour in hours if hour not in away]
+    rows += [("B", at(hour), 20 + hour % 7) for hour in hours if not alone]
+    result = run_fill(table(tmp_path, rows), "-o", tmp_path / "out.csv", "--retire-after", "2", "--profile", "paper")
+    written = pl.read_csv(tmp_path / "out.csv")
+    assert written.select("time", "station").rows() == [
+        (at(hour), name) for hour in hours for name in "AB"[: 2 - alone]
+    ]
+    assert f"{len(away) - 48 * (not alone)} unfilled" in result.output
+
+
+def test_dated_events_in_the_station_list_select_their_hours(tmp_path):
+    source = table(tmp_path, [(name, at(hour), 10 + hour) for hour in range(8) for name in "AB"])
+    events = [("A", "muted", at(2), at(6), "calibration"), ("A", "active", at(4), at(5), "")]
+    places = table(tmp_path, events, "station,state,from,until,reason", "places.csv")
+    run_fill(source, "--stations", places, "-o", tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").filter(status="filled")["raw"].to_list() == [12, 13, 15]

@@ -34,9 +34,8 @@ def test_aqi36_through_four_partitions_is_complete_and_equals_fill(broker, name,
 
     assert all(broker.ends(f"{name}.readings"))
     assert live(stream).equals(live(batch))
-    # A station is active from a reading until 30 days have passed without another.
-    until = (pl.col("time").shift(-1).over("station")).fill_null(pl.col("time").max())
-    span = pl.datetime_ranges("time", pl.min_horizontal(until, pl.col("time") + pl.duration(days=30)), "1h")
+    # A station has a record for every hour from its first reading on.
+    span = pl.datetime_ranges("time", pl.col("time").shift(-1).over("station").fill_null(pl.col("time").max()), "1h")
     active = readings.sort("time").with_columns(time=span).explode("time").select("station", "time").unique()
     spelled = active.with_columns(pl.col("time").dt.strftime("%Y-%m-%dT%H:%M:%SZ"))
     assert len(spelled) > 310_000

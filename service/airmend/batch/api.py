@@ -10,6 +10,7 @@ import polars as pl
 
 from airmend.batch.replay import record_frames
 from airmend.engine.engine import Engine, EngineSettings
+from airmend.engine.limits import MOST_RETIRE_DAYS, RETIRE_DAYS
 from airmend.inputs.cells.times import zone
 from airmend.inputs.files import read_frame
 from airmend.inputs.options import ReadOptions
@@ -33,17 +34,20 @@ def fill(
     model: str | os.PathLike[str] | None = None,
     revisions: bool = False,
     checks: bool = True,
+    retire_after: int = RETIRE_DAYS,
     **options: Any,
 ) -> Frame:
     """Fill the gaps in a table of PM2.5 readings, exactly as the `airmend fill` command does.
 
     Args:
         readings: A pandas or polars data frame, long (station, time, pm25) or wide (a column per station).
-        stations: A data frame or a file with station, latitude, longitude and optionally timezone.
+        stations: A data frame or a file with station, latitude and longitude, and optionally timezone,
+            state, from, until and reason.
         profile: "learned", or "paper" for the published cascade.
         model: A folder written by airmend-train, to use instead of the shipped model.
         revisions: Return every revision in order, not only each station-hour's last.
-        checks: Flag stuck sensors and lone spikes, and keep them out of fills.
+        checks: Flag stuck and miscalibrated sensors and lone spikes, and keep them out of fills.
+        retire_after: For how many days a silent station is filled.
         **options: The command's reading options, such as timezone="UTC" or value_column="conc".
 
     Returns:
@@ -53,7 +57,10 @@ def fill(
         AirmendError: The input cannot be read. Single rows that cannot are left out with a warning.
     """
     _check({"profile": profile, **options})
-    engine = Engine(load_profile(profile, Path(model) if model else None), EngineSettings(checks=checks))
+    if retire_after not in range(1, MOST_RETIRE_DAYS + 1):
+        raise AirmendError(f"retire_after must be 1 to {MOST_RETIRE_DAYS} whole days, not {retire_after!r}")
+    settings = EngineSettings(checks=checks, retire_hours=24 * int(retire_after))
+    engine = Engine(load_profile(profile, Path(model) if model else None), settings)
     if stations is not None:
         stations = Path(stations) if isinstance(stations, str | os.PathLike) else _to_polars(stations)
     dataset = read_frame(_to_polars(readings), stations, _read_options(options))

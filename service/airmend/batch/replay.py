@@ -1,13 +1,15 @@
 """Runs a dataset through the engine, as if it had arrived on time."""
 
+import pickle
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Protocol
+from tempfile import TemporaryFile
+from typing import BinaryIO, Protocol
 
 import numpy as np
 import polars as pl
 
-from airmend.engine.batches import Readings, Records, Station, hour_of
+from airmend.engine.batches import FOREVER, NO_RECORDS, Readings, Records, Station, hour_of
 from airmend.engine.clock import NO_TIME
 from airmend.engine.engine import Engine
 from airmend.inputs.dataset import Dataset
@@ -79,22 +81,51 @@ def _last_of_each(records: Records) -> Records:
     return records.select(order[np.diff(key[order], append=-1) != 0])
 
 
-def _take(held: dict[int, list[Records]], keys: list[int]) -> Iterator[Records]:
-    return (_last_of_each(chunk) for chunk in _chunks(Records.join(held.pop(key)) for key in sorted(keys)))
+class _Spans:
+    """Records by their span of hours. Those that must wait for a station that may return wait on disk."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._held: dict[int, list[Records]] = {}
+        self._offsets: dict[int, list[int]] = {}
+
+    def add(self, number: int, records: Records) -> None:
+        self._held.setdefault(number, []).append(records)
+
+    def spill(self, before: int) -> None:
+        for number in [number for number in self._held if number < before]:
+            self._offsets.setdefault(number, []).append(self._file.seek(0, 2))
+            pickle.dump(Records.join(self._held.pop(number)), self._file)
+
+    def take(self, before: int) -> Iterator[Records]:
+        for number in sorted(number for number in self._held | self._offsets if number < before):
+            yield Records.join([*map(self._load, self._offsets.pop(number, [])), *self._held.pop(number, [])])
+
+    def _load(self, offset: int) -> Records:
+        self._file.seek(offset)
+        records: Records = pickle.load(self._file)
+        return records
+
+
+def _final_spans(pieces: Iterable[Records], engine: Engine) -> Iterator[Iterator[Records]]:
+    """Whenever spans of hours can change no more, all their revisions, the earliest span first."""
+    with TemporaryFile() as file:
+        spans, span_hours = _Spans(file), 0  # a day, or as much of one as makes a frame
+        for chunk in _chunks(pieces):
+            span_hours = span_hours or min(24, 1 + FRAME_ROWS // (len(engine.state.stations) + 1))
+            span = hour_of(chunk.time) // span_hours
+            for number in np.flatnonzero(np.bincount(span - span.min())) + span.min() if len(span) else ():
+                spans.add(number, chunk.select(np.flatnonzero(span == number)))
+            open_from = (engine.closed or 0) - FINAL_AFTER_HOURS
+            yield spans.take(min(open_from, engine.absences.earliest()) // span_hours)
+            spans.spill(open_from // span_hours)
+        yield spans.take(FOREVER)
 
 
 def _last_revisions(pieces: Iterable[Records], engine: Engine) -> Iterator[Records]:
-    held: dict[int, list[Records]] = {}
-    span_hours = 0  # of each key: a day, or as much of one as makes a frame
-    for chunk in _chunks(pieces):
-        span_hours = span_hours or min(24, 1 + FRAME_ROWS // (len(engine.state.stations) + 1))
-        span = hour_of(chunk.time) // span_hours
-        for number in np.flatnonzero(np.bincount(span - span.min())) + span.min() if len(span) else ():
-            held.setdefault(number, []).append(chunk.select(np.flatnonzero(span == number)))
-        open_from = ((engine.closed or 0) - FINAL_AFTER_HOURS) // span_hours
-        if final := [number for number in held if number < open_from]:
-            yield from _take(held, final)
-    yield from _take(held, list(held))
+    chunks = (chunk for spans in _final_spans(pieces, engine) for chunk in _chunks(spans) if len(chunk.time))
+    yield _last_of_each(next(chunks, NO_RECORDS))
+    yield from map(_last_of_each, chunks)
 
 
 def frames(pieces: Iterable[Records], engine: Engine, model: str, revisions: bool) -> Iterator[pl.DataFrame]:

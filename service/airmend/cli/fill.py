@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from airmend.cli.reading import input_files, load, progress_bar, reading_settings
-from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_settings, setting
+from airmend.cli.settings import TARGET_FILE, Command, checks_setting, model_settings, retire_setting, setting
 from airmend.inputs.options import ReadOptions
 from airmend_models.errors import AirmendError
 from airmend_models.profiles import load_profile
@@ -21,6 +21,7 @@ from airmend_models.profiles import load_profile
 @setting("--daily-means", type=TARGET_FILE, help="Also write each station's daily means to this file.")
 @model_settings
 @checks_setting
+@retire_setting
 @reading_settings
 def fill(
     files: tuple[Path, ...],
@@ -31,6 +32,7 @@ def fill(
     profile: str,
     model: Path | None,
     checks: bool,
+    retire_days: int,
     reading: ReadOptions,
 ) -> None:
     """Fill the gaps in files or folders of readings, with no Kafka."""
@@ -48,7 +50,7 @@ def fill(
     statuses: Counter[str] = Counter()
     with ExitStack() as stack:
         dataset = load(files, stations, reading)
-        engine = Engine(load_profile(profile, model), EngineSettings(checks=checks))
+        engine = Engine(load_profile(profile, model), EngineSettings(checks=checks, retire_hours=24 * retire_days))
         bar, write = stack.enter_context(progress_bar()), stack.enter_context(table_writer(output))
         task = bar.add_task("Filling", total=dataset.last_time - dataset.first_time)
 

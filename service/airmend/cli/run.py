@@ -9,7 +9,7 @@ import click
 
 from airmend.cli.cluster import cluster_settings
 from airmend.cli.reading import message_settings
-from airmend.cli.settings import Command, checks_setting, model_settings, setting
+from airmend.cli.settings import Command, checks_setting, model_settings, retire_setting, setting
 from airmend.cli.watching import alert_settings, log_settings, station_metrics_setting, take_alert_settings
 from airmend.kafka.settings import WorkerSettings
 from airmend_models.profiles import load_profile
@@ -35,6 +35,7 @@ def _seconds(flag: str, name: str, least: float, meaning: str) -> Any:
     "--max-stations", type=click.IntRange(1, 10**7), default=WorkerSettings.max_stations, help="Others are rejected."
 )
 @checks_setting
+@retire_setting
 @model_settings
 @message_settings
 @alert_settings

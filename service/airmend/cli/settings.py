@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from airmend.cli.endings import one_line_errors, orderly_signals
+from airmend.engine.limits import MOST_RETIRE_DAYS, RETIRE_DAYS
 
 Decorator = Callable[[Any], Any]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -96,5 +97,15 @@ model_settings = together(
     ),
 )
 checks_setting = setting(
-    "--checks/--no-checks", default=True, help="Flag stuck sensors and lone spikes, and set them aside."
+    "--checks/--no-checks",
+    default=True,
+    help="Flag stuck and miscalibrated sensors and lone spikes, and set them aside.",
+)
+retire_setting = setting(
+    "--retire-after",
+    "retire_days",
+    type=click.IntRange(1, MOST_RETIRE_DAYS),
+    default=RETIRE_DAYS,
+    metavar="DAYS",
+    help="How long a silent station is filled.",
 )

@@ -34,7 +34,10 @@ class Absences(Stored):
         stations, order = self._stations, hour.argsort(kind="stable")
         for station, newest in dict(zip(ids[order], hour[order].tolist(), strict=True)).items():
             slot, until = stations.slots.get(station), newest + stations.retire_hours
-            if until > max(stations.life_of(station).recorded, NEVER if slot is None else stations.until[slot]):
+            if (retired_at := stations.timeline(station).at(self._window.closed + 1).retired_at) >= newest:
+                until = min(until, retired_at)
+            # Where it is not known how far a station's records reach, no old reading can tell.
+            if until > max(stations.life_of(station).recorded, NEVER if slot is None else stations.until[slot]) > NEVER:
                 stations.set_recorded(station, until)
 
     def add(self, slot: Array, first: Array, last: Array) -> None:
@@ -46,7 +49,7 @@ class Absences(Stored):
     def earliest(self) -> int:
         """The first hour that may yet get a record from a station that is away."""
         stations, closed = self._stations, self._window.closed
-        lapsed = stations.until[(stations.until < closed) & (stations.until > stations.retired_at)]
+        lapsed = stations.until[(stations.until < closed) & (stations.until != stations.retired_at)]
         recorded = np.append(lapsed, np.array(stations.recorded_hours(), int))
         firsts = np.append(recorded[recorded >= self._window.oldest - LONGEST_AWAY_HOURS - 1] + 1, self._due[:, FIRST])
         return int(firsts.min(initial=FOREVER))

@@ -26,6 +26,7 @@ from airmend.engine.fills import fill
 from airmend.engine.geography import Geography
 from airmend.engine.hours import Hours
 from airmend.engine.intake import Intake
+from airmend.engine.limits import RETIRE_DAYS
 from airmend.engine.quality import NO_DOUBTS, Checks, Doubts
 from airmend.engine.sampling import Sampler
 from airmend.engine.self_scoring import SelfScoring
@@ -47,7 +48,7 @@ class EngineSettings:
     max_stations: int = 250_000
     checks: bool = True
     pollutant: Pollutant = PM25
-    retire_hours: int = 60 * 24  # how long a silent station is filled
+    retire_hours: int = RETIRE_DAYS * 24  # how long a silent station is filled
 
 
 class Engine:

@@ -67,8 +67,8 @@ class State(Stored):
         stations, long_ago = self.stations, self.window.closed - WINDOW_HOURS
         gone = np.flatnonzero((stations.key >= 0) & (stations.until <= long_ago))
         if len(gone):
-            self.window.clear(gone[stations.until[gone] > NEVER])
-            for slot in gone[stations.until[gone] > stations.retired_at[gone]].tolist():
+            self.window.clear(lapsed := gone[stations.until[gone] > NEVER])
+            for slot in lapsed.tolist():
                 station = stations.ids[slot]
                 stations.set_recorded(station, max(int(stations.until[slot]), stations.life_of(station).recorded))
             stations.until[gone] = NEVER

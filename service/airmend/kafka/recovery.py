@@ -50,7 +50,14 @@ class Recovery:
                 if fetched.messages:
                     self.note_progress()
             [first_offset] = (await reader.consumer.beginning_offsets(reader.consumer.assignment())).values()
-        engine_settings = EngineSettings(settings.grace_s, shard, shards, settings.max_stations, settings.checks)
+        engine_settings = EngineSettings(
+            settings.grace_s,
+            shard,
+            shards,
+            settings.max_stations,
+            settings.checks,
+            retire_hours=24 * settings.retire_days,
+        )
         pipeline = Pipeline(Engine(self.profile, engine_settings), settings.alerts)
         try:
             await self.thread(self._apply, changelog.replay(stored), pipeline.engine)

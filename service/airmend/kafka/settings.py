@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from airmend.engine.limits import RETIRE_DAYS
 from airmend.inputs.options import ReadOptions
 from airmend.kafka.cluster import Cluster
 from airmend.outputs.alerts.settings import AlertSettings
@@ -22,6 +23,7 @@ class WorkerSettings:
     embedded: bool = False  # the demo's broker, which has no transactions or topic settings, and needs no group
     max_stations: int = 250_000
     checks: bool = True
+    retire_days: int = RETIRE_DAYS
     station_metrics: bool = False
     reading: ReadOptions = field(default_factory=ReadOptions)
     alerts: AlertSettings = field(default_factory=AlertSettings)
