@@ -215,6 +215,7 @@ def messages(_folder, _args):
         "5,000, one of them broken": [*plain[1:], b"{"],
         "5,000 in a frame": [b"\0\0\0\0\1" + one for one in plain],
         "5,000 with a field more": [json.dumps(json.loads(one) | {"humidity": 40}).encode() for one in plain],
+        "5,000 with a nested field": [json.dumps(json.loads(one) | {"box": {"rh": 40}}).encode() for one in plain],
     }
     for name, values in cases.items():
         rounds, sound = range(100_000 // len(values)), [one[one.index(b"{") :] for one in values[:-1]]

@@ -57,6 +57,7 @@ SAME = {
     ),
     "wide": (f"time,007,B\n{at(9)},12.5,3\n{at(10)},,1234\n", {}),
     "wide with remarks": (f"time,007,B,Remarks\n{at(9)},1.25E+01,3,checked\n{at(10)},,1234,\n", {}),
+    "wide with reasons": (f"from,007,B,reason\n{at(9)},12.5,3,\n{at(10)},,1234,\n", {}),
     "wide with no title for its times": (f",007,B\n{at(9)},12.5,3\n{at(10)},NA,1234\n", {}),
     "wide with other quantities": (
         f"time,007_pm25,007_pm10,B PM2.5 (ug/m3)\n{at(9)},12.5,1,3\n{at(10)},,1,1234\n",

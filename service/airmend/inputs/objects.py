@@ -10,6 +10,7 @@ from airmend.inputs.faults import Fault
 
 TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} deep"
 LIST = "[\n]"  # no rule accepts it, not even as an id
+NESTING = {dict, list}
 RETRACTION_KEYS = {"station", "time", "valid", "stamps", "period", "latitude", "longitude"}
 
 
@@ -30,20 +31,14 @@ def parse(data: bytes | str) -> Any:
         raise Fault("unreadable", f"this is not one JSON object in UTF-8: {error}") from None
 
 
-def flat(record: Any, prefix: str = "", depth: int = 1) -> dict[str, Any]:
-    """An object's fields, nested ones under dotted names. A list stands as LIST."""
-    if type(record) is not dict:
-        raise Fault("unreadable", "this is not a JSON object")
+def _flatten(record: dict[Any, Any], fields: dict[str, Any], prefix: str, depth: int) -> dict[str, Any]:
     if depth > MAX_NESTING:
         raise Fault("too_large", TOO_DEEP)
-    if not prefix and {dict, list}.isdisjoint(map(type, record.values())):
-        return record
-    fields: dict[str, Any] = {}
     for key, value in record.items():
         if type(value) is dict:
-            fields |= flat(value, f"{prefix}{key}.", depth + 1)
+            _flatten(value, fields, f"{prefix}{key}.", depth + 1)
         elif type(value) is list:
-            flat(dict(enumerate(value)), ".", depth + 1)  # for its depth alone
+            _flatten(dict(enumerate(value)), {}, "", depth + 1)  # for its depth alone
             fields[f"{prefix}{key}"] = LIST
         else:
             fields[f"{prefix}{key}"] = value
@@ -51,6 +46,8 @@ def flat(record: Any, prefix: str = "", depth: int = 1) -> dict[str, Any]:
 
 
 def fields_of(record: Any, value_key: str) -> dict[str, Any]:
-    """An object's flat fields. A retraction needs no value of its own, and is given a null."""
-    fields = flat(record)
+    """An object's fields, nested ones under dotted names. A list stands as LIST, and a retraction needs no value."""
+    if type(record) is not dict:
+        raise Fault("unreadable", "this is not a JSON object")
+    fields = record if NESTING.isdisjoint(map(type, record.values())) else _flatten(record, {}, "", 1)
     return fields | {value_key: None} if fields.get("valid") is False and fields.keys() <= RETRACTION_KEYS else fields

@@ -48,12 +48,10 @@ VERDICT = re.compile(f"{GOOD.pattern}|{FAULTY.pattern}|{ESTIMATED.pattern}", re.
 
 def text_of(cell: Any) -> str:
     """A typed cell as it would be written. No rule needs more of it than an id's length."""
-    if type(cell) is str and cell.isascii():
-        return cell.strip()[: MAX_ID_LENGTH + 1]
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
     text = "" if cell is None else str(cell).strip()[: MAX_ID_LENGTH + 1]
-    return re.sub(r"[\ud800-\udfff]", "\0", text)  # JSON can spell half a character
+    return text if text.isprintable() else re.sub(r"[\ud800-\udfff]", "\0", text)  # JSON can spell half a character
 
 
 @lru_cache(maxsize=4096)

@@ -118,6 +118,7 @@ class Interpreter:
     def _note_places(self, frame: pl.DataFrame, form: Format) -> None:
         """Rows with neither a time nor a value may describe their station."""
         roles = ("station", "latitude", "longitude", "timezone")
+        frame = frame.unique(pl.exclude("origin"), keep="last", maintain_order=True)  # blank rows come in thousands
         for origin, *cells in zip(frame["origin"], *(_spelled(role, frame, form) for role in roles), strict=True):
             if any(cells):
                 self.listed.append(Listed(origin, dict(zip(roles, cells, strict=True)), NO_OPTIONS))

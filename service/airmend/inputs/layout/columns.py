@@ -182,7 +182,8 @@ def _refine(columns: Columns, header: Row, sample: Sequence[Row], options: ReadO
 def _lists_events(header: Row, columns: Columns, options: ReadOptions) -> bool:
     """Whether a table's `from` and `until` date descriptions. Beside a value, they are a reading's period."""
     _, described = _roles(tuple(header), options, stations=True)
-    if "value" in columns or any(map(options.names.is_quantity, header)) or not {"since", "until"} & described.keys():
+    is_dated = "station" in described and ("since" in described or "until" in described)
+    if not is_dated or "value" in columns or any(map(options.names.is_quantity, header)):
         return False
     # Beside a position alone, an unknown column may hold values that the user has yet to name.
     known = {column for found in described.values() for column in found}

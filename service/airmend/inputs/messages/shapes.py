@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import groupby
 from operator import attrgetter, itemgetter
 from typing import Annotated, Any, Literal
 
@@ -75,7 +76,7 @@ def _column(cells: list[Any]) -> Array:
     """A field that no message has is the same object throughout, which is quick to see."""
     if cells and cells[-1] is cells[0] and cells == cells[:1] * len(cells):
         return np.array(cells[:1], float).repeat(len(cells))
-    return np.array(cells, float)
+    return np.fromiter(cells, float, len(cells))
 
 
 def _getter(fields: Sequence[str], columns: Iterable[int]) -> Callable[[Any], Any]:
@@ -120,7 +121,8 @@ class Shape:
     def read(self, values: Sequence[bytes | None], latest: float | Array) -> tuple[Samples, Array]:
         """A row for each message, and which of the rows are right."""
         found = self._decoded(values)
-        terms = np.frombuffer(bytearray().join(self._terms.of(map(self._shared, found))), TERMS)
+        runs = groupby(found, self._shared)  # a producer mostly sends one hour's readings together
+        terms = np.frombuffer(b"".join([self._terms[cells] * len(list(run)) for cells, run in runs]), TERMS)
         time, period_s, offset_s, ends, valid = (terms[name].copy() for name in TERMS.names or ())
         station = np.fromiter(self._ids.of(map(self._station, found)), object, len(found))
         value = _column([one.value for one in found])
@@ -175,6 +177,8 @@ def shape_of(keys: tuple[str, ...], kinds: tuple[type, ...], is_nested: bool, op
     names = {name: key for (name, _), key in zip(fields, keys, strict=True)}
     lacking = {name: math.nan for name in POSITION if name not in names}
     struct = msgspec.defstruct("Learned", fields, namespace=lacking, rename=names, forbid_unknown_fields=True, gc=False)
-    if is_nested:
-        return Shape(layout, struct, lambda value: msgspec.convert(objects.flat(msgspec.json.decode(value)), struct))
-    return Shape(layout, struct, msgspec.json.Decoder(struct).decode)
+
+    def decode_nested(value: bytes) -> Any:
+        return msgspec.convert(objects.fields_of(msgspec.json.decode(value), options.pollutant.name), struct)
+
+    return Shape(layout, struct, decode_nested if is_nested else msgspec.json.Decoder(struct).decode)
