@@ -15,9 +15,9 @@ SLOW_TESTS = (
     "tests/kafka/",
     "tests/models/test_compiled.py",
     "tests/models/test_lstm.py",
+    "tests/monitoring/test_page.py",
     "tests/test_install.py",
     "tests/training/",
-    "tests/web/test_page.py",
 )
 
 
