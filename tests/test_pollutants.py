@@ -1,5 +1,6 @@
 """What is measured is known only through a `Pollutant`."""
 
+import ast
 import json
 import re
 from pathlib import Path
@@ -17,19 +18,25 @@ from airmend_models.profiles import load_profile
 
 ROOT = Path(__file__).parents[1]
 PM25 = re.compile(r"pm[ _]?2[._]?5|[uµμ]g/?m[3³]", re.I)
-# Every file that may name PM2.5 or its unit, and why.
+# Every file whose code may name PM2.5 or its unit, and why. Any comment may give it as an example.
 MAY_KNOW = {
     "models/airmend_models/pollutants.py": "defines it",
-    "models/airmend_models/arrays.py": "a network's default",
-    "models/airmend_models/dcceof.py": "a paper's title",
-    "service/airmend/__init__.py": "the package's description",
-    "service/airmend/batch/api.py": "the Python API's description",
-    "service/airmend/engine/engine.py": "the engine's default",
+    "models/airmend_models/arrays.py": "a default",
+    "service/airmend/batch/backtest/history.py": "the limits of readings",
+    "service/airmend/cli/reading.py": "the help of the options for columns and units",
+    "service/airmend/engine/engine.py": "a default",
+    "service/airmend/engine/quality/distortions.py": "a table of index breakpoints",
     "service/airmend/feeds/airnow.py": "the source's table of codes",
     "service/airmend/feeds/openaq/api.py": "the source's table of codes",
+    "service/airmend/inputs/cells/quantities.py": "the table of spellings",
+    "service/airmend/inputs/cells/rules.py": "the units that can be converted",
+    "service/airmend/inputs/dataset/running_means.py": "a default",
+    "service/airmend/inputs/files/rows.py": "the units that can be converted",
+    "service/airmend/inputs/layout/series.py": "the units that can be converted",
+    "service/airmend/inputs/messages/codec.py": "a default",
+    "service/airmend/inputs/options.py": "a default",
     "training/airmend_training/augment.py": "the pollutant for which its disturbances were sized",
 }
-CHECKED = ("service/airmend/outputs", "service/airmend/feeds", "service/airmend/kafka", "service/airmend/cli/demo")
 
 
 class RecordingWatch(Watch):
@@ -90,11 +97,20 @@ def test_a_pollutant_with_no_index_alerts_above_its_exceedance():
         AlertSettings(scale="us").chosen_scale(DUST)
 
 
-def test_few_files_know_pm25():
-    files = (path for folder in CHECKED for path in (ROOT / folder).rglob("*"))
-    naming = {
-        path.relative_to(ROOT).as_posix()
-        for path in files
-        if path.suffix in (".py", ".js", ".html") and PM25.search(path.read_text("utf-8"))
-    }
-    assert naming - MAY_KNOW.keys() == set()
+def code_of(path):
+    """Python loses its comments and docstrings."""
+    if path.suffix != ".py":
+        return path.read_text("utf-8")
+    tree = ast.parse(path.read_bytes())
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            node.value.value = ""
+    return ast.unparse(tree)
+
+
+def test_only_the_listed_files_know_pm25():
+    files = (path for folder in ("models", "service", "training") for path in (ROOT / folder).rglob("*"))
+    sources = (path for path in files if path.suffix in (".py", ".js", ".html"))
+    knowing = {path.relative_to(ROOT).as_posix() for path in sources if PM25.search(code_of(path))}
+    assert "models/airmend_models/pollutants.py" in knowing
+    assert knowing - MAY_KNOW.keys() == set()

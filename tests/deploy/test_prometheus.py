@@ -18,6 +18,7 @@ from watches import ALERT, DAILY_MEAN
 from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.messages import encode
+from airmend.outputs.records import time_text
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 NAME, HOURS = "watched", 11 * 24
@@ -130,3 +131,17 @@ def test_every_closed_day_of_a_backlog_reaches_the_daily_topic(watched):
     dates = sorted({day["date"] for day in days})
     assert len(dates) >= 10
     assert len({(day["station"], day["date"]) for day in days if day["hours"] == 24}) >= 12 * (len(dates) - 1)
+
+
+def test_a_restatement_is_counted_with_what_it_published(watched):
+    worker, prometheus, network = watched
+    broker, time_s = shared_broker(), (network.first_hour + 12) * HOUR_S
+    before = len(broker.read(f"{NAME}.records"))
+    broker.produce(f"{NAME}.readings", [json.dumps({"station": network.ids[1], "time": time_text(time_s), "pm25": 33})])
+    prometheus.wait_until(lambda: prometheus.query("airmend_restatement_finished_timestamp_seconds"))
+    prometheus.wait_until(lambda: prometheus.query("sum(airmend_restatement_pending)") == [0])
+    restated = json.loads(worker.get("/api/status"))["restatements"]
+    assert (restated["failures"], restated["not_done"]) == (0, 0)
+    assert restated["passes"] >= 1 and restated["daily_means"] >= 1
+    assert prometheus.query("airmend_restated_records_total") == [restated["records"]]
+    assert 0 < restated["records"] <= len(broker.read(f"{NAME}.records")) - before
