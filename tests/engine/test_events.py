@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from replays import LATER, START, Replay, event, patchy, readings, steady, story, town, without
+from watches import Watch, told
 
 from airmend.engine.batches import Records, Station, hour_of
 from airmend.engine.corrections import Span
@@ -185,3 +186,22 @@ def test_a_mute_that_was_stored_without_a_date_goes_on_and_can_be_lifted(three):
     assert muted_hours(three) == [10, 11, 12]
     assert story(three, "A", 3, "pm25")[-1] == (9.0,)
     assert muted_hours(three.describe(event("A", 10, 11, state="active")).wait(LATER)) == [11, 12]
+
+
+def test_an_alert_is_withdrawn_when_a_later_event_mutes_its_readings():
+    watch = Watch()
+    watch.hours(6, 15)
+    assert told(watch.hours(3, 15, a=60), "state", kind="air_quality")[0] == "firing"
+    watch.engine.describe([event("a", 6, 9, state="muted")])
+    assert told(watch.send(), "state", "reason", kind="air_quality") == [("resolved", "withdrawn")]
+
+
+def test_a_calibration_that_is_uploaded_after_the_unmute_raises_no_alert():
+    watch = Watch()
+    watch.hours(6, 15)
+    watch.engine.describe([Station("a", state="muted")])
+    watch.hours(3, 15, a=None, close=False)
+    watch.engine.describe([Station("a", state="active")])
+    watch.send(*(("a", hour, 200.0 + hour) for hour in (6, 7, 8)))
+    watch.hours(3, 15)
+    assert not watch.alerts

@@ -103,10 +103,43 @@ def test_a_muted_hour_stays_out_once_the_mute_is_lifted(paper):
     assert stream.take(every(15, [6] * 4, 180)).observed() == [(0, 5), (1, 5), (3, 6)]
 
 
-def test_a_sample_that_is_too_old_to_average_is_refused(paper):
-    stream = Stream(paper).take(every(30, [5, 6] * 24 * 11)).take(every(30, [70, 80], 60))
-    assert list(stream.accepted.refused) == [0, 1]
+def queued(stream):
+    """The last value of each old hour that waits for a restatement."""
+    batches = stream.engine.state.corrections.uncompared()
+    rows = ((batch.ids[at], time, value) for batch in batches for at, time, value, _ in batch.rows.tolist())
+    return {(station, time / HOUR_S - START): value for station, time, value in rows}
+
+
+@pytest.mark.parametrize("minute", [60, 90])
+def test_a_lone_old_sample_is_refused(paper, minute):
+    stream = Stream(paper).take(every(30, [5, 6] * 24 * 11)).take(every(30, [70], minute))
+    assert "the rest of its hour" in stream.accepted.refused[0]
+    assert not queued(stream)
     assert [record["pm25"] for record in stream.history("A", 1)] == [5.5]
+
+
+def test_all_the_samples_of_an_old_hour_revise_it(paper):
+    stream = Stream(paper).take(every(30, [5, 6] * 24 * 11)).take(every(30, [70, 80], 60))
+    assert (stream.accepted.refused, queued(stream)) == ({}, {("A", 1): 75})
+
+
+@given(st.integers(0, 10_000), st.booleans())
+def test_old_samples_make_the_hours_that_punctual_ones_do_through_restarts(paper, seed, backwards):
+    rng = np.random.default_rng(seed)
+    messages = [one for _, one in sorted(untidy(rng), key=lambda pair: pair[0]) if "valid" not in one]
+    stream = Stream(paper).take(every(60, [5] * 3, 60 * 400, "Z"))
+    pieces = np.split(np.array(messages[:: -1 if backwards else 1]), np.sort(rng.integers(200, len(messages), 30)))
+    for piece in stream.restarting(pieces, rng, 0.1):
+        stream.take(piece)
+    punctual = Stream(paper).take(messages).finish().table().filter(status="observed")
+    assert queued(stream) == {
+        (station, hour): value for station, hour, value in punctual["station", "hour", "pm25"].rows()
+    }
+
+
+def test_an_old_reading_places_a_station_that_is_known_from_nothing_else(paper):
+    stream = Stream(paper).take(every(60, [5] * 3, 60 * 400, "Z")).take(every(60, [5], latitude=51.0, longitude=1.0))
+    assert stream.engine.state.stations.life("A")[0].latitude == 51
 
 
 def untidy(rng, hours=30):

@@ -90,7 +90,7 @@ class Geography(Stored):
     def note_positions(self, slot: Array, hour: Array, readings: Readings) -> None:
         """Keeps the positions that readings bring for when their hour closes. Call before `latest` is updated."""
         stations = self._state.stations
-        given = np.isfinite(readings.latitude) & ((readings.latitude != 0) | (readings.longitude != 0))
+        given = _has_position(readings)
         if not given.any():
             return
         given &= (hour > self._state.window.closed) | (hour >= stations.latest[slot])
@@ -104,6 +104,16 @@ class Geography(Stored):
         if len(other) or len(self._positions):
             moving = np.isin(slot, np.concatenate([slot[other], self._positions[:, SLOT]]))  # also for the way back
             self._positions = np.vstack([self._positions, np.column_stack([slot, hour, latitude, longitude])[moving]])
+
+    def note_first_positions(self, readings: Readings) -> None:
+        """Of readings that are older than the window. They place a station that has no position, and move none."""
+        stations, given = self._state.stations, readings.select(_has_position(readings)).select(slice(None, None, -1))
+        places = zip(given.latitude.tolist(), given.longitude.tolist(), strict=True)
+        for station, place in dict(zip(given.station, places, strict=True)).items():
+            if not stations.first_place(station):
+                stations.set_first_place(station, place)
+                if (slot := stations.slots.get(station)) is not None:
+                    self.follow(slot)
 
     def expects_moves(self) -> bool:
         return bool(len(self._positions))
@@ -130,6 +140,11 @@ class Geography(Stored):
         between = on_globe(latitude, longitude) - on_globe(stations.latitude[slot], stations.longitude[slot])
         km: Array = np.linalg.norm(between, axis=-1)
         return km
+
+
+def _has_position(readings: Readings) -> Array:
+    given: Array = np.isfinite(readings.latitude) & ((readings.latitude != 0) | (readings.longitude != 0))
+    return given
 
 
 def _last_few(positions: Array) -> Array:

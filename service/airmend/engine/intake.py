@@ -206,6 +206,7 @@ class Intake:
         turned_away = {station for station in sorted(unknown) if not stations.remember(Station(station))}
         fits = np.array([station not in turned_away for station in readings.station[rows]])
         corrections.add_readings(queued := readings.select(rows[fits]), applied=False)
+        self._geography.note_first_positions(queued)
         measured = queued.valid & self._state.pollutant.plausible(queued.value)
         self._absences.note_queued(queued.station[measured], hour_of(queued.time[measured]))
         return dict.fromkeys(rows[~fits].tolist(), stations.no_room)

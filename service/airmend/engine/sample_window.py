@@ -6,18 +6,26 @@ from itertools import pairwise
 import numpy as np
 
 from airmend.engine.averaging import CONTEXT, QUARTER_S, SAMPLE, order_of, standing
-from airmend.engine.batches import HOUR_S, Entry, source_hour
+from airmend.engine.batches import HOUR_S, Entry, Samples, source_hour
 from airmend_models.arrays import Array
 from airmend_models.pollutants import Pollutant
 
 ENTRY_SAMPLES = 100_000
 
 
+def as_rows(samples: Samples) -> Array:
+    rows = np.empty(len(samples.time), SAMPLE)
+    for field in SAMPLE.names or ():
+        rows[field] = getattr(samples, field)
+    return rows
+
+
 class SampleWindow:
     """For each station that samples, by slot, its distinct samples in order of time. Hourly stations take no room."""
 
-    def __init__(self, pollutant: Pollutant) -> None:
+    def __init__(self, pollutant: Pollutant, name: str = "samples") -> None:
         self._pollutant = pollutant
+        self._name, self._slots_name, self._dropped_name = name, f"{name}/slots", f"{name}/dropped"  # in entries
         self._series: dict[int, bytearray] = {}  # which grows without being copied
         self._added: list[tuple[Array, Array]] | None = None
         self._dropped: set[int] = set()
@@ -54,6 +62,12 @@ class SampleWindow:
             if not in_order:
                 self._series[station] = _sorted(series, self._pollutant)
 
+    def all_of(self, slots: Array) -> tuple[Array, Array]:
+        """Each sample's slot, and the samples."""
+        pieces = [self._series.get(slot, b"") for slot in slots.tolist()]
+        sizes = [len(piece) // SAMPLE.itemsize for piece in pieces]
+        return slots.repeat(sizes), np.frombuffer(bytearray().join(pieces), SAMPLE)
+
     def around(self, slots: Array, changed_from: Array, oldest: int) -> tuple[Array, Array, Array]:
         """The samples that it takes to judge all the hours that a change bears on, each station's from its time on.
 
@@ -85,9 +99,9 @@ class SampleWindow:
         self._added = []
 
     def changes(self) -> Entry:
-        entry = {"samples/dropped": np.array(sorted(self._dropped))} if self._dropped else {}
+        entry = {self._dropped_name: np.array(sorted(self._dropped))} if self._dropped else {}
         if self._added:
-            entry["samples/slots"], entry["samples"] = map(np.concatenate, zip(*self._added, strict=True))
+            entry[self._slots_name], entry[self._name] = map(np.concatenate, zip(*self._added, strict=True))
         self._added, self._dropped = [], set()
         return entry
 
@@ -95,20 +109,18 @@ class SampleWindow:
         """Each entry replaces its stations' samples with what they are when it is made."""
         waiting = list(self._series)
         while waiting:
-            taken, count = {}, 0
+            taken, count = [], 0
             while waiting and count < ENTRY_SAMPLES:
-                slot = waiting.pop()
-                taken[slot] = bytes(self._series.get(slot, b""))
-                count += len(taken[slot]) // SAMPLE.itemsize
-            slots, sizes = np.array(list(taken)), [len(series) // SAMPLE.itemsize for series in taken.values()]
-            samples = np.frombuffer(b"".join(taken.values()), SAMPLE)
-            yield {"samples/dropped": slots, "samples/slots": slots.repeat(sizes), "samples": samples}
+                taken.append(waiting.pop())
+                count += len(self._series.get(taken[-1], b"")) // SAMPLE.itemsize
+            slot, samples = self.all_of(slots := np.array(taken))
+            yield {self._dropped_name: slots, self._slots_name: slot, self._name: samples}
 
     def apply(self, entry: Entry) -> None:
-        if "samples/dropped" in entry:
-            self.drop(entry["samples/dropped"])
-        if "samples" in entry:
-            self.add(entry["samples/slots"], entry["samples"])
+        if self._dropped_name in entry:
+            self.drop(entry[self._dropped_name])
+        if self._name in entry:
+            self.add(entry[self._slots_name], entry[self._name])
 
 
 def _reach_back(samples: Array, time: int, oldest: int) -> tuple[int, int, int]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from airmend.engine.averaging import QUARTER_S, SAMPLE, STRAY, WHOLE, Verdicts, judge, means
+from airmend.engine.averaging import QUARTER_S, STRAY, WHOLE, Verdicts, judge, means
 from airmend.engine.batches import (
     FOREVER,
     HOUR_S,
@@ -20,12 +20,13 @@ from airmend.engine.batches import (
     lead_min_of,
 )
 from airmend.engine.intake import Intake
+from airmend.engine.old_samples import OldSampler
+from airmend.engine.sample_window import as_rows
 from airmend.engine.state import State
 from airmend.engine.store import Column, Stored
 from airmend.engine.window import key_of, split_key
 from airmend_models.arrays import Array
 
-TOO_OLD = "a sample over 9 days behind the clock cannot be averaged: send its hour's mean"
 OFF_ITS_HOUR = "the station reports hourly, and this stamp is off its hour; it counts only if more samples follow"
 
 
@@ -44,11 +45,13 @@ class Sampler(Stored):
         super().__init__(state.store)
         self._stations, self._window, self._samples = state.stations, state.window, state.samples
         self._intake, self._pollutant = intake, state.pollutant
+        self._old = OldSampler(state, intake)
         self._heard_at = -math.inf  # when the last sample came
 
     def accept(self, samples: Samples, now: float) -> Accepted:
         slot, start = self._stations.find(samples.station), samples.time - HOUR_S * samples.ends
         plain = self._is_plainly_hourly(slot, start, samples)
+        plain &= ~self._old.continues(slot, samples.time) | (samples.period_s == HOUR_S)
         if plain.all() and not self._samples.holds(slot).any():
             return self._pass_through(slot, samples, start, now)
         # All that a sampling station sends is judged together.
@@ -58,7 +61,9 @@ class Sampler(Stored):
         hourly = self._pass_through(slot[plain], samples.select(plain), start[plain], now)
         refused = dict(zip(np.flatnonzero(plain)[list(hourly.refused)].tolist(), hourly.refused.values(), strict=True))
         refused |= dict.fromkeys(np.flatnonzero(~plain & (slot < 0)).tolist(), self._stations.no_room)
-        refused |= dict.fromkeys(np.flatnonzero(~plain & old).tolist(), TOO_OLD)
+        if len(rows := np.flatnonzero(~plain & old & (slot >= 0))):
+            too_old = self._old.accept(slot[rows], samples.select(rows), now)
+            refused |= {int(rows[row]): reason for row, reason in too_old.items()}
         rows = np.flatnonzero(~plain & ~old & (slot >= 0))
         records, strays = self._average(self._keep(slot[rows], samples.select(rows), now), now)
         refused |= dict.fromkeys(rows[np.isin(key_of(slot[rows], samples.time[rows]), strays)].tolist(), OFF_ITS_HOUR)
@@ -97,9 +102,7 @@ class Sampler(Stored):
 
     def _keep(self, slot: Array, samples: Samples, now: float) -> Array:
         """Stores samples, and returns the slots for which they may complete or change an hour."""
-        rows = np.empty(len(slot), SAMPLE)
-        rows["time"], rows["value"], rows["valid"] = samples.time, samples.value, samples.valid
-        rows["period_s"], rows["ends"], rows["offset_s"] = samples.period_s, samples.ends, samples.offset_s
+        rows = as_rows(samples)
         newcomers, first = np.unique(slot[new := ~self._samples.holds(slot)], return_index=True)
         self._samples.add(*self._taken_for_hours(newcomers, rows[new][first]))
         self._samples.add(slot, rows)

@@ -25,7 +25,9 @@ class State(Stored):
         self.stations = Stations(self.store, max_stations)
         self.window = Window()
         self.samples = SampleWindow(pollutant)
+        self.old_samples = SampleWindow(pollutant, "old_samples")
         self.corrections = Corrections()
+        self._parts = self.window, self.samples, self.old_samples, self.corrections  # which save themselves
         self.shard, self.shards, self.pollutant = shard, shards, pollutant
         self.only: Array | None = None  # the keys of the stations to publish for, if not all of the shard's
 
@@ -75,27 +77,28 @@ class State(Stored):
             silent = gone[(stations.latest[gone] <= long_ago) & ~self.samples.heard_since(gone, long_ago * HOUR_S)]
             self.window.clear(silent)
             self.samples.drop(silent)
+            self.old_samples.drop(silent)
             stations.release(silent)
             stations.forget_surplus()
 
     def track_changes(self) -> None:
         """Starts to collect what `changes` returns, from the present state on."""
-        self.window.track_changes()
-        self.samples.track_changes()
-        self.corrections.track_changes()
+        for part in self._parts:
+            part.track_changes()
         self.changes()
 
     def changes(self) -> Entry:
-        names = self.stations.names(everything=False)
-        return (
-            names | self.window.changes() | self.samples.changes() | self.corrections.changes() | self.store.changes()
-        )
+        entry = self.stations.names(everything=False)
+        for part in self._parts:
+            entry |= part.changes()
+        return entry | self.store.changes()
 
     def snapshot(self) -> Iterator[Entry]:
         """The state may change between entries, as long as those `changes` are applied at the same point."""
         yield self.stations.names(everything=True) | self.window.open_hours() | self.store.snapshot()
         yield from self.window.closed_hours()
         yield from self.samples.snapshot()
+        yield from self.old_samples.snapshot()
         yield from self.corrections.snapshot()
 
     def apply(self, entry: Entry) -> None:
@@ -103,9 +106,8 @@ class State(Stored):
             self.stations.apply_names(entry)
             self.window.grow(len(self.stations))
         self.store.apply(entry)
-        self.window.apply(entry)
-        self.samples.apply(entry)
-        self.corrections.apply(entry)
+        for part in self._parts:
+            part.apply(entry)
 
     def merge(self, other: "State") -> None:
         """Takes what only `other`, a shard of the same network, knows: its stations' fills and alerts."""
