@@ -18,28 +18,24 @@ from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S, Readings
 from airmend.kafka.cluster import Cluster
 
+PASSES = "airmend_restatement_passes_total"
 STREAM = Pace(10_000, (1,) * 50, 0.1)  # an hour every five seconds, for as long as it takes
 
 
 def measure(broker, name, worker, network, corrections):
     """From sending them until nothing is pending, while further hours arrive."""
 
+    def is_done():
+        time.sleep(1)
+        return worker.metric(PASSES) > passes and not worker.metric("airmend_restatement_pending")
+
     def restate():
-        started, passes = time.monotonic(), worker.metric("airmend_restatements_total")
+        started = time.monotonic()
         broker.send(f"{name}.readings", corrections)
-        worker.wait_until(
-            lambda: (
-                time.sleep(1)
-                or (
-                    worker.metric("airmend_restatements_total") > passes
-                    and not worker.metric("airmend_restatement_pending")
-                )
-            ),
-            PATIENCE_S,
-        )
+        worker.wait_until(is_done, PATIENCE_S)
         return time.monotonic() - started
 
-    cpu_s, records = worker.cpu_s, worker.metric("airmend_restated_records_total")
+    passes, cpu_s, records = worker.metric(PASSES), worker.cpu_s, worker.metric("airmend_restated_records_total")
     with ThreadPoolExecutor(1) as pool:
         restating = pool.submit(restate)
         sent, got = asyncio.run(live(Cluster(broker.address, name), network, STREAM, until=restating.done))

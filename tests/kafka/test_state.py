@@ -90,7 +90,7 @@ def test_a_step_in_the_midst_of_a_snapshot_survives_whether_or_not_that_is_finis
         (lambda topic: {b"1/4": None, b"1/7": None}, "no snapshot is complete"),
         (lambda topic: {b"1/1": pickle.dumps(SMALL)}, "is not airmend's"),
         (lambda topic: {b"": b"junk"}, "is not airmend's"),
-        (lambda topic: {b"1/1": changelog.MAGIC + b"\x00\x02" + topic[b"1/1"][6:]}, "version 2, newer than"),
+        (lambda topic: {b"1/1": changelog.MAGIC + b"\x00\x09" + topic[b"1/1"][6:]}, "version 9, newer than"),
     ],
 )
 def test_damage_is_reported(change, words):
