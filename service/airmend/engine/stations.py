@@ -1,4 +1,4 @@
-"""The stations: their descriptions, and a slot in every table for those that report."""
+"""What is known of each station: its description and its events."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from airmend.engine.batches import FOREVER, NEVER, Entry, Station
-from airmend.engine.store import Column, Store, Stored, Value
+from airmend.engine.slots import Slots
+from airmend.engine.store import Column, Store
 from airmend.engine.timeline import Event, Place, Stretch, Timeline
 from airmend_models.arrays import Array
 
@@ -39,58 +40,21 @@ def standard_offset_hours(timezone: str, year: int) -> int:
     return min(offsets) // timedelta(hours=1)
 
 
-class Stations(Stored):
-    """A table with a row, or slot, for each station that reports. Slots of retired stations are used again."""
+class Stations(Slots):
+    """Gives stations their slots, and remembers them when they have none."""
 
-    key = Column("key", np.int64(-1))  # `stable_key`, or -1 in a free slot
-    latitude = Column("latitude", np.nan)
-    longitude = Column("longitude", np.nan)
-    midnight = Column("midnight", 0)  # the hour of the UTC day that starts the local standard day
-    lead_min = Column("lead_min", np.uint8(0))  # how long before the UTC hour its own hours start
-    muted = Column("muted", False)  # at the clock's hour
     has_events = Column("events/any", False)
     _marked = Column("events/marked", np.array([FOREVER, NEVER]))  # as `Timeline.marked` gives it
-    latest = Column("latest", NEVER)  # the latest hour that it has reported, open or closed
-    until = Column("until", NEVER)  # the last hour that it is owed a record if it stays silent
-    retired_at = Column("retired_at", NEVER)
-    moved_at = Column("moved_at", NEVER)
-    changed_from = Column("changed_from", FOREVER)  # its earliest closed hour that has changed since the last close
-    # What `until` was counted with. State that does not say has 30 days.
-    _retire_hours = Value("retire_hours", np.array([30 * 24]))
 
     def __init__(self, store: Store, limit: int) -> None:
         super().__init__(store)
         self.limit = limit
         self.no_room = f"there is no room for another station: the limit is {limit:,}"
-        self.ids = np.empty(0, object)
-        self.slots: dict[str, int] = {}
         self.described: dict[str, Station] = {}  # with its first position, and no state: the rest are events
         self.with_bare_state: list[str] = []  # restored descriptions that do have one
         self._lives: dict[str, Life] = {}
         self._timelines: dict[str, Timeline] = {}
-        self._renamed: set[int] = set()
         self._redescribed: set[str] = set()
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    @property
-    def retire_hours(self) -> int:
-        """How long a silent station is filled."""
-        return int(self._retire_hours[0])
-
-    def set_retire_hours(self, hours: int, closed: int) -> None:
-        """Stations that are already retired stay so."""
-        active = (self.until >= closed) & (self.until > self.retired_at)
-        self.until[active] = np.maximum(self.until[active] + hours - self.retire_hours, closed)
-        self._retire_hours[0] = hours
-
-    def find(self, ids: Array) -> Array:
-        """Each station's slot, or -1."""
-        try:
-            return np.fromiter(map(self.slots.__getitem__, ids), np.int64, len(ids))
-        except KeyError:
-            return np.array([self.slots.get(station, -1) for station in ids], np.int64)
 
     def enrol(self, ids: Array, hours: Array, lead_min: Array) -> Array:
         """Gives slots to as many of these distinct new stations as the limit allows, and returns the slots."""
@@ -231,12 +195,6 @@ class Stations(Stored):
             if self.has_events[slot]:
                 self._marked[slot] = self.timeline(station).marked()
 
-    def retire(self, slot: int, last_hour: int) -> None:
-        """Ends a station's records with this hour, unless it has reported a later one."""
-        if self.until[slot] - self.retire_hours <= last_hour:
-            self.until[slot] = min(self.until[slot], last_hour)
-        self.retired_at[slot] = last_hour
-
     def forget_surplus(self) -> None:
         """Drops the oldest descriptions of retired stations once they would crowd out new ones."""
         surplus = len(self.described) - self.limit * 9 // 10
@@ -253,25 +211,6 @@ class Stations(Stored):
         elif np.isfinite(self.longitude[slot]):
             self.midnight[slot] = -round(self.longitude[slot] / 15) % 24
 
-    def keep_active(self, slot: Array, hour: Array | int) -> None:
-        """Notes readings in closed hours."""
-        retired_at = self.retired_at[slot]
-        np.maximum.at(self.until, slot, np.where(hour <= retired_at, retired_at, hour + self.retire_hours))
-
-    def note_changes(self, slot: Array, hour: Array) -> None:
-        """Notes readings of closed hours that are new, revised or newly flagged."""
-        np.minimum.at(self.changed_from, slot, hour)
-
-    def take_changes(self) -> Array:
-        changed_from = self.changed_from.copy()
-        self.changed_from[:] = FOREVER
-        return changed_from
-
-    def grow(self, size: int) -> None:
-        if (more := size - len(self)) > 0:
-            self.store.grow(size)
-            self.ids = np.concatenate([self.ids, np.full(more, None, object)])
-
     def names(self, *, everything: bool) -> Entry:
         """The ids and descriptions: all, or those that have changed since that was last asked."""
         slots, stations = (range(len(self)), self.described) if everything else (self._renamed, self._redescribed)
@@ -281,7 +220,8 @@ class Stations(Stored):
         text = msgspec.json.encode((len(self), ids, {station: self.described.get(station) for station in stations}))
         lives = msgspec.json.encode({station: self._lives[station] for station in stations if station in self._lives})
         if not everything:
-            self._renamed, self._redescribed = set(), set()
+            self._renamed.clear()
+            self._redescribed.clear()
         return {"names": np.frombuffer(text, np.uint8), "lives": np.frombuffer(lives, np.uint8)}
 
     def apply_names(self, entry: Entry) -> None:
@@ -302,10 +242,3 @@ class Stations(Stored):
             self._timelines.pop(station, None)
         if "lives" in entry:
             self._lives |= msgspec.json.decode(entry["lives"].tobytes(), type=dict[str, Life])
-
-    def _name(self, slot: int, station: str | None) -> None:
-        self.slots.pop(self.ids[slot], None)
-        self.ids[slot] = station
-        if station is not None:
-            self.slots[station] = slot
-        self._renamed.add(slot)
