@@ -41,7 +41,10 @@ class FaultRun:
         # Which live fills are made depends on what is late. A jump in time closes the last days, which settles them.
         self.last_closed = readings.time.max() // HOUR_S + 40 * 24
         first = readings.select(np.unique(readings.station, return_index=True)[1])
-        jump = [first._replace(time=np.full_like(first.time, (self.last_closed + hours) * HOUR_S)) for hours in (0, 1)]
+        # The hours that it jumps over are all published before the second hour after it closes.
+        jump = [
+            first._replace(time=np.full_like(first.time, (self.last_closed + hours) * HOUR_S)) for hours in (-1, 0, 1)
+        ]
         arrived = Readings(*map(np.concatenate, zip(untidy(readings, seed), *jump, strict=True)))
         self.messages = list(zip(arrived.station, encode(arrived), strict=True))
         for at in range(len(self.messages) - 50, 0, -500):

@@ -5,12 +5,14 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from sources import at, filled, network_frame, read, rows_of, run_fill, table
 
 from airmend.batch import daily_means, replay
+from airmend.batch.backtest.history import read_history
 from airmend.engine.engine import Engine
 from airmend_models.profiles import load_profile
 
@@ -172,3 +174,10 @@ def test_dated_events_in_the_station_list_select_their_hours(tmp_path):
     places = table(tmp_path, events, "station,state,from,until,reason", "places.csv")
     run_fill(source, "--stations", places, "-o", tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet").filter(status="filled")["raw"].to_list() == [12, 13, 15]
+
+
+def test_a_backtest_takes_no_reading_of_a_dated_mute_for_truth(tmp_path):
+    source = table(tmp_path, [("A", at(hour), 10 + hour) for hour in range(6)])
+    places = table(tmp_path, [("A", "muted", at(2), at(4))], "station,state,from,until", "places.csv")
+    history = read_history(read(source, stations=places), 6)
+    assert np.flatnonzero(np.isnan(history.network.values[0])).tolist() == [2, 3]

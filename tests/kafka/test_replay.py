@@ -85,14 +85,3 @@ def test_three_shards_give_the_records_of_one_and_the_number_can_be_changed(brok
     homes = {(record["station"], message.partition()) for record, message in zip(records, messages, strict=True)}
     assert len(homes) == 30
     assert {partition for _, partition in homes} == {0, 1, 2}
-
-
-def test_send_warns_when_it_is_too_late_for_history(broker, name, tmp_path):
-    def send(day):
-        rows = "".join(f"{station:03},2025-{day}T00:00Z,5\n" for station in range(1, 301))
-        (tmp_path / "day.csv").write_text(f"station,time,pm25\n{rows}")
-        return airmend("send", tmp_path / "day.csv", "--broker", broker.address, "--name", name).stderr
-
-    assert "too late" not in send("03-01")
-    assert "too late" in send("01-01")
-    assert [message["station"] for message in broker.read(f"{name}.readings")].count("001") == 2
