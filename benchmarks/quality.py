@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from networks import SMOKE_SPLIT, TRAINING_NETWORKS, load
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 import airmend
@@ -26,10 +27,12 @@ from airmend_models.pollutants import PM25
 DAY = 24
 HOURS = 60 * DAY
 FAULTY_SHARE = 0.25
+SMOKE_NETWORK = "us-northwest-2015"
 
 CHANGES = {
     "x3": lambda pm25: 3 * pm25,
     "x10": lambda pm25: 10 * pm25,
+    "x9.7": lambda pm25: 9.7 * pm25,  # unlike x10, it leaves no trace in the rounding
     "x0.3": lambda pm25: 0.3 * pm25,
     "+30": lambda pm25: pm25 + 30,
     "US index": lambda pm25: np.interp(pm25, *US_BREAKPOINTS["pm25"]).round(),
@@ -75,7 +78,25 @@ def plume(pm25, rng):
     return pm25 + 30 * 10 ** rng.random() * np.exp(gusts) * (np.arange(len(pm25)) < rng.integers(6, 73))
 
 
-def plant_changes(network, kinds, rng):
+def real_smoke(folder):
+    """Every three days of the smoke network's training period that start over 30 µg/m³ and average over 40."""
+    network, times = load(folder / SMOKE_NETWORK)
+    values = pd.DataFrame(network.values.T[: first_test_hour(SMOKE_NETWORK, times)]).interpolate(limit=3).to_numpy().T
+    spells = sliding_window_view(values, 3 * DAY, axis=1)
+    return spells[(spells[..., 0] > 30) & (spells.mean(axis=-1) > 40)]
+
+
+def with_smoke(spells):
+    """The changes that are no fault: a made-up plume, and 6 to 72 h of real smoke moved to one station."""
+
+    def smoke(pm25, rng):
+        spell = rng.choice(spells)[: rng.integers(6, 73)]
+        return pm25 + np.pad(spell, (0, len(pm25) - len(spell)))
+
+    return {"plume": plume, "smoke": smoke}
+
+
+def plant_changes(network, kinds, smokes, rng):
     """Every two weeks, changes a tenth of the stations that report for ten days. Lists kinds, stations and hours."""
     values, planted = network.values.copy(), []
     for start in range(LEAD_IN, values.shape[1] - CHANGE_HOURS - REST_HOURS, CHANGE_HOURS + REST_HOURS):
@@ -86,17 +107,17 @@ def plant_changes(network, kinds, rng):
             first += np.isfinite(values[station, first:]).argmax()
             kind, hours = next(kinds), slice(first, first + CHANGE_HOURS)
             pm25 = values[station, hours]
-            pm25[:] = CHANGES[kind](pm25) if kind in CHANGES else plume(pm25, rng)
+            pm25[:] = CHANGES[kind](pm25) if kind in CHANGES else smokes[kind](pm25, rng)
             planted.append((kind, station, hours))
     return network._replace(values=values), planted
 
 
-def planted_changes(network, rng):
+def planted_changes(network, smokes, rng):
     """What became of each planted change."""
-    kinds, present, untouched = cycle([*CHANGES, "plume"]), np.isfinite(network.values), check(network)[1]
+    kinds, present, untouched = cycle([*CHANGES, *smokes]), np.isfinite(network.values), check(network)[1]
     outcomes = []
-    while len(outcomes) < CHANGES_OF_EACH_KIND * (len(CHANGES) + 1):
-        changed, planted = plant_changes(network, kinds, rng)
+    while len(outcomes) < CHANGES_OF_EACH_KIND * (len(CHANGES) + len(smokes)):
+        changed, planted = plant_changes(network, kinds, smokes, rng)
         if not planted:
             break
         last, found = check(changed)
@@ -178,7 +199,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_intermixed_args()
     every = sorted(path.parent.name for path in args.folder.glob("*/stations.csv"))
-    rows = {}
+    rows, smokes = {}, with_smoke(real_smoke(args.folder))
     for name in args.networks or (TRAINING_NETWORKS if args.figures == "fills" else every):
         (network, times), rng = load(args.folder / name), np.random.default_rng(args.seed)
         if args.training and (name == "aqi-36" or len(times) < 40 * DAY):
@@ -194,7 +215,7 @@ def main():
             rows[name] = flagged_shares(network)
         elif args.figures == "fills":
             rows[name] = errors_beside_faults(network, times, args.profile, rng)
-        elif len(outcomes := planted_changes(network, rng)):
+        elif len(outcomes := planted_changes(network, smokes, rng)):
             rows[name] = outcomes
     if args.figures == "found":
         means = pd.concat(rows, names=["network"]).groupby(["network", "kind"], sort=False).mean()

@@ -138,6 +138,21 @@ def test_steady_smoke_beside_steady_air_is_no_fault():
     assert np.isinf(verdicts(pm25)[0]).all()
 
 
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_a_slipped_decimal_point_is_found_though_the_station_does_not_follow_its_neighbours(decimals):
+    pm25 = np.random.default_rng(0).uniform(6, 12, (4, 9 * DAY)).round(decimals)
+    found, final = verdicts(faulty(pm25))
+    assert (final == span(pm25, ONSET)).all()
+    assert found.min() < ONSET + DAY
+
+
+def test_smoke_at_a_monitor_that_reports_three_digits_is_no_slipped_decimal_point():
+    rng = np.random.default_rng(0)
+    pm25 = rng.uniform(12, 18, (4, 9 * DAY)).round(1)
+    pm25[0, ONSET : ONSET + DAY] = rng.integers(120, 180, DAY)
+    assert np.isinf(verdicts(pm25)[0]).all()
+
+
 def test_a_short_file_whose_source_switches_to_index_values(tmp_path):
     truth = np.array([18.2, 19.5, 22.0, 20.1, 17.3, 16.4, 15.8, 18.9, 23.5, 24.6, 21.0])
     pm25 = faulty(truth + np.array([[0], [0.4], [1.1]]), "index", since=6)
@@ -212,6 +227,7 @@ def test_the_last_records_are_the_same_with_late_readings_and_restarts(seed):
 @pytest.mark.parametrize("times", [1 / 1024, 1024])
 def test_every_check_works_in_its_pollutants_own_unit(times):
     pm25, _ = troubled(1)
+    pm25 *= 1.0123  # round numbers would not stay round in another unit
     pm25[2, 100:108] = 999.9
     other = replace(PM25, name="other", ratio_offset=times * PM25.ratio_offset, saturated=times * PM25.saturated)
     expected = doubted(network(pm25)._replace(pollutant=replace(PM25, name="other")))

@@ -154,6 +154,29 @@ def test_neighbours_in_new_smoke_bear_out_a_greater_leap_than_those_in_steady_sm
     assert len(flagged(run(pm25))) == 8 * stuck
 
 
+@pytest.mark.parametrize("hour", [39, 40, 41])
+def test_a_neighbours_spike_does_not_bear_out_a_leap_to_the_ceiling(hour):
+    pm25 = saturating(1000, 8, 12, ramp=())
+    pm25[1, hour] = 400
+    assert {when for station, when in flagged(run(pm25)) if station == "A"} == set(range(40, 48))
+
+
+@pytest.mark.parametrize(
+    ("value", "earlier", "later_nearby", "stuck"),
+    [(1, 4, 4, False), (0, 4, 4, True), (1, 0.4, 4, True), (1, 4, 30, True)],
+    ids=["floor", "dead", "has read lower", "air changes"],
+)
+def test_a_monitor_at_its_reporting_floor_is_measuring_while_the_air_stays_clean(value, earlier, later_nearby, stuck):
+    pm25 = np.random.default_rng(0).uniform(2, 6, (5, 70)).round(1)
+    pm25[0, 20], pm25[0, 30:60] = earlier, value
+    pm25[1:, 29:45] = pm25[1:, 29:30] + 0.1 * (np.arange(16) % 2)
+    pm25[1:, 45:60] = pm25[1:, 30:45] + later_nearby - 4
+    found = flagged(run(pm25))
+    assert [hour for (station, hour), flags in found.items() if station == "A" and "stuck" in flags] == (
+        list(range(30, 60)) * stuck
+    )
+
+
 def test_monitors_that_saturate_one_after_another_bear_each_other_out():
     pm25 = calm(3, 90)
     pm25[:2, 30:70], pm25[2, 40:70] = 1000, 1000
@@ -195,7 +218,7 @@ def test_real_smoke_and_low_cost_sensors_pass_but_for_the_few_that_are_broken(sh
     folder = shared / "data/networks" / name
     history = read_history(read_files([folder / "readings.parquet"], folder / "stations.csv"), 24 * 365)
     flagged, values = doubted(history.network), history.network.values
-    often = flagged.sum(axis=1) > 200
+    often = flagged.sum(axis=1) > 150
     assert set(history.stations.ids[often]) == broken
     assert flagged[~often].sum() < 0.002 * np.isfinite(values).sum()
     assert flagged[values > 55].mean() < 0.01

@@ -1,4 +1,4 @@
-"""The ways in which a miscalibrated sensor distorts the truth, and how well one explains a stretch of readings."""
+"""The ways in which a miscalibrated sensor distorts the truth."""
 
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ GAIN, ADDED, US_INDEX = 0.0, 1.0, 2.0
 # The US AQI's breakpoints of 2024: concentrations, and their index values. Earlier ones are near enough to be found.
 US_BREAKPOINTS = {"pm25": ([0, 9.0, 35.4, 55.4, 125.4, 225.4, 325.4], [0, 50, 100, 150, 200, 300, 500])}
 LEAST_GAIN = 0.001  # a sensor that has fallen to zero
+LEAST_VALUE = 1 / 30  # no air is taken to be cleaner, so that a gain has something to multiply
 
 
 class Fault(NamedTuple):
@@ -39,7 +40,7 @@ def log_level(value: float) -> float:
 @part
 def expected(nearby: float, usual: float) -> float:
     """What a sound station reads when its neighbours read this."""
-    return float(max((nearby + 1) * np.exp(usual) - 1, 1 / 30))
+    return float(max((nearby + 1) * np.exp(usual) - 1, LEAST_VALUE))
 
 
 @part
@@ -72,21 +73,6 @@ def mean_readings(pairs: Array, usual: float) -> tuple[float, float]:
     for pair in pairs:
         read, due = read + pair["own"], due + expected(pair["nearby"], usual)
     return read / len(pairs), due / len(pairs)
-
-
-@part
-def fit_fault(pairs: Array, read: float, due: float, usual: float, scatter: float, index: Array) -> tuple[Fault, float]:
-    """The fault that explains these pairs best, and the mean log error that is left once it is undone."""
-    best, least = NO_FAULT, np.inf
-    for kind, size in ((GAIN, max(read / due, LEAST_GAIN)), (ADDED, read - due), (US_INDEX, 1.0)):
-        if kind == US_INDEX and (read <= due or not index.size):
-            continue
-        fault, error = Fault(float(pairs[0]["hour"]), kind, size, usual, scatter), 0.0
-        for pair in pairs:
-            error += abs(log_level(restore(pair["own"], fault, index)) - log_level(expected(pair["nearby"], usual)))
-        if error < least:
-            best, least = fault, error
-    return best, least / len(pairs)
 
 
 @part

@@ -1,49 +1,27 @@
 """Where a change of gain or offset begins. Steps, scatter and errors are natural logs of ratios of levels."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from airmend.engine.quality.distortions import (
-    ADDED,
-    NO_FAULT,
-    Fault,
-    effect,
-    fit_fault,
-    log_level,
-    mean_readings,
-    own_share,
-)
+from airmend.engine.quality.distortions import ADDED, GAIN, NO_FAULT, Fault, effect, log_level, mean_readings, own_share
+from airmend.engine.quality.likelihoods import habits_of, likeliest_fault
 from airmend.engine.quality.pairs import mean_ratio, position
+from airmend.engine.quality.rounding import lost_a_digit
+from airmend.engine.quality.trials import FULL_TRIAL, LEAST_NOISE, Trial, shows_fault
 from airmend_models.arrays import Array
 from airmend_models.compiled import part
 
 USUAL_PAIRS = 120  # how many pairs before a step tell what is usual
 FEWEST_PAIRS = 4
 # The hours after a step are tried at each of these lengths. No verdict looks further ahead than the last.
-TRIAL_HOURS = (4, 8, 12, 18, 24, 32, 42, 72)
+TRIAL_HOURS = (4, 8, 12, 18, 24, 32, 43, 72)
 LEAST_STEP = 0.3
-LEAST_NOISE = 0.03
+LEAST_EXCESS = 30  # a step is worth a trial if its size, in scatters, times its pairs comes to this
 # A smaller change does little harm, and the estimators learn it in days. The offset is 22 µg/m³ of PM2.5.
 LEAST_FACTOR, LEAST_OFFSET = 1.8, 22 / 3
-# The clarity that a step needs after FULL_TRIAL pairs. After half as many it needs four times as much.
-CLARITY, FULL_TRIAL = 3.0, 38
-LEAST_MISFIT = 1 / 3  # as a share of the scatter. A step that would need a closer fit than this is not worth trying
-# The share of a step that the station's own readings must make at once. Across a gap, a step counts for half.
-OWN_SHARE, UNSEEN_SHARE = 0.4, 0.5
-# Without a majority of neighbours to show who moved, that share must be this near to the whole step.
-MARGIN_AMONG_FEW, MARGIN_ACROSS_GAP = 0.4, 0.25
+# The least and the most of a fault's effect by which the station's own readings jump at its start. The ranges are
+# narrower without a majority of neighbours to show who moved.
+OWN_SHARE, AMONG_FEW, AMONG_FEW_ACROSS_GAP = (0.4, 2.0), (0.5, 2.0), (0.75, 1.25)
 GAP_HOURS, MAJORITY = 6, 3
-# A rise could be smoke, unless the neighbours have ups and downs and the station follows them.
-LEAST_MOVEMENT, LOOSENESS = 0.06, 0.7
-EARLY_HOURS, EARLY_CORRELATION = 36, 0.8
-LOOSE_SCATTER = 0.4  # a station with more may already be in smoke of its own
-
-
-class Agreement(NamedTuple):
-    misfit: float  # the mean distance of the readings from what the fault predicts
-    movement: float  # the standard deviation of the neighbours
-    correlation: float
 
 
 @part
@@ -92,26 +70,21 @@ def _try_step(pairs: Array, at: int, closed: int, witnesses: int, index: Array) 
             continue
         # 1. The step lasts, and stands out from the usual scatter.
         step = _lasting_step(pairs, at, end, usual)
-        needed = CLARITY * (FULL_TRIAL / min(end - at, at - first, FULL_TRIAL)) ** 2
-        needed *= max(scatter / LOOSE_SCATTER, 1.0) if step > 0 else 1.0
-        if abs(step) < LEAST_STEP or (step / scatter) ** 2 < needed * LEAST_MISFIT:
+        if abs(step) < max(LEAST_STEP, LEAST_EXCESS * scatter / min(end - at, at - first, FULL_TRIAL)):
             continue
         # 2. It is large enough to matter.
-        trial = pairs[at:end]
-        read, due = mean_readings(trial, usual)
+        before, after = pairs[first:at], pairs[at:end]
+        read, due = mean_readings(after, usual)
         scaled = abs(log_level(read) - log_level(due)) >= np.log(LEAST_FACTOR)
         if not scaled and abs(read - due) < LEAST_OFFSET:
             continue
-        # 3. It came at once, from the station itself, and one gain or offset explains what has followed.
-        fault, error_undone = fit_fault(trial, read, due, usual, scatter, index)
-        agreement = _agreement(trial, fault, index)
-        clarity = (
-            step / scatter * step / (agreement.misfit + LEAST_NOISE) * _abruptness(pairs, at, fault, witnesses, index)
-        )
-        if clarity < needed * _novelty(pairs[first:at], trial) ** 2 or not (scaled or fault.kind == ADDED):
+        habits = habits_of(before)
+        fault, likelihood = likeliest_fault(pairs[at - 1 : end], usual, scatter, habits, index)
+        if not scaled and fault.kind == GAIN:
             continue
-        # 4. If it is a rise, it is no smoke.
-        if step < 0 or _follows(agreement, error_undone / scatter, hours):
+        # 3. The station's rounding gives it away. Or else the station jumped, and neither chance nor smoke explains it.
+        trial = Trial(before, after, step, fault, likelihood, habits.error)
+        if lost_a_digit(before, after) or (_jumped(pairs, at, fault, witnesses, index) and shows_fault(trial, index)):
             return fault
     return NO_FAULT
 
@@ -126,52 +99,14 @@ def _lasting_step(pairs: Array, first: int, end: int, usual: float) -> float:
 
 
 @part
-def _abruptness(pairs: Array, at: int, fault: Fault, witnesses: int, index: Array) -> float:
-    """The share of the fault that came with its first pair, up to 1. Zero if it may be the neighbours that moved."""
-    if _local_step(pairs, at) / effect(pairs[at]["nearby"], fault, index)[1] < OWN_SHARE:
-        return 0.0
+def _jumped(pairs: Array, at: int, fault: Fault, witnesses: int, index: Array) -> bool:
+    """Whether the fault came with its first pair. False if it may be the neighbours that moved."""
+    if _local_step(pairs, at) / effect(pairs[at]["nearby"], fault, index)[1] < OWN_SHARE[0]:
+        return False
     share, across_gap = own_share(pairs, at, fault, index), pairs[at]["hour"] - pairs[at - 1]["hour"] > GAP_HOURS
     if witnesses >= MAJORITY:
-        return UNSEEN_SHARE if across_gap else min(share, 1.0) * (share >= OWN_SHARE)
+        return across_gap or OWN_SHARE[0] <= share <= OWN_SHARE[1]
     # Among few, a neighbour's unnoticed fault looks like the station's own once the air changes. So the neighbours must
     # have held still at the step, and a station that reads a fixed amount under them leaves the doubt with them.
-    if fault.kind == ADDED and fault.size < 0:
-        return 0.0
-    return min(share, 1.0) * (abs(share - 1) <= (MARGIN_ACROSS_GAP if across_gap else MARGIN_AMONG_FEW))
-
-
-@part
-def _novelty(before: Array, trial: Array) -> float:
-    """How many times dirtier the neighbours' air gets than it has been. What is usual in clean air fails in smoke."""
-    known = highest = 0.0
-    for pair in before:
-        known = max(known, pair["nearby"])
-    for pair in trial:
-        highest = max(highest, pair["nearby"])
-    return max((highest + 1) / (known + 1), 1.0)
-
-
-@part
-def _agreement(pairs: Array, fault: Fault, index: Array) -> Agreement:
-    misfit = own_sum = sound_sum = own_squares = sound_squares = products = 0.0
-    for pair in pairs:
-        own = log_level(pair["own"])
-        sound, moved = effect(pair["nearby"], fault, index)
-        misfit += abs(own - sound - moved)
-        own_sum, own_squares, products = own_sum + own, own_squares + own**2, products + own * sound
-        sound_sum, sound_squares = sound_sum + sound, sound_squares + sound**2
-    count = len(pairs)
-    own_movement = np.sqrt(max(own_squares / count - (own_sum / count) ** 2, 1e-9))
-    movement = np.sqrt(max(sound_squares / count - (sound_sum / count) ** 2, 1e-9))
-    covariance = products / count - own_sum * sound_sum / count**2
-    return Agreement(misfit / count, movement, covariance / (own_movement * movement))
-
-
-@part
-def _follows(agreement: Agreement, looseness: float, hours: int) -> bool:
-    """`looseness` is the station's error with the fault undone, over its usual scatter."""
-    return (
-        agreement.movement >= LEAST_MOVEMENT
-        and looseness <= LOOSENESS + agreement.correlation
-        and (hours >= EARLY_HOURS or agreement.correlation >= EARLY_CORRELATION)
-    )
+    least, most = AMONG_FEW_ACROSS_GAP if across_gap else AMONG_FEW
+    return least <= share <= most and not (fault.kind == ADDED and fault.size < 0)

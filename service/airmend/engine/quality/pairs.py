@@ -3,14 +3,15 @@
 import numpy as np
 
 from airmend_models.arrays import Array
-from airmend_models.compiled import part
+from airmend_models.compiled import part, record_type
 from airmend_models.pollutants import Pollutant
 
 WITNESSES = 5
 
 # `own` and `nearby` are in units of `unit_of(pollutant)`, and a level is such a value plus 1.
+# `reported` is the station's reading as it came.
 # `ratio` is the log of the station's level over its neighbours'. `sum` and `squares` add up the ratios before it.
-PAIR = np.dtype([("hour", "i8"), *((name, "f8") for name in ("own", "nearby", "ratio", "sum", "squares"))])
+PAIR = record_type(hour="i8", own="f8", nearby="f8", ratio="f8", sum="f8", squares="f8", reported="f8")
 
 # The window's history; other rows that stand in for some stations' rows; and each station's stand-in, or -1.
 Histories = tuple[Array, Array, Array]
@@ -86,6 +87,7 @@ def pair_up(own: Array, nearby: Array, first: int, end: int, origin: int, unit: 
             pair, mine, theirs = room[count], max(own[column], 0.0) / unit, max(nearby[column], 0.0) / unit
             pair["hour"], pair["own"], pair["nearby"] = origin + column, mine, theirs
             pair["ratio"] = np.log(np.float32((mine + 1) / (theirs + 1)))
+            pair["reported"] = own[column]
             count += 1
     return _add_up(room[:count])
 

@@ -19,8 +19,10 @@ from airmend.engine.quality.spikes import (
     SPIKE_RATIO,
     SUPPORT_RATIO,
     highest_nearby,
+    is_leap,
     is_lone_leap,
     is_spike,
+    smoke_nearby,
 )
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array
@@ -34,6 +36,7 @@ LONELY_EVIDENCE = STUCK_EVIDENCE / 12
 WITNESSES = 3
 LIVELY_HOURS = 24
 QUIET_RUN = 24  # the shortest stuck run at a station whose readings often repeat anyway
+HIGHEST_FLOOR = 0.2  # as a share of the offset, which is 3 µg/m³ of PM2.5
 
 SMOKE_RATIO = 4.0  # smoke that saturates a monitor is borne out by a neighbour no more than this many times lower
 # How many readings at a ceiling are believed: once the neighbours' smoke has gone, if they never saw any, and at most.
@@ -95,9 +98,9 @@ def _judge(ring: Ring, slot: int, first: int, last: int) -> tuple[int, int]:
         return SPIKE * is_spike(ring, slot, first), first
     if _is_saturated(ring, slot, first, last, aged):
         return STUCK, _outlasts_smoke(ring, slot, first, last)
-    lively = _was_lively(ring, slot, first)
+    lively = _was_lively(ring, slot, first) and not _is_at_floor(ring, slot, first)
     unlikely = lively or level_at(ring, slot, first) >= ring.very_high
-    if unlikely and is_lone_leap(ring, slot, first, last, SUPPORT_RATIO):
+    if unlikely and is_lone_leap(ring, slot, first, last):
         return STUCK, first
     return STUCK * _is_left_behind(ring, slot, first, last, lively), first
 
@@ -117,9 +120,9 @@ def _is_saturated(ring: Ring, slot: int, first: int, last: int, aged: bool) -> b
     if previous > SPIKE_RATIO * lowest and previous * SPIKE_RATIO**2 >= level:
         return True
     # Neighbours in the air that the station itself was just reading bear out less than those in new smoke.
-    in_smoke = highest_nearby(ring, slot, first) >= SUPPORT_RATIO * previous
-    ratio = SMOKE_RATIO if in_smoke else SPIKE_RATIO
-    return level >= ring.very_high and (aged or not is_lone_leap(ring, slot, first, last, ratio))
+    nearby = smoke_nearby(ring, slot, first)
+    borne_out = nearby * (SMOKE_RATIO if nearby >= SUPPORT_RATIO * previous else SPIKE_RATIO) >= level
+    return level >= ring.very_high and (aged or borne_out or not is_leap(ring, slot, first, last))
 
 
 @part
@@ -147,6 +150,18 @@ def _was_lively(ring: Ring, slot: int, hour: int) -> bool:
         if not np.isnan(value):
             changes, repeats, previous = changes + (value != previous), repeats + (value == previous), value
     return changes >= max(repeats, 3)
+
+
+@part
+def _is_at_floor(ring: Ring, slot: int, hour: int) -> bool:
+    """Whether this may be the least that the monitor reports, and repeats in cleaner air. Dead monitors read 0."""
+    value = reading_at(ring, slot, hour)
+    if not 0 < value <= HIGHEST_FLOOR * ring.offset:
+        return False
+    lower = False
+    for earlier in range(hour - LIVELY_HOURS, hour):
+        lower |= reading_at(ring, slot, earlier) < value
+    return not lower
 
 
 @part

@@ -35,12 +35,12 @@ def lone_leaps(window: Window, network: Network, slots: Array, hours: Array) -> 
 def _find_lone_leaps(ring: Ring, lone: Array) -> None:
     hour, rows_each = ring.closed - 1, ring.neighbours.shape[1] + 1
     for reading in range(len(lone)):
-        lone[reading] = is_lone_leap(ring, reading * rows_each, hour, hour, SUPPORT_RATIO)
+        lone[reading] = is_lone_leap(ring, reading * rows_each, hour, hour)
 
 
 @part
 def is_spike(ring: Ring, slot: int, hour: int) -> bool:
-    if not is_lone_leap(ring, slot, hour, hour, SUPPORT_RATIO):
+    if not is_lone_leap(ring, slot, hour, hour):
         return False
     after = level_beside(ring, slot, hour, LATER)
     if np.isnan(after):  # until the next reading is in, only quiet neighbours tell a spike from the start of smoke
@@ -49,14 +49,20 @@ def is_spike(ring: Ring, slot: int, hour: int) -> bool:
 
 
 @part
-def is_lone_leap(ring: Ring, slot: int, first: int, last: int, ratio: float) -> bool:
-    """Whether a run of equal readings began with a leap to over `ratio` times the level of every neighbour."""
+def is_lone_leap(ring: Ring, slot: int, first: int, last: int) -> bool:
+    """Whether a run of equal readings began with a leap that no neighbour bears out."""
+    level = level_at(ring, slot, first)
+    return is_leap(ring, slot, first, last) and not highest_nearby(ring, slot, first) * SUPPORT_RATIO >= level
+
+
+@part
+def is_leap(ring: Ring, slot: int, first: int, last: int) -> bool:
     level, before = level_at(ring, slot, first), level_beside(ring, slot, first, EARLIER)
     if np.isnan(before) and level >= ring.very_high:
         before = highest_nearby(ring, slot, first)
     if np.isnan(before) and first == last:
         before = level_beside(ring, slot, last, LATER)
-    return level > SPIKE_RATIO * before and not highest_nearby(ring, slot, first) * ratio >= level
+    return level > SPIKE_RATIO * before
 
 
 @part
@@ -67,10 +73,19 @@ def level_beside(ring: Ring, slot: int, hour: int, direction: int) -> float:
 
 @part
 def highest_nearby(ring: Ring, slot: int, hour: int) -> float:
-    """The highest level among the neighbours within an hour of this one, or NaN.
+    """The highest level among the neighbours within an hour of this one, or NaN."""
+    return _highest_nearby(ring, slot, hour, np.False_)
 
-    One neighbour that has rested at a very high level for hours may be stuck, so it takes two of those to count.
-    """
+
+@part
+def smoke_nearby(ring: Ring, slot: int, hour: int) -> float:
+    """As `highest_nearby`, but a neighbour's spike counts only as far as its readings on either side bear it out."""
+    return _highest_nearby(ring, slot, hour, np.True_)
+
+
+@part
+def _highest_nearby(ring: Ring, slot: int, hour: int, lasting: np.bool_) -> float:
+    """One neighbour that has rested at a very high level for hours may be stuck, so it takes two of those to count."""
     highest, resting = np.nan, np.nan
     for place in range(min(NEIGHBOURS, ring.neighbours.shape[1])):
         other = int(ring.neighbours[slot, place])
@@ -78,7 +93,11 @@ def highest_nearby(ring: Ring, slot: int, hour: int) -> float:
             continue
         level = np.nan
         for when in range(hour - 1, hour + 2):
-            level = np.fmax(level, level_at(ring, other, when))
+            theirs = level_at(ring, other, when)
+            if lasting:
+                beside = np.fmax(level_at(ring, other, when - 1), level_at(ring, other, when + 1))
+                theirs = SUPPORT_RATIO * beside if theirs > SUPPORT_RATIO * beside else theirs
+            level = np.fmax(level, theirs)
         if level >= ring.very_high and level == level_at(ring, other, hour - SPAN_HOURS):
             level, resting = np.minimum(level, resting), np.fmax(level, resting)
         highest = np.fmax(highest, level)
