@@ -93,9 +93,12 @@ def _try_step(pairs: Array, at: int, closed: int, witnesses: int, index: Array) 
 def _lasting_step(pairs: Array, first: int, end: int, usual: float) -> float:
     """The lesser of the steps in a trial's two halves. Zero for a step towards the neighbours, which is a repair."""
     early, late = mean_ratio(pairs, first, (first + end) // 2), mean_ratio(pairs, (first + end) // 2, end)
-    if (early + late) / 2 >= LEAST_STEP:
+    # A step that starts on the other side of the neighbours is partly a repair, so it must end further beyond them.
+    if (early + late) / 2 >= LEAST_STEP - min(usual, 0.0) / 2:
         return max(min(early, late) - usual, 0.0)
-    return min(max(early, late) - usual, 0.0) if (early + late) / 2 <= -LEAST_STEP else 0.0
+    if (early + late) / 2 <= -LEAST_STEP - max(usual, 0.0) / 2:
+        return min(max(early, late) - usual, 0.0)
+    return 0.0
 
 
 @part

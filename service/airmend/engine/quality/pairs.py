@@ -83,7 +83,9 @@ def pair_up(own: Array, nearby: Array, first: int, end: int, origin: int, unit: 
     """The pairs of the columns in which both have a value. Column 0 is the hour `origin`."""
     count = 0
     for column in range(first, end):
-        if own[column] + nearby[column] < np.inf:
+        # A low value that repeats may be the least that the monitor reports, which gives no ratio.
+        at_floor = column > first and 0 < own[column] == own[column - 1] <= unit
+        if own[column] + nearby[column] < np.inf and not at_floor:
             pair, mine, theirs = room[count], max(own[column], 0.0) / unit, max(nearby[column], 0.0) / unit
             pair["hour"], pair["own"], pair["nearby"] = origin + column, mine, theirs
             pair["ratio"] = np.log(np.float32((mine + 1) / (theirs + 1)))
