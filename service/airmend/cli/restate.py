@@ -65,9 +65,12 @@ def restate(since: int, until: int, stations: tuple[str, ...], cluster: Cluster)
         return answers
 
     answers = asyncio.run(follow())
+    unknown = answers[0].unknown
+    if not unknown and not any(one.hours for one in answers):
+        raise AirmendError("nothing was restated: the workers have closed no hour between --from and --until")
     records, days = sum(one.records for one in answers), sum(one.daily_means for one in answers)
     click.echo(f"Restated {counted(records, 'record')} and {counted(days, 'daily mean')}. The others were right.")
-    if unknown := answers[0].unknown:
+    if unknown:
         raise AirmendError(f"the workers know no station {', '.join(map(repr, unknown))}")
     if not_done := sum(one.not_done for one in answers):
         raise AirmendError(
