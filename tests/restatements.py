@@ -4,16 +4,39 @@ import json
 from itertools import count
 
 import numpy as np
-from replays import LATER
+from replays import LATER, START
 
 from airmend.batch.restatement.restater import Restater
-from airmend.engine.batches import NEVER, Records, hour_of
+from airmend.engine.batches import HOUR_S, NEVER, Readings, Records, hour_of
 from airmend.engine.engine import Engine, EngineSettings
 from airmend.kafka.encoding import frame_messages, record_messages
 from airmend.outputs.pipeline import Pipeline
 
 # Intervals are scaled by trials that each engine runs for itself.
 UNCOMPARED = {"revision": None, "lower": None, "upper": None}
+
+
+def at(hour):
+    return (START + hour) * HOUR_S
+
+
+def retracted(batch):
+    return batch._replace(valid=~batch.valid)
+
+
+def joined(*batches):
+    batch = Readings(*map(np.concatenate, zip(*batches, strict=True)))
+    return batch.select(batch.time.argsort(kind="stable"))
+
+
+def assert_same(service, expected):
+    """But for the open day's live fills, which its close corrects."""
+    ours, theirs = service.table(), expected.table()
+    last_day = max(time for _, time in theirs)[:10]
+    wrong = [(ours.get(key), one) for key, one in theirs.items() if ours.get(key) != one and key[1] < last_day]
+    assert not wrong, f"{len(wrong)} differ, from {wrong[0]} to {wrong[-1]}"
+    assert ours.keys() == theirs.keys()
+    assert not service.repeats()
 
 
 class Shard:

@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 from replays import START, patchy, readings
-from restatements import Service
+from restatements import Service, assert_same, at, joined, retracted
 
 from airmend.batch.restatement import differences, plan
 from airmend.batch.restatement.requests import Request
-from airmend.engine.batches import HOUR_S, Readings, Station, hour_of
+from airmend.engine.batches import HOUR_S, Station, hour_of
 from airmend.outputs.records import time_text
 from airmend_models.profiles import load_profile
 
@@ -28,31 +28,8 @@ def small_pieces(monkeypatch):
     monkeypatch.setattr(differences, "PIECE_CELLS", 1)
 
 
-def at(hour):
-    return (START + hour) * HOUR_S
-
-
 def week(station, day, days=7):
     return HISTORY.select((HISTORY.station == station) & (24 * day <= HOUR) & (24 * (day + days) > HOUR))
-
-
-def retracted(batch):
-    return batch._replace(valid=~batch.valid)
-
-
-def joined(*batches):
-    batch = Readings(*map(np.concatenate, zip(*batches, strict=True)))
-    return batch.select(batch.time.argsort(kind="stable"))
-
-
-def assert_same(service, expected):
-    """But for the open day's live fills, which its close corrects."""
-    ours, theirs = service.table(), expected.table()
-    last_day = max(time for _, time in theirs)[:10]
-    wrong = [(ours.get(key), one) for key, one in theirs.items() if ours.get(key) != one and key[1] < last_day]
-    assert not wrong, f"{len(wrong)} differ, from {wrong[0]} to {wrong[-1]}"
-    assert ours.keys() == theirs.keys()
-    assert not service.repeats()
 
 
 @pytest.mark.parametrize(("shards", "kill_after"), [(1, ()), (1, (1, 3)), (2, (1,))])

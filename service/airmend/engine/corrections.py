@@ -90,6 +90,10 @@ class Corrections:
         self._queue.requests = tuple(requests)
 
     @property
+    def first_batch(self) -> int:
+        return self._queue.first
+
+    @property
     def next_batch(self) -> int:
         return self._queue.next
 

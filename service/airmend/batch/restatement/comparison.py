@@ -9,7 +9,7 @@ import numpy as np
 from airmend.batch.restatement import sent
 from airmend.batch.restatement.plan import HOURS_BEFORE, owns
 from airmend.batch.restatement.published import Published
-from airmend.engine.batches import Status, hour_of
+from airmend.engine.batches import Status, hour_of, is_away
 from airmend.engine.corrections import OldReadings, Span
 from airmend.engine.state import State
 from airmend.engine.window import key_of, split_key
@@ -38,14 +38,18 @@ def compare(state: State) -> Generator[Published | None, None, int]:
     # Another shard may already have published its own station's correction, which ours have yet to hear of.
     theirs = ~owns(state, published.ids)[row]
     news |= theirs & (published.revision >= ((corrections.sent_from or 0) - CLOCK_SKEW_S) * 1e6)
-    retracted = np.zeros(len(row), bool)
+    retracted, misaligned = np.zeros(len(row), bool), 0
     for batch in batches:
         at, rows = sent.locate(published, batch)
         news[at] |= batch.applied
         retracted[at] = ~rows["valid"]
+        misaligned += len(batch.rows) - len(rows)
+    if misaligned:
+        why = "their stations have measured those hours, starting at another minute"
+        log.warning("left out %d old readings: %s", misaligned, why, extra={"shard": state.shard})
 
-    # A reading from before a station's records begin also makes it active, until it would be retired.
-    bears_until = hour + unrecorded * state.stations.retire_hours
+    # A reading from before a station's records begin, or while it was away, makes it active until it would be retired.
+    bears_until = hour + (unrecorded | is_away(published.cells)) * state.stations.retire_hours
     corrections.add_spans(_spans(published.ids, row[news], hour[news], bears_until[news]))
     corrections.note_compared(len(batches))
     counts = {"readings": len(news), "changed": int(news.sum())}

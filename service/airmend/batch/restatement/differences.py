@@ -8,7 +8,7 @@ import polars as pl
 
 from airmend.batch.restatement.plan import owns
 from airmend.batch.restatement.rerun import Rerun
-from airmend.engine.batches import NEVER, NO_RECORDS, Records, Status, as_bytes, pick
+from airmend.engine.batches import NEVER, NO_RECORDS, Records, Status, as_bytes, is_away, pick
 from airmend.engine.engine import Engine
 from airmend.engine.intake import is_heard
 from airmend.engine.view import is_reading
@@ -112,7 +112,9 @@ class Differences:
             pl.col(name).ne_missing(pl.col(f"{name}_was")) & ~(lacking & name.startswith("reported"))
             for name in figures
         )
-        means = both.filter(news).select(means.columns)
+        # A station that was away all day has no mean, unless there is one to take back.
+        was_there = pl.lit(pl.Series(~is_away(days[some]).all(axis=1))) | pl.col("hours_was").is_not_null()
+        means = both.filter(news & was_there).select(means.columns)
         return means.with_columns(revision=self._state.next_revisions(means.height, now))
 
 

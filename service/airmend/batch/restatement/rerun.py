@@ -8,8 +8,24 @@ import numpy as np
 from airmend.batch.restatement import sent
 from airmend.batch.restatement.plan import HOURS_AFTER, HOURS_BEFORE, Pass
 from airmend.batch.restatement.published import Published
-from airmend.engine.batches import HOUR_S, NEVER, Flag, Records, Station, Status, as_bytes, blank_cells, hour_of
+from airmend.engine.absences import LONGEST_AWAY_HOURS
+from airmend.engine.batches import (
+    HOUR_S,
+    NEVER,
+    Flag,
+    Readings,
+    Records,
+    Station,
+    Status,
+    as_bytes,
+    away_cells,
+    blank_cells,
+    hour_of,
+    is_away,
+    is_heard,
+)
 from airmend.engine.clock import NO_TIME
+from airmend.engine.corrections import Span
 from airmend.engine.engine import Engine
 from airmend.engine.stations import stable_key
 from airmend.engine.view import EngineView, is_doubted, is_reading
@@ -17,6 +33,7 @@ from airmend.engine.window import key_of
 from airmend_models.arrays import Array
 
 STEP_CELLS = 20_000  # given to the engine at once
+AWAY_SPAN_HOURS = 120 * 24  # of an absence whose end is not yet in sight, that the next pass takes on
 
 
 class Rerun:
@@ -49,10 +66,12 @@ class Rerun:
         yield
         self._inherit_flags()
         as_bytes(readings)[self.inherited.ravel()] = as_bytes(blank_cells(1))
-        engine = self._new_engine()
+        engine, to_close = self._new_engine(), self._hours_to_close(readings.reshape(self.before.shape))
         yield
         step = min(24, STEP_CELLS // len(published.ids) + 1)
         for row in range(0, len(self.hours), step):
+            hours = self.hours[row : row + step][to_close[row : row + step]]
+            self._keep(engine.accept(_heartbeat(hours), NO_TIME).records)
             part = slice(row * len(published.ids), (row + step) * len(published.ids))
             self._keep(engine.accept(sent.readings_of(readings, published, part), NO_TIME).records)
             while (records := engine.advance(NO_TIME, int(self.hours[row]) + step - 1)) is not None:
@@ -62,6 +81,49 @@ class Rerun:
         for records in engine.finish():
             self._keep(records)
             yield
+        self._withdraw_first_readings(readings.reshape(self.before.shape))
+        self._mark_absences()
+        # The minute is part of a record's key, and the station's hours may have started at another one since.
+        np.copyto(self.after["lead_min"], self.before["lead_min"], where=self.before["status"] != Status.EMPTY.value)
+
+    def absences_left(self) -> list[Span]:
+        """For the stations that are still away, and have no record, in the hour after their last of this pass."""
+        plan, column = self.plan, np.flatnonzero(self.plan.first <= self.plan.last)
+        at = plan.last[column] + 1 - self.hours[0], column
+        column = column[is_away(self.after[at]) & (self.before["status"][at] == Status.EMPTY.value)]
+        lasts = zip(self.published.ids[column], plan.last[column].tolist(), strict=True)
+        return [Span(station, last + 1, last + AWAY_SPAN_HOURS, spreads=False) for station, last in lasts]
+
+    def _hours_to_close(self, readings: Array) -> Array:
+        """Whether each hour has a record, or may be owed one. A lone stamp from years ago, such as 1970, owes none."""
+        state = self._live.state
+        heard = is_heard(readings).any(axis=1) & (self.hours > state.window.closed - LONGEST_AWAY_HOURS)
+        silent_for = self.hours - np.maximum.accumulate(np.where(heard, self.hours, NEVER))
+        recorded = (self.before["status"] != Status.EMPTY.value) & ~is_away(self.before)
+        wanted: Array = recorded.any(axis=1) | (silent_for <= state.stations.retire_hours + HOURS_AFTER)
+        return wanted
+
+    def _withdraw_first_readings(self, readings: Array) -> None:
+        """A station begins later if its first readings are retracted. The records before that must say so."""
+        dropped = (self.before["status"] != Status.EMPTY.value) & (self.after["status"] == Status.EMPTY.value)
+        dropped &= np.logical_or.accumulate(dropped & (readings["flags"] & Flag.RETRACTED.value > 0))
+        cells = away_cells(self.before["lead_min"][dropped])
+        cells["raw"], cells["flags"] = readings["raw"][dropped], readings["flags"][dropped]
+        as_bytes(self.after)[dropped] = as_bytes(cells)
+
+    def _mark_absences(self) -> None:
+        """The new engine cannot see a station return after the pass, as when its history ends long before its feed."""
+        stations, ids = self._live.state.stations, self.published.ids
+        last_heard = np.append(stations.until, NEVER)[stations.find(ids)] - stations.retire_hours
+        last_heard[[any(one.state == "retired" for one in stations.events(station)) for station in ids]] = NEVER
+        hours = self.hours[:, None]
+        recorded = (self.before["status"] | self.after["status"]) != Status.EMPTY.value
+        away = np.logical_or.accumulate(recorded) & ~recorded & (hours < last_heard)
+        away &= (hours > self.expired_until) & (last_heard - self.hours[0] <= LONGEST_AWAY_HOURS)
+        last_record = len(hours) - 1 - recorded[::-1].argmax(axis=0)
+        lead_min = np.where(self.after["status"], self.after["lead_min"], self.before["lead_min"])
+        lead_min = lead_min[last_record, np.arange(len(ids))]
+        as_bytes(self.after)[away] = as_bytes(away_cells(lead_min[np.nonzero(away)[1]]))
 
     def _note_expiry(self) -> None:
         """Once a topic has lost records, an hour that has none may be among them."""
@@ -112,3 +174,9 @@ class Rerun:
     def _note_zones(self, engine: Engine) -> None:
         slots = engine.state.stations.find(self.published.ids)
         self.utc_offset[slots >= 0] = EngineView(engine).utc_offset_hours(slots[slots >= 0])
+
+
+def _heartbeat(hours: Array) -> Readings:
+    """Invalid readings of no station, which have these hours close even while all of a pass's stations are silent."""
+    nobody, nowhere = np.full(len(hours), "", object), np.full(len(hours), np.nan)
+    return Readings(nobody, hours * HOUR_S, np.zeros(len(hours)), np.zeros(len(hours), bool), nowhere, nowhere)

@@ -124,7 +124,6 @@ class Restater:
             self._leave_to_day_close(nearby, max(last_hour, self._state.window.closed - RECENT_HOURS - 24))
             self._tally.waiting_for, self._tally.finished_at = None, self._now
             yield Piece()
-        self._done_with.append((self._now, corrections.compared_until))
 
     def _other_shards_are_level(self, plan: Pass) -> Generator[Published, None, bool]:
         """Whether the topic has each of their stations' first reading in our window, and so all before it."""
@@ -150,7 +149,7 @@ class Restater:
         records = self._tally.records
         for columns in differences.pieces():
             yield self._count(differences.publish(columns, self._now), requests)
-        self._corrections.replace_spans(plan.done, plan.left)
+        self._corrections.replace_spans(plan.done, [*plan.left, *rerun.absences_left()])
         self._tally.passes += 1
         seconds = round(time.monotonic() - started, 1)
         log.info("restated", extra=about | {"records": self._tally.records - records, "seconds": seconds})
@@ -183,10 +182,13 @@ class Restater:
             self._corrections.replace_spans(recent, [])
 
     def _forget_readings(self) -> Piece | None:
-        keep_s = KEEP_FOR_OTHER_SHARDS_S * (self._state.shards > 1)
+        corrections, keep_s = self._corrections, KEEP_FOR_OTHER_SHARDS_S * (self._state.shards > 1)
+        noted = self._done_with[-1][1] if self._done_with else corrections.first_batch
+        if noted < corrections.compared_until and not any(corrections.count_waiting()):
+            self._done_with.append((self._now, corrections.compared_until))
         if not self._done_with or self._now < self._done_with[0][0] + keep_s:
             return None
-        self._corrections.forget(self._done_with.popleft()[1])
+        corrections.forget(self._done_with.popleft()[1])
         return Piece()
 
 

@@ -35,8 +35,13 @@ def differs(sent: Array, other: Array) -> Array:
 
 
 def locate(published: Published, batch: OldReadings) -> tuple[Array, Array]:
-    """Where a batch's readings are among the keys, and the rows of those that are."""
+    """Where a batch's readings are among the keys, and the rows of those that are.
+
+    As in the engine, a reading cannot replace one whose hour starts at another minute.
+    """
     at, found = published.find(published.rows_of(batch.ids)[batch.rows["station"]], hour_of(batch.rows["time"]))
+    cells = pick(published.cells, at)
+    found &= ~is_heard(cells) | (cells["lead_min"] == lead_min_of(batch.rows["time"]))
     return at[found], batch.rows[found]
 
 
@@ -52,6 +57,9 @@ def correct(sent: Array, published: Published, batches: Sequence[OldReadings], p
             before, unmuted = pick(sent, at[turn]), np.zeros(len(at[turn]), bool)
             after = revise(before, readings.select(turn), unmuted, lead_min[turn], pollutant)
             after["lead_min"] = lead_min[turn]
+            # A batch may be applied again after it is published, which must not put its value in place of the reading.
+            again = before["flags"] & after["flags"] & Flag.RETRACTED.value > 0
+            after["raw"][again] = before["raw"][again]
             as_bytes(sent)[at[turn]] = as_bytes(after)
         yield
 
