@@ -1,6 +1,5 @@
 """Ninety days of a real network, corrected afterwards through Apache Kafka."""
 
-import asyncio
 import json
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -8,9 +7,8 @@ from itertools import pairwise
 
 import polars as pl
 import pytest
-from aiokafka import TopicPartition
-from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from brokers import AIRMEND, QUICK, histories, last_records
+from confluent_kafka import TopicPartition
 from rigged import program
 
 START = datetime(2014, 10, 1, tzinfo=UTC)
@@ -101,11 +99,6 @@ def test_corrections_end_as_fill_gives_them_through_kills(broker, name, files, t
         assert (broker.read(f"{name}.records"), broker.read(f"{name}.daily")) == (records, days)
 
 
-async def delete_before(broker, topic, offset):
-    async with AIOKafkaAdminClient(bootstrap_servers=broker.address) as admin:
-        await admin.delete_records({TopicPartition(topic, 0): RecordsToDelete(offset)})
-
-
 def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files):
     cluster, topic = ("--broker", broker.address, "--name", name), f"{name}.records"
     broker.create(topic, 1, {"cleanup.policy": "compact,delete"})
@@ -115,7 +108,8 @@ def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files)
         assert worker.stop() == 0
     before = broker.read(topic)
     offset = next(one.offset() for one in broker.messages(topic) if one.key().endswith(b"2014-10-21T00:00:00Z"))
-    asyncio.run(delete_before(broker, topic, offset))
+    [deleted] = broker.admin.delete_records([TopicPartition(topic, 0, offset)]).values()
+    deleted.result(30)
 
     with broker.worker(name, *QUICK) as worker:
         span = "--from", "2014-10-01", "--until", "2014-12-01"
