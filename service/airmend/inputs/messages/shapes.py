@@ -56,7 +56,7 @@ def own_struct(value_key: str) -> Any:
 class Meanings(dict[Any, Any]):
     """What a rule makes of each cell, or `faulty`. Looking one up takes half the time that lru_cache does."""
 
-    def __init__(self, rule: Callable[[Any], Any], faulty: Any, most: int = 4096) -> None:
+    def __init__(self, rule: Callable[[Any], Any], faulty: Any, most: int = 32_768) -> None:
         self._rule, self._faulty, self._most = rule, faulty, most
 
     def __missing__(self, cell: Any) -> Any:
