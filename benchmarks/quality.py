@@ -8,7 +8,7 @@ Add --training to keep to the training periods, as for tuning.
 """
 
 import argparse
-from itertools import cycle
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -114,7 +114,9 @@ def plant_changes(network, kinds, smokes, rng):
 
 def planted_changes(network, smokes, rng):
     """What became of each planted change."""
-    kinds, present, untouched = cycle([*CHANGES, *smokes]), np.isfinite(network.values), check(network)[1]
+    # In a fixed order, each kind could fall on the same days in every round.
+    kinds = (kind for _ in count() for kind in rng.permutation([*CHANGES, *smokes]).tolist())
+    present, untouched = np.isfinite(network.values), check(network)[1]
     outcomes = []
     while len(outcomes) < CHANGES_OF_EACH_KIND * (len(CHANGES) + len(smokes)):
         changed, planted = plant_changes(network, kinds, smokes, rng)
@@ -219,7 +221,8 @@ def main():
             rows[name] = outcomes
     if args.figures == "found":
         means = pd.concat(rows, names=["network"]).groupby(["network", "kind"], sort=False).mean()
-        print("Flagged as miscalibrated within 48 h, in %", means["found %"].unstack().round().to_string(), sep="\n")
+        found = means["found %"].unstack()[[*CHANGES, *smokes]]
+        print("Flagged as miscalibrated within 48 h, in %", found.round().to_string(), sep="\n")
         print("A large change doubles or halves the first 48 h's mean, and by 10 µg/m³ or more")
         print("Means over the networks", means.groupby("kind", sort=False).mean().round(1).to_string(), sep="\n")
     else:
