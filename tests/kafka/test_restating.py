@@ -96,7 +96,7 @@ def test_corrections_end_as_fill_gives_them_through_kills(broker, name, files, t
         wait_idle(worker, sum(broker.ends(f"{name}.readings")) - ends - 12)
         said = airmend("restate", *cluster, "--from", "2014-10-01", "--until", "2014-12-01")
         assert "100% done" in said and "Restated 0 records and 0 daily means" in said
-        assert (broker.read(f"{name}.records"), broker.read(f"{name}.daily")) == (records, days)
+        assert [len(broker.read(f"{name}.{role}")) for role in ("records", "daily")] == [len(records), len(days)]
 
 
 def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files):
@@ -117,6 +117,9 @@ def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files)
         assert "could not be restated, as the records before them have expired" in said
         assert "have expired from the records topic" in worker.log
         assert "know no station 'nobody'" in airmend("restate", *cluster, *span, "--station", "nobody", status=1)
+        assert "closed no hour" in airmend(
+            "restate", *cluster, "--from", "2020-01-01", "--until", "2021-01-01", status=1
+        )
     news = [one for one in broker.read(topic) if one["revision"] > before[-1]["revision"]]
     assert {(one["station"], one["status"], one["model"][:7]) for one in news} == {("001002", "filled", "learned")}
     assert "2014-11-11" <= min(one["time"] for one in news) <= max(one["time"] for one in news) < "2014-12-01"

@@ -87,11 +87,16 @@ class Recovery:
         for shard in range(1, shards):
             pipeline, changelog = await self._read(topic, shard, shards)
             level = (changelog.checkpoint, pipeline.engine.closed) == (checkpoint, merged.closed)
-            if not level or len(pipeline.engine.hours.fills_due) or len(merged.hours.fills_due):
+            if not level or _has_work(pipeline.engine) or _has_work(merged):
                 raise AirmendError(
                     f"the shards of {topic} stopped at different points: pause the producers, run the old workers "
-                    "until they have no lag, and stop them again"
+                    "until they have no lag and nothing to restate, and stop them again"
                 )
             await self.thread(merged.state.merge, pipeline.engine.state)
         await self.thread(self._apply, merged.state.snapshot(), engine)
         return checkpoint
+
+
+def _has_work(engine: Engine) -> bool:
+    """Each shard has its own, which a merged state would lose."""
+    return bool(len(engine.hours.fills_due)) or any(engine.state.corrections.count_waiting())

@@ -20,6 +20,7 @@ from airmend.kafka.topics import prepare_topics
 log = logging.getLogger(__name__)
 
 REPORT_S = 1
+MOST_UNHEARD = 100  # reports in a row that could not be sent; by then the command is gone, and maybe its topic too
 
 
 class Restating:
@@ -31,6 +32,7 @@ class Restating:
         self._reading: AsyncGenerator[None] | None = None
         self._fetch: asyncio.Future[None] | None = None
         self._report: asyncio.Future[None] | None = None
+        self._unheard = 0
 
     async def take_turn(self, longest_s: float) -> None:
         """Call between steps, when all that they have done is committed."""
@@ -61,11 +63,14 @@ class Restating:
             self._reading = reading
 
     async def _send(self, reports: list[Progress]) -> None:
-        with suppress(*TROUBLE):  # the command may be gone, and its topic too
+        self._unheard += 1
+        with suppress(*TROUBLE):
             async with asyncio.timeout(CONNECT_TIMEOUT_S), open_outbox(self._cluster) as outbox:
                 keys, values = [one.request.encode() for one in reports], list(map(msgspec.json.encode, reports))
                 await outbox.commit([Messages(self._cluster.topic("restatements"), keys, values, 0)])
-        self._restater.reported.update(one.request for one in reports if not one.hours_left)
+            self._unheard = 0
+        if not self._unheard or self._unheard > MOST_UNHEARD:
+            self._restater.reported.update(one.request for one in reports if not one.hours_left)
         await asyncio.sleep(REPORT_S)
 
 
