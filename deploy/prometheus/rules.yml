@@ -124,7 +124,7 @@ groups:
         labels: {severity: warning}
         annotations:
           description: Some hours could not be restated, because the records that they rest on have expired.
-          runbook: Send the readings of those weeks again, and raise the records topic's retention.
+          runbook: Raise the records topic's retention. docs/correcting.md says which records were left as they were.
 
   - name: airmend-accuracy
     rules:
