@@ -38,7 +38,7 @@ def simulated(stations, hours):
     network = SimulatedNetwork(stations)
     places = pl.DataFrame([(s.id, s.latitude, s.longitude) for s in network.stations()], orient="row")
     places.columns = ["station", "latitude", "longitude"]
-    weeks = (stretch.readings() for stretch in network.stretches(hours, at_a_time=168))
+    weeks = (period.readings() for period in network.periods(hours, at_a_time=168))
     return places, (
         pl.DataFrame({"station": week.station.tolist(), "time": week.time * 1000, "pm25": week.value}).with_columns(
             col("time").cast(pl.Datetime("ms", "UTC"))

@@ -31,17 +31,17 @@ LIFE_DAYS = 70
 def backlog():
     network = SimulatedNetwork(5000)
     yield network.stations()
-    for stretch in network.stretches(93 * 24):
-        yield stretch.readings()
+    for period in network.periods(93 * 24):
+        yield period.readings()
 
 
 def churn():
     """A place gets a new id every ten weeks, and its readings carry its position."""
     network = SimulatedNetwork(100)
-    for day, stretch in enumerate(network.stretches(365 * 24)):
+    for day, period in enumerate(network.periods(365 * 24)):
         ids = [f"{station}-{(day + at) // LIFE_DAYS}" for at, station in enumerate(network.ids)]
-        place = np.nonzero(stretch.reported.T)[1]
-        readings = stretch._replace(ids=np.array(ids, object)).readings()
+        place = np.nonzero(period.reported.T)[1]
+        readings = period._replace(ids=np.array(ids, object)).readings()
         yield readings._replace(latitude=network.latitude[place], longitude=network.longitude[place])
 
 

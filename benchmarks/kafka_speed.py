@@ -63,7 +63,7 @@ def load(broker, network, hours):
         broker.create(f"{name}.{role}", PARTITIONS, {"cleanup.policy": "compact"} if role == "records" else {})
     table = pl.concat(
         pl.DataFrame({"station": some.station.tolist(), "time": some.time, "pm25": some.value})
-        for some in (stretch.readings() for stretch in network.stretches(hours))
+        for some in (period.readings() for period in network.periods(hours))
     )
     table.with_columns(pl.from_epoch("time").dt.replace_time_zone("UTC")).write_parquet(readings)
     places = {"station": network.ids.tolist(), "latitude": network.latitude, "longitude": network.longitude}
@@ -100,8 +100,8 @@ async def live(cluster, network, pace, scrape=None, until=lambda: False):
     async with publisher(cluster) as publish, AIOKafkaConsumer(cluster.topic("records"), **options) as consumer:
         await consumer.seek_to_end()
         watcher = asyncio.create_task(watch())
-        for stretch in network.stretches(pace.hours, 1):
-            readings = stretch.readings()
+        for period in network.periods(pace.hours, 1):
+            readings = period.readings()
             cuts = np.cumsum(pace.shares) * len(readings.time) // sum(pace.shares)
             for piece in (readings.select(slice(*ends)) for ends in itertools.pairwise([0, *cuts])):
                 started = time.monotonic()

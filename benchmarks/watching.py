@@ -55,7 +55,7 @@ def feed(stations, age_h):
     network, spent, readings = SimulatedNetwork(stations), Counter(), 0
     pipeline = Pipeline(engine := Engine(load_profile()), AlertSettings())
     engine.describe(network.stations())
-    for hour in network.stretches(max(30, min(720, 600_000 // stations)), at_a_time=1):
+    for hour in network.periods(max(30, min(720, 600_000 // stations)), at_a_time=1):
         batch, now = hour.readings(), (hour.first_hour + age_h) * HOUR_S
         readings += len(batch.time)
         timed(spent, "follow", pipeline.follow, timed(spent, "engine", engine.accept, batch, now).records, now)

@@ -30,7 +30,7 @@ from airmend_models.span import (
 from airmend_models.transform import to_z
 from airmend_models.visible import visible_as_of
 
-SES_IDW, DCCEOF, KRIGING, LSTM = (method.value for method in Method)
+SES_IDW, DCCEOF, KRIGING, LSTM = Method.SES_IDW.value, Method.DCCEOF.value, Method.KRIGING.value, Method.LSTM.value
 STATION_SCALES, NEIGHBOUR_SCALES, BORDER_SCALES = (port.scales for port in PORTS)
 WORKSPACE = record_type(
     local=LOCAL_STATISTICS,

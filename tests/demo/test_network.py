@@ -6,7 +6,7 @@ from airmend.cli.demo.network import SimulatedNetwork
 
 def test_the_hours_do_not_depend_on_how_they_are_asked_for():
     whole = SimulatedNetwork(40, seed=3).take(50)
-    pieces = list(SimulatedNetwork(40, seed=3).stretches(50, at_a_time=7))
+    pieces = list(SimulatedNetwork(40, seed=3).periods(50, at_a_time=7))
     assert np.array_equal(whole.truth, np.hstack([piece.truth for piece in pieces]))
     assert np.array_equal(whole.readings().time, np.concatenate([piece.readings().time for piece in pieces]))
 

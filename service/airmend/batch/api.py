@@ -57,6 +57,8 @@ def fill(
         AirmendError: The input cannot be read. Single rows that cannot are left out with a warning.
     """
     _check({"profile": profile, **options})
+    if "pollutant" in options:
+        raise TypeError("fill() got an unexpected keyword argument 'pollutant'")
     if retire_after not in range(1, MOST_RETIRE_DAYS + 1):
         raise AirmendError(f"retire_after must be 1 to {MOST_RETIRE_DAYS} whole days, not {retire_after!r}")
     settings = EngineSettings(checks=checks, retire_hours=24 * int(retire_after))

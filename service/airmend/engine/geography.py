@@ -61,14 +61,14 @@ class Geography(Stored):
     def follow(self, slot: int) -> None:
         """Puts a station where its events have it in the last closed hour. One that has moved learns afresh."""
         stations, window = self._state.stations, self._state.window
-        stretch = stations.timeline(stations.ids[slot]).at(window.closed)
-        if stretch.place:
-            stations.latitude[slot], stations.longitude[slot] = stretch.place
+        period = stations.timeline(stations.ids[slot]).at(window.closed)
+        if period.place:
+            stations.latitude[slot], stations.longitude[slot] = period.place
             stations.set_midnight(slot, max(window.closed, int(stations.latest[slot])))
-        if stretch.moved_at > stations.moved_at[slot]:
-            window.forget(np.array([slot]), np.array([stretch.moved_at]))
+        if period.moved_at > stations.moved_at[slot]:
+            window.forget(np.array([slot]), np.array([period.moved_at]))
         if any(event.place for event in stations.events(stations.ids[slot])):
-            stations.moved_at[slot] = stretch.moved_at
+            stations.moved_at[slot] = period.moved_at
 
     def _place(self, slot: Array, latitude: Array, longitude: Array, hour: Array) -> None:
         """Puts distinct stations where their readings say that they are from `hour` on."""

@@ -13,7 +13,7 @@ import numpy as np
 from airmend.engine.batches import FOREVER, NEVER, Entry, Station
 from airmend.engine.slots import Slots
 from airmend.engine.store import Column, Store
-from airmend.engine.timeline import Event, Place, Stretch, Timeline
+from airmend.engine.timeline import Event, Period, Place, Timeline
 from airmend_models.arrays import Array
 
 HOURS_A_YEAR = 8766
@@ -176,7 +176,7 @@ class Stations(Slots):
         first, end = self._marked[slot[rows]].T
         return rows[(first - 1 <= hour[rows]) & (hour[rows] <= end)]  # its hours may since start at another minute
 
-    def _look_up(self, ids: Array, hour: Array, lead_min: Array) -> list[Stretch]:
+    def _look_up(self, ids: Array, hour: Array, lead_min: Array) -> list[Period]:
         rows = zip(ids, hour.tolist(), lead_min.tolist(), strict=True)
         return [self.timeline(station, lead).at(at) for station, at, lead in rows]
 

@@ -40,7 +40,7 @@ class Event(NamedTuple):
         return Station(station, latitude, longitude, state=self.state, since=since, until=until, reason=self.reason)
 
 
-class Stretch(NamedTuple):
+class Period(NamedTuple):
     """What holds for a run of hours."""
 
     muted: bool
@@ -51,7 +51,7 @@ class Stretch(NamedTuple):
 
 
 class Timeline:
-    """Events laid over one another, the later on top. `stretches[n]` starts at the hour `starts[n]`."""
+    """Events laid over one another, the later on top. `periods[n]` starts at the hour `starts[n]`."""
 
     def __init__(self, events: Sequence[Event], place: Place | None, lead_min: int) -> None:
         self.lead_min = lead_min
@@ -69,7 +69,7 @@ class Timeline:
         # An undated retirement took effect when it came, so no later event undoes it.
         final = {event.hours(lead_min)[0] for event in events if event.state == "retired" and not event.dated}
         self.starts: list[int] = []
-        self.stretches: list[Stretch] = []
+        self.periods: list[Period] = []
         first_place, moved_at, retired_at = place, NEVER, NEVER
         for hour, (stating, placing) in zip(edges[:-1], on_top.tolist(), strict=False):
             state = events[stating].state if stating >= 0 else None
@@ -79,13 +79,13 @@ class Timeline:
             if hour in final or (state == "retired" and hour == spans[stating][0] > NEVER):
                 retired_at = hour - 1
             reasons = (reason_of(number, hour) for number in (stating, placing) if number >= 0)
-            stretch = Stretch(state == "muted", next(filter(None, reasons), None), place, moved_at, retired_at)
-            if [stretch] != self.stretches[-1:]:
+            period = Period(state == "muted", next(filter(None, reasons), None), place, moved_at, retired_at)
+            if [period] != self.periods[-1:]:
                 self.starts.append(hour)
-                self.stretches.append(stretch)
+                self.periods.append(period)
 
-    def at(self, hour: int) -> Stretch:
-        return self.stretches[bisect_right(self.starts, hour) - 1]
+    def at(self, hour: int) -> Period:
+        return self.periods[bisect_right(self.starts, hour) - 1]
 
     def next_change(self, hour: int) -> int:
         following = bisect_right(self.starts, hour)
@@ -93,10 +93,10 @@ class Timeline:
 
     def marked(self) -> tuple[int, int]:
         """Every hour that is muted or has a reason is from the first of these hours on, and before the second."""
-        hours = [hour for hour, each in zip(self.starts, self.stretches, strict=True) if each.muted or each.reason]
+        hours = [hour for hour, each in zip(self.starts, self.periods, strict=True) if each.muted or each.reason]
         return (hours[0], self.next_change(hours[-1])) if hours else (FOREVER, NEVER)
 
-    def differences(self, other: "Timeline") -> Iterator[tuple[int, int, Stretch, Stretch]]:
+    def differences(self, other: "Timeline") -> Iterator[tuple[int, int, Period, Period]]:
         """The first and last hour of each run in which the two differ, and what each says of it."""
         starts = sorted({*self.starts, *other.starts})
         for first, end in zip(starts, [*starts[1:], FOREVER], strict=True):

@@ -77,7 +77,8 @@ class Stepper:
             # 4. Alerts and daily means follow from the records.
             records = Records.join([*(accepted.records for _, accepted in taken), *fills, (piece or Piece()).records])
             derived = self.pipeline.follow(records, now)
-            days = derived.days if not piece or piece.days is None else pl.concat([piece.days, derived.days])
+            if piece and piece.days is not None:
+                derived = derived._replace(days=pl.concat([piece.days, derived.days]))
 
         def count() -> None:
             metrics.count_published(records, derived)
@@ -88,7 +89,7 @@ class Stepper:
         outputs = [
             record_messages(topic("records"), records, engine.profile.version, engine.state.pollutant),
             frame_messages(topic("alerts"), derived.alerts),
-            frame_messages(topic("daily"), days),
+            frame_messages(topic("daily"), derived.days),
             reject_messages(topic("rejects"), rejects),
         ]
         return Step(outputs, engine.state.changes(), count)

@@ -11,7 +11,6 @@ from airmend.engine.stations import Stations
 from airmend.inputs.dataset import Dataset
 from airmend_models.arrays import Array, Network
 from airmend_models.paper import Paper
-from airmend_models.pollutants import PM25
 from airmend_models.profiles import load_profile
 from airmend_models.spatial import nearest
 
@@ -40,7 +39,9 @@ def read_history(dataset: Dataset, hours: int) -> History:
     stations, pieces = engine.state.stations, []
     for batch in dataset.batches():
         hour = hour_of(batch.time)
-        batch = batch.select((hour >= first) & (hour <= last) & (PM25.plausible(batch.value) | ~batch.valid))
+        batch = batch.select(
+            (hour >= first) & (hour <= last) & (dataset.pollutant.plausible(batch.value) | ~batch.valid)
+        )
         row = stations.find(batch.station)
         if (new := row < 0).any():
             times = dict(zip(batch.station[new], batch.time[new], strict=True))
@@ -66,7 +67,7 @@ def read_history(dataset: Dataset, hours: int) -> History:
         stations.set_midnight(slot, first)
     limit = min(Paper.max_neighbours, MOST_NEIGHBOUR_PAIRS // max(len(stations), 1))
     position = stations.latitude, stations.longitude
-    network = Network(grid, *nearest(*position, limit), *position, (stations.midnight - first) % 24)
+    network = Network(grid, *nearest(*position, limit), *position, (stations.midnight - first) % 24, dataset.pollutant)
     return History(stations, first, network)
 
 

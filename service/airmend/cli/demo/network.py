@@ -124,7 +124,7 @@ class SimulatedNetwork:
         self.next_hour += hours
         return Period(self.ids, self.next_hour - hours, np.array(truth).T, np.array(reported).T)
 
-    def stretches(self, hours: int, at_a_time: int = 24) -> Iterator[Period]:
+    def periods(self, hours: int, at_a_time: int = 24) -> Iterator[Period]:
         """The next hours in pieces, so that a year of a large network fits in memory."""
         for done in range(0, hours, at_a_time):
             yield self.take(min(at_a_time, hours - done))

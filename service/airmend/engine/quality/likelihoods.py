@@ -1,4 +1,4 @@
-"""How likely a stretch of readings is if the sensor has a fault, and if the station is in smoke of its own.
+"""How likely a run of readings is if the sensor has a fault, and if the station is in smoke of its own.
 
 Each account predicts every reading from the one before it, and the likelihoods are logs.
 """
@@ -27,11 +27,11 @@ from airmend_models.compiled import part
 
 LEAST_ERROR = 0.02
 PRIOR_WEIGHT, PRIOR_PULL = 0.05, 0.3  # with few pairs to go by, a station is taken to follow its neighbours in full
-LEAST_STRETCH = 0.15
+LEAST_ERROR_SCALE = 0.15
 SMOKE_PERSISTENCE = 0.75
 
 
-class Habits(NamedTuple):
+class Dynamics(NamedTuple):
     """How a sound station's log level moves from one pair to the next."""
 
     response: float  # the share of its neighbours' move that it makes too
@@ -40,7 +40,7 @@ class Habits(NamedTuple):
 
 
 @part
-def habits_of(pairs: Array) -> Habits:
+def dynamics_of(pairs: Array) -> Dynamics:
     """A least-squares fit of the station's moves to its neighbours' moves and to its distance from the usual ratio."""
     usual = mean_ratio(pairs, np.int64(0), len(pairs))
     moves = distances = by_move = PRIOR_WEIGHT
@@ -54,7 +54,7 @@ def habits_of(pairs: Array) -> Habits:
     for at in range(1, len(pairs)):
         own, move, distance = _moves(pairs, at, usual)
         error += abs(own - response * move - pull * distance)
-    return Habits(response, pull, error / (len(pairs) - 1) + LEAST_ERROR)
+    return Dynamics(response, pull, error / (len(pairs) - 1) + LEAST_ERROR)
 
 
 @part
@@ -65,7 +65,9 @@ def _moves(pairs: Array, at: int, usual: float) -> tuple[float, float, float]:
 
 
 @part
-def likeliest_fault(pairs: Array, usual: float, scatter: float, habits: Habits, index: Array) -> tuple[Fault, float]:
+def likeliest_fault(
+    pairs: Array, usual: float, scatter: float, dynamics: Dynamics, index: Array
+) -> tuple[Fault, float]:
     """The fault that best explains these pairs, of which the first is still sound, and its likelihood."""
     read, due = mean_readings(pairs[1:], usual)
     best, highest = NO_FAULT, -np.inf
@@ -73,24 +75,26 @@ def likeliest_fault(pairs: Array, usual: float, scatter: float, habits: Habits, 
         if kind == US_INDEX and (read <= due or not index.size):
             continue
         fault = Fault(float(pairs[1]["hour"]), kind, size, usual, scatter)
-        likelihood = _fault_likelihood(pairs, fault, habits, index)
+        likelihood = _fault_likelihood(pairs, fault, dynamics, index)
         if likelihood > highest:
             best, highest = fault, likelihood
     return best, highest
 
 
 @part
-def _fault_likelihood(pairs: Array, fault: Fault, habits: Habits, index: Array) -> float:
-    """Behind the fault, the station keeps its habits."""
+def _fault_likelihood(pairs: Array, fault: Fault, dynamics: Dynamics, index: Array) -> float:
+    """Behind the fault, the station keeps its dynamics."""
     likelihood, previous = 0.0, log_level(pairs[0]["own"])
     for at in range(1, len(pairs)):
         was, now = log_level(pairs[at - 1]["nearby"]), log_level(pairs[at]["nearby"])
-        move = habits.response * (now - was) + habits.pull * (was + fault.usual - previous)
+        move = dynamics.response * (now - was) + dynamics.pull * (was + fault.usual - previous)
         sound = max(np.expm1(previous + move), LEAST_VALUE)
         predicted = log_level(distort(sound, fault, index))
         # A gain stretches the errors of clean air, and an offset shrinks them.
-        stretch = (log_level(distort(1.1 * (sound + 1) - 1, fault, index)) - predicted) / np.log(1.1)
-        likelihood += _log_density(log_level(pairs[at]["own"]) - predicted, habits.error * max(stretch, LEAST_STRETCH))
+        error_scale = (log_level(distort(1.1 * (sound + 1) - 1, fault, index)) - predicted) / np.log(1.1)
+        likelihood += _log_density(
+            log_level(pairs[at]["own"]) - predicted, dynamics.error * max(error_scale, LEAST_ERROR_SCALE)
+        )
         previous = log_level(restore(pairs[at]["own"], fault, index))
     return likelihood
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from airmend.engine.quality.distortions import ADDED, GAIN, NO_FAULT, Fault, effect, log_level, mean_readings, own_share
-from airmend.engine.quality.likelihoods import habits_of, likeliest_fault
+from airmend.engine.quality.likelihoods import dynamics_of, likeliest_fault
 from airmend.engine.quality.pairs import mean_ratio, position
 from airmend.engine.quality.rounding import lost_a_digit
 from airmend.engine.quality.trials import FULL_TRIAL, LEAST_NOISE, Trial, shows_fault
@@ -78,12 +78,12 @@ def _try_step(pairs: Array, at: int, closed: int, witnesses: int, index: Array) 
         scaled = abs(log_level(read) - log_level(due)) >= np.log(LEAST_FACTOR)
         if not scaled and abs(read - due) < LEAST_OFFSET:
             continue
-        habits = habits_of(before)
-        fault, likelihood = likeliest_fault(pairs[at - 1 : end], usual, scatter, habits, index)
+        dynamics = dynamics_of(before)
+        fault, likelihood = likeliest_fault(pairs[at - 1 : end], usual, scatter, dynamics, index)
         if not scaled and fault.kind == GAIN:
             continue
         # 3. The station's rounding gives it away. Or else the station jumped, and neither chance nor smoke explains it.
-        trial = Trial(before, after, step, fault, likelihood, habits.error)
+        trial = Trial(before, after, step, fault, likelihood, dynamics.error)
         if lost_a_digit(before, after) or (_jumped(pairs, at, fault, witnesses, index) and shows_fault(trial, index)):
             return fault
     return NO_FAULT

@@ -25,7 +25,7 @@ class Trial(NamedTuple):
     step: float
     fault: Fault  # the likeliest one
     likelihood: float
-    hourly_error: float  # of the station's habits
+    hourly_error: float  # of the station's dynamics
 
 
 class Agreement(NamedTuple):

@@ -26,7 +26,7 @@ class Dataset:
     ) -> None:
         self.stations, self.summary = stations, summary
         self._names, self._by_day = np.array(names, object), by_day
-        self._pollutant = options.pollutant
+        self.pollutant = options.pollutant
         self.rows = self.first_time = self.last_time = 0
         if by_day.is_empty():
             return
@@ -57,7 +57,7 @@ class Dataset:
         return [
             one["station"][0]
             for one in stations
-            if running_means.is_running_mean(one["stamp"].to_numpy(), one["value"].to_numpy(), self._pollutant)
+            if running_means.is_running_mean(one["stamp"].to_numpy(), one["value"].to_numpy(), self.pollutant)
         ]
 
     def _without_means(self, rows: pl.DataFrame, daily: pl.DataFrame, running: list[int]) -> pl.DataFrame:
@@ -94,7 +94,7 @@ class Dataset:
         waiting: list[pl.DataFrame] = []
         windows = ((last_day, rows.filter(wanted)) for last_day, rows in self._by_day.windows())
         unsteady = self._profile.filter(~pl.col("steady"))["station"]
-        for last_day, window in hourly(windows, unsteady, self._pollutant, summary):
+        for last_day, window in hourly(windows, unsteady, self.pollutant, summary):
             rows = pl.concat([*waiting, window])
             if not all(key.is_sorted() for key in rows.select(HOUR, "origin")):
                 rows = rows.sort(HOUR, "origin", maintain_order=True)
