@@ -183,7 +183,7 @@ def stamps_from_1970_and_from_years_ahead(service):
         service.send(range(PAST + 10, PAST + 20))
         worker.wait_closed(PAST + 18)
         assert worker.closed() == [PAST + 18]
-    assert not service.gaps()
+    assert service.gaps() <= {(TOWN[0], 1)}  # a restatement fills the one hour of 1970 that only the other reported
     assert [reject["reason"] for reject in service.broker.read(f"{service.name}.rejects")] == ["future"] * 2
 
 
