@@ -11,6 +11,7 @@ import msgspec
 from brokers import QUICK, Broker
 
 from airmend.cli.demo.network import SimulatedNetwork
+from airmend.kafka.changelog import VERSION
 
 FILE = Path(__file__).with_name("kafka") / "state-version-1.msgpack"
 OUTPUT = FILE.with_name("output-version-1.msgpack")  # by topic, its messages as compressed lines
@@ -36,8 +37,9 @@ def main():
         kept = {message.key(): message.value() for message in broker.messages(f"{NAME}.state")}
         output = {role: broker.messages(f"{NAME}.{role}") for role in ("records", "alerts", "daily")}
     lines = {role: b"\n".join(message.value() for message in messages) for role, messages in output.items()}
-    OUTPUT.write_bytes(msgspec.msgpack.encode({role: gzip.compress(text) for role, text in lines.items()}))
-    FILE.write_bytes(msgspec.msgpack.encode([(key, value) for key, value in kept.items() if value]))
+    state_file, output_file = (Path(str(one).replace("version-1", f"version-{VERSION}")) for one in (FILE, OUTPUT))
+    output_file.write_bytes(msgspec.msgpack.encode({role: gzip.compress(text) for role, text in lines.items()}))
+    state_file.write_bytes(msgspec.msgpack.encode([(key, value) for key, value in kept.items() if value]))
 
 
 if __name__ == "__main__":
