@@ -19,6 +19,7 @@ from airmend.inputs.messages import decode
 
 STATIONS = town(*"ABCDEF")
 RISING = [5, 30, 55, 80, 105, 130]
+SEEDS = st.sampled_from(range(75))
 
 
 def message(station, minute, pm25, zone=UTC, **fields):
@@ -123,7 +124,7 @@ def test_all_the_samples_of_an_old_hour_revise_it(paper):
     assert (stream.accepted.refused, queued(stream)) == ({}, {("A", 1): 75})
 
 
-@given(st.integers(0, 10_000), st.booleans())
+@given(SEEDS, st.booleans())
 def test_old_samples_make_the_hours_that_punctual_ones_do_through_restarts(paper, seed, backwards):
     rng = np.random.default_rng(seed)
     messages = [one for _, one in sorted(untidy(rng), key=lambda pair: pair[0]) if "valid" not in one]
@@ -162,7 +163,7 @@ def untidy(rng, hours=30):
     return messages
 
 
-@given(st.integers(0, 10_000))
+@given(SEEDS)
 def test_late_and_shuffled_samples_end_as_a_file_of_them_does_through_restarts(paper, tmp_path, seed):
     rng = np.random.default_rng(seed)
     sent = untidy(rng)

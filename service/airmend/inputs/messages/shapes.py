@@ -114,7 +114,13 @@ class Shape:
         while len(found) < len(values):
             try:
                 found.extend(map(self._decode, rest))
-            except (ValueError, TypeError, RecursionError, Fault):
+            except (
+                ValueError,
+                TypeError,
+                RecursionError,
+                Fault,
+                SystemError,
+            ):  # msgspec 0.21 raises the last for a huge integer
                 found.append(self._nothing)
         return found
 
