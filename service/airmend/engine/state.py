@@ -36,6 +36,10 @@ class State(Stored):
         owned: Array = self.stations.key[slots] % self.shards == self.shard
         return owned if self.only is None else owned & np.isin(self.stations.key[slots], self.only)
 
+    def owns_ids(self, ids: Array) -> Array:
+        """Whether these stations, which need not have slots, belong to this shard."""
+        return np.array([stable_key(station) % self.shards == self.shard for station in ids], bool)
+
     def publish(self, slot: Array, hour: Array, cells: Array, now: float) -> Records:
         """Stores changed cells, and returns the records that this shard owes for them."""
         if not len(slot):
@@ -50,7 +54,7 @@ class State(Stored):
 
     def pass_on(self, ids: Array, hour: Array, cells: Array, now: float) -> Records:
         """The records that this shard owes for cells too old to store."""
-        owed = np.array([stable_key(station) % self.shards == self.shard for station in ids], bool)
+        owed = self.owns_ids(ids)
         return self._records(ids[owed], self.stations.find(ids[owed]), hour[owed], pick(cells, owed), now)
 
     def next_revisions(self, count: int, now: float) -> Array:

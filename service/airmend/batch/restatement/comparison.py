@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from airmend.batch.restatement import sent
-from airmend.batch.restatement.plan import HOURS_BEFORE, owns
+from airmend.batch.restatement.plan import HOURS_BEFORE
 from airmend.batch.restatement.published import Published
 from airmend.engine.batches import Status, hour_of, is_away
 from airmend.engine.corrections import OldReadings, Span
@@ -36,7 +36,7 @@ def compare(state: State) -> Generator[Published | None, None, int]:
     row, hour = split_key(published.keys)
     unrecorded, news = published.cells["status"] == Status.EMPTY.value, sent.differs(before, after)
     # Another shard may already have published its own station's correction, which ours have yet to hear of.
-    theirs = ~owns(state, published.ids)[row]
+    theirs = ~state.owns_ids(published.ids)[row]
     news |= theirs & (published.revision >= ((corrections.sent_from or 0) - CLOCK_SKEW_S) * 1e6)
     retracted, misaligned = np.zeros(len(row), bool), 0
     for batch in batches:

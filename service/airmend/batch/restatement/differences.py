@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from airmend.batch.restatement.plan import owns
 from airmend.batch.restatement.rerun import Rerun
 from airmend.engine.batches import NEVER, NO_RECORDS, Records, Status, as_bytes, is_away, pick
 from airmend.engine.engine import Engine
@@ -49,7 +48,7 @@ class Differences:
             as_bytes(cells)[:, columns].T.copy().view(cells.dtype) for cells in (rerun.before, rerun.after)
         )
         wanted = (hours >= rerun.plan.first[columns, None]) & (hours <= rerun.plan.last[columns, None])
-        owned = owns(self._state, ids)
+        owned = self._state.owns_ids(ids)
 
         # 1. What has changed, and can be trusted to be better.
         changed = _differ(before, after) | self._reason_changed(columns, wanted & owned[:, None])

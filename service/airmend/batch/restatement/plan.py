@@ -8,8 +8,6 @@ import numpy as np
 from airmend.engine.batches import FOREVER, NEVER, Station
 from airmend.engine.corrections import Span
 from airmend.engine.quality import NEIGHBOURS as CHECKED_NEIGHBOURS
-from airmend.engine.state import State
-from airmend.engine.stations import stable_key
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import LOOKBACK_HOURS, Array
 from airmend_models.spatial import nearest, on_globe
@@ -21,11 +19,6 @@ MOST_STATIONS = 2_500
 FEWEST_HOURS = 7 * 24
 # Stations that were not reporting at the time take up places among a station's nearest.
 SPARE = 1.5
-
-
-def owns(state: State, ids: Array) -> Array:
-    """Whether this shard publishes for these stations, which need not have slots."""
-    return np.array([stable_key(station) % state.shards == state.shard for station in ids], bool)
 
 
 class Pass(NamedTuple):

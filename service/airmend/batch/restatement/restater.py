@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from airmend.batch.restatement.comparison import compare
 from airmend.batch.restatement.differences import Differences, Piece
-from airmend.batch.restatement.plan import Neighbourhoods, Pass, hours_by_station, next_pass, owns
+from airmend.batch.restatement.plan import Neighbourhoods, Pass, hours_by_station, next_pass
 from airmend.batch.restatement.published import Published
 from airmend.batch.restatement.requests import Request
 from airmend.batch.restatement.rerun import Rerun
@@ -128,7 +128,7 @@ class Restater:
     def _other_shards_are_level(self, plan: Pass) -> Generator[Published, None, bool]:
         """Whether the topic has each of their stations' first reading in our window, and so all before it."""
         ids = np.array(plan.ids, object)
-        slots = self._state.stations.find(ids[~owns(self._state, ids)])
+        slots = self._state.stations.find(ids[~self._state.owns_ids(ids)])
         row, hour, _ = self._state.window.observations(slots := np.sort(slots[slots >= 0]))
         if not len(row):
             return True
