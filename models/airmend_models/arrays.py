@@ -19,6 +19,22 @@ class Method(IntFlag):
     DCCEOF = 2
     KRIGING = 4
     LSTM = 8
+    COMPANIONS = 16
+
+
+class Companions(NamedTuple):
+    """The readings of the stations' other instruments, in the rows and hours of `Network.values`."""
+
+    pollutants: tuple[Pollutant, ...]  # neither their order nor one with no readings changes an estimate
+    values: Array  # float32 (stations, pollutants, hours), each in its own unit, C order, NaN where missing
+
+
+class Memory(NamedTuple):
+    """What has been learned over months, by `memory.remember`."""
+
+    fits: Array  # memory.FIT (stations, any number), C order. A gap uses the latest that was made by its `as_of`
+    identity: Array  # int64 (stations,), by which a fit knows its neighbours: distinct, and new after a move
+    origin: int  # the hour of column 0 of `Network.values`, as the fits count hours
 
 
 class Network(NamedTuple):
@@ -31,6 +47,27 @@ class Network(NamedTuple):
     longitude: Array  # float64 (stations,)
     midnight: Array  # int64 (stations,) in 0..23: a column that holds the first hour of a local standard day
     pollutant: Pollutant = PM25
+    companions: Companions | None = None
+    memory: Memory | None = None
+
+    def select(self, rows: Array) -> "Network":
+        """A copy of these stations. Each keeps its neighbours up to the first that is not among them."""
+        renumbered = np.full(len(self.values) + 1, -1, np.int32)
+        renumbered[rows] = np.arange(len(rows))
+        neighbours = renumbered[self.neighbours[rows]]
+        neighbours[np.logical_or.accumulate(neighbours < 0, axis=1)] = -1
+        companions, memory = self.companions, self.memory
+        return Network(
+            self.values[rows],
+            neighbours,
+            self.km[rows],
+            self.latitude[rows],
+            self.longitude[rows],
+            self.midnight[rows],
+            self.pollutant,
+            companions and companions._replace(values=companions.values[rows]),
+            memory and memory._replace(fits=memory.fits[rows], identity=memory.identity[rows]),
+        )
 
     def without(self, hidden: Array) -> "Network":
         """A copy that lacks the readings where `hidden` is True."""

@@ -67,7 +67,7 @@ def describe(network: Network, gaps: Gaps, by_ses_idw: Array, by_dcceof: Array) 
     # numba types plain tuples several times faster than named ones.
     _describe(
         (network.values, network.neighbours, network.km, network.latitude, network.longitude, network.midnight),
-        np.float32(network.pollutant.sqrt_shift),
+        np.float32(network.pollutant.model_factor),
         (*gaps, by_ses_idw.astype(np.float32), by_dcceof.astype(np.float32)),
         np.zeros(1, WORKSPACE),
         tuple(made),
@@ -77,7 +77,7 @@ def describe(network: Network, gaps: Gaps, by_ses_idw: Array, by_dcceof: Array) 
 
 
 @kernel
-def _describe(network: tuple, shift: float, gaps: tuple, room: Array, results: tuple, named_neighbours: Array) -> None:
+def _describe(network: tuple, factor: float, gaps: tuple, room: Array, results: tuple, named_neighbours: Array) -> None:
     values, candidates, km, latitude, longitude, midnight = network
     stations, hours, as_ofs, by_ses_idw, by_dcceof = gaps
     work = room[0]
@@ -85,7 +85,7 @@ def _describe(network: tuple, shift: float, gaps: tuple, room: Array, results: t
     made = Features(*results)
     learned_for = (-1, -1, -1, -1)
     for at in range(len(stations)):
-        gap = find_gap(visible_as_of(values, as_ofs[at]), shift, stations[at], hours[at])
+        gap = find_gap(visible_as_of(values, as_ofs[at]), factor, stations[at], hours[at])
         # The hours of one outage share their statistics, for as long as they share their neighbours.
         new_neighbours = choose_neighbours(gap, candidates[gap.station], km[gap.station], local)
         if new_neighbours or learned_for != (gap.station, gap.before, gap.after, as_ofs[at]):
@@ -102,7 +102,7 @@ def _describe(network: tuple, shift: float, gaps: tuple, room: Array, results: t
                 _neighbour_context(gap, place, local, observed, neighbour)
                 scale(neighbour.quantities, NEIGHBOUR_SCALES, base.spread, made.neighbours[at, place])
 
-        _other_estimates(to_z(by_ses_idw[at], shift), to_z(by_dcceof[at], shift), base, station)
+        _other_estimates(to_z(by_ses_idw[at], factor), to_z(by_dcceof[at], factor), base, station)
         _station_corrections(gap, local, base, station)
         _daily_corrections(gap, local, station)
         _kriged_corrections(named_neighbours[at], station)

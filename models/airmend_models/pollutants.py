@@ -35,10 +35,8 @@ class Pollutant:
     lowest: float
     highest: float
 
-    # The learned profile works in z = sqrt(value + sqrt_shift), and the paper profile's LSTM in log(value + log_shift).
-    # Their weights were fitted with these shifts.
-    sqrt_shift: float
-    log_shift: float
+    # The models see value * model_factor, which gives every pollutant about the range of PM2.5. Weights depend on it.
+    model_factor: float
 
     # The quality checks compare ratios of value + ratio_offset, so that the noise of clean air counts for little.
     ratio_offset: float
@@ -69,8 +67,7 @@ PM25 = Pollutant(
     decimals=1,
     lowest=-50.0,  # instruments read a little below zero in clean air; the sentinel -99 lies outside
     highest=9000.0,  # and so does 9999
-    sqrt_shift=5.0,
-    log_shift=10.0,
+    model_factor=1.0,
     ratio_offset=15.0,
     saturated=500.0,
     exceedance=35.4,  # this and the ranges follow the bands of the US index

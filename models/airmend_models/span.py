@@ -32,7 +32,7 @@ class Gap(NamedTuple):
     """One missing station-hour, and what its estimate may read."""
 
     readings: Visible
-    shift: float  # float32, for `to_z`
+    factor: float  # float32, for `to_z`
     station: int
     hour: int
     before: int  # the hour of the station's last reading before the gap, or NO_HOUR
@@ -40,10 +40,10 @@ class Gap(NamedTuple):
 
 
 @part
-def find_gap(readings: Visible, shift: float, station: int, hour: int) -> Gap:
+def find_gap(readings: Visible, factor: float, station: int, hour: int) -> Gap:
     before = latest_reading(readings, station, readings.first, hour - 1)
     after = earliest_reading(readings, station, hour + 1, readings.last)
-    return Gap(readings, shift, station, hour, before, after)
+    return Gap(readings, factor, station, hour, before, after)
 
 
 @part
@@ -55,7 +55,7 @@ def has_an_end(gap: Gap) -> bool:
 @part
 def z_at(gap: Gap, station: int, hour: int) -> float:
     """Any station's z, or NaN."""
-    return to_z(value_at(gap.readings, station, hour), gap.shift)
+    return to_z(value_at(gap.readings, station, hour), gap.factor)
 
 
 @part
@@ -64,7 +64,7 @@ def read_span(gap: Gap, station: int, z: Array) -> None:
     copy_hours(gap.readings, station, gap.before + 1 - BEFORE, z[:BEFORE])
     copy_hours(gap.readings, station, gap.after if gap.after >= 0 else -AFTER, z[BEFORE:])
     for at in range(SPAN):
-        z[at] = to_z(z[at], gap.shift)
+        z[at] = to_z(z[at], gap.factor)
 
 
 @part

@@ -112,15 +112,15 @@ def test_an_hour_after_as_of_gets_a_forecast(name):
 
 @pytest.mark.parametrize("name", ["lstm live", "learned live"])
 def test_the_transform_is_the_pollutants(name):
-    """Raising every reading by as much as the shifts are lowered leaves the transformed readings as they were."""
+    """Readings in a unit that is 64 times as large, with a factor to match, are the same to the models."""
     network, estimate = city(), ESTIMATORS[name][0]
     network = network._replace(values=network.values.round()).isolated()
-    other = replace(PM25, sqrt_shift=PM25.sqrt_shift - 4, log_shift=PM25.log_shift - 4)
-    raised, gaps = network._replace(values=network.values + 4), gaps_of(network, 1)
-    expected = estimate(network, gaps) + 4
+    other = replace(PM25, model_factor=64.0)
+    smaller, gaps = network._replace(values=network.values / 64), gaps_of(network, 1)
+    expected = estimate(network, gaps) / 64
     assert np.isfinite(expected).all()
-    np.testing.assert_allclose(estimate(raised._replace(pollutant=other), gaps), expected, atol=1e-3)
-    assert np.abs(estimate(raised, gaps) - expected).max() > 0.01
+    np.testing.assert_allclose(estimate(smaller._replace(pollutant=other), gaps), expected, rtol=1e-4)
+    assert np.abs(estimate(smaller, gaps) / expected - 1).max() > 0.001
 
 
 @every_estimator

@@ -51,8 +51,8 @@ def augment(network: Network, rng: np.random.Generator) -> Network:
     kept = _thin(network, rng)
     latitude, longitude = _rearrange(network.latitude[kept], network.longitude[kept], rng)
     values = network.values[kept] * np.exp(rng.uniform(-0.8, 0.8))
-    stations, shift = (len(kept), 1), network.pollutant.sqrt_shift
-    unit = shift / PM25.sqrt_shift  # the concentrations below were chosen for PM25
+    stations, shift = (len(kept), 1), 5 / network.pollutant.model_factor
+    unit = PM25.model_factor / network.pollutant.model_factor  # the concentrations below were chosen for PM25
     if rng.random() < 0.25:
         values = _drift(values, longitude, rng)
     if rng.random() < 0.4:  # sharper or softer episodes

@@ -10,7 +10,7 @@ from torch import Tensor
 from airmend.engine.days import next_reading, settled_as_of
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network, at_own_hour
 from airmend_models.features import features
-from airmend_models.transform import from_z
+from airmend_models.transform import SQRT_SHIFT, from_z
 from airmend_training.augment import augment
 from airmend_training.masking import borrowed_outages, outages
 
@@ -54,7 +54,7 @@ def examples(network: Network, hidden: Array, station: Array, hour: Array, *, da
     made = features(given, as_settled(given, station, hour) if daily else at_own_hour(station, hour), daily=daily)
     truth, known = network.values[station, hour], np.isfinite(made.base)
     usual_error = np.abs(from_z(made.base, network.pollutant) - truth)[known].sum() / max(known.sum(), 1)
-    shift, weight = np.full_like(truth, network.pollutant.sqrt_shift), np.full_like(truth, 1 / (usual_error + 0.1))
+    shift, weight = np.full_like(truth, SQRT_SHIFT), np.full_like(truth, 1 / (usual_error + 0.1))
     columns = made.station, made.neighbours, made.borders, made.base, made.spread, truth, shift, weight
     return Examples(*(torch.from_numpy(column if known.all() else column[known]) for column in columns))
 

@@ -7,6 +7,7 @@ from airmend.engine.window import WINDOW_HOURS, Window
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network
 from airmend_models.compiled import kernel
 from airmend_models.pollutants import Pollutant
+from airmend_models.transform import from_z
 
 # How long a leap may have gone on unseen after its station fell silent.
 UNCONFIRMED_HOURS = 12
@@ -61,7 +62,7 @@ def publishable(
     """
     estimate = estimates.value
     value, lower, upper = estimate + scale * (np.array(estimates[:3], float) - estimate)
-    bottomless = estimates.lower < 1 - pollutant.sqrt_shift  # estimators cannot tell readings apart that are this low
+    bottomless = estimates.lower < from_z(np.ones(1), pollutant)  # estimators cannot tell such low readings apart
     lower = np.where(bottomless, floor, np.maximum(lower, floor))
     steps = 10**pollutant.decimals
     bounds = np.array([np.maximum(value, 0), lower, np.maximum(upper, np.ceil(reach * steps) / steps)])
