@@ -5,6 +5,8 @@ neighbour's departure is its anomaly less the region's, or 0 where it is silent.
 less the region's anomaly.
 """
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import cho_solve, cholesky
 
@@ -139,16 +141,16 @@ def _list_terms(
 
 @part
 def find_departures(anomalies: Array, at: int, count: int) -> float:
-    """Turns one hour's anomalies into departures, and returns the region's: NaN if all `count` neighbours are silent."""
+    """Turns one hour's anomalies into departures, and returns the region's: NaN if all neighbours are silent."""
     total = weights = ZERO
     for place in range(count):
         known = not np.isnan(anomalies[at, place])
         total += _NEARNESS[place] * (anomalies[at, place] if known else ZERO)
         weights += _NEARNESS[place] * (ONE if known else ZERO)
-    region = total / weights
+    region: Any = total / weights
     for place in range(count):
         anomalies[at, place] = ZERO if np.isnan(anomalies[at, place]) else anomalies[at, place] - region
-    return region
+    return float(region)
 
 
 @part
