@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
@@ -48,7 +49,9 @@ class Pollutant:
     exceedance: float
     ranges: tuple[tuple[str, float], ...]
     # The first is the default for alerts. With none, an hour alerts when it is above `exceedance`.
-    scales: tuple[Scale, ...]
+    scales: tuple[Scale, ...] = ()
+
+    molar_mass: float | None = None  # of a gas, in g/mol, by which ppb and ppm are converted
 
     def plausible(self, values: "Array") -> "Array":
         """False for nulls, sentinels and impossible values, which are gaps and not observations."""
@@ -106,5 +109,83 @@ PM25 = Pollutant(
     ),
 )
 
-# What the commands fill.
+
+def _ranges(*bounds: float) -> tuple[tuple[str, float], ...]:
+    between = [(f"{low:g}-{high:g}", high) for low, high in pairwise(bounds)]
+    return (f"up to {bounds[0]:g}", bounds[0]), *between, (f"over {bounds[-1]:g}", math.inf)
+
+
+# The ranges of the next four are the bands of the European index of 2024, with its two highest joined.
+PM10 = Pollutant(
+    name="pm10",
+    label="PM10",
+    unit="µg/m³",
+    decimals=1,
+    lowest=-50.0,
+    highest=9000.0,
+    model_factor=0.6,
+    ratio_offset=25.0,
+    saturated=1000.0,
+    exceedance=150.0,  # the US standard for a day. No agency sets one for an hour
+    ranges=_ranges(15, 45, 120, 195),
+)
+NO2 = Pollutant(
+    name="no2",
+    label="NO2",
+    unit="µg/m³",
+    decimals=1,
+    lowest=-50.0,
+    highest=4000.0,  # the US index ends at about 3,850
+    model_factor=1.0,
+    ratio_offset=15.0,
+    saturated=940.0,  # 500 ppb
+    exceedance=200.0,  # the EU's limit value for an hour
+    ranges=_ranges(10, 25, 60, 100),
+    molar_mass=46.006,
+)
+O3 = Pollutant(
+    name="o3",
+    label="O3",
+    unit="µg/m³",
+    decimals=1,
+    lowest=-50.0,
+    highest=1500.0,  # the US index ends at about 1,200
+    model_factor=0.6,
+    ratio_offset=25.0,
+    saturated=980.0,  # 500 ppb
+    exceedance=180.0,  # the EU's information threshold for an hour
+    ranges=_ranges(60, 100, 120, 160),
+    molar_mass=47.998,
+)
+SO2 = Pollutant(
+    name="so2",
+    label="SO2",
+    unit="µg/m³",
+    decimals=1,
+    lowest=-50.0,
+    highest=9000.0,  # the plumes of smelters and volcanoes reach thousands
+    model_factor=2.0,
+    ratio_offset=15.0,
+    saturated=1300.0,  # 500 ppb
+    exceedance=350.0,  # the EU's limit value for an hour
+    ranges=_ranges(20, 40, 125, 190),
+    molar_mass=64.064,
+)
+CO = Pollutant(
+    name="co",
+    label="CO",
+    unit="mg/m³",
+    decimals=2,
+    lowest=-0.9,  # the sentinel -1 lies outside
+    highest=90.0,  # and so does 99. The US index ends at about 58
+    model_factor=40.0,
+    ratio_offset=0.4,
+    saturated=57.0,  # 50 ppm
+    exceedance=10.0,  # the EU's limit value for 8 hours, and China's for one
+    ranges=_ranges(0.5, 1, 2, 4),
+    molar_mass=28.010,
+)
+
+POLLUTANTS = {pollutant.name: pollutant for pollutant in (PM25, PM10, NO2, O3, SO2, CO)}
+# What the commands fill unless they are told otherwise.
 DEFAULT_POLLUTANT = PM25
