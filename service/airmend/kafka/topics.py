@@ -23,7 +23,7 @@ POLICY, TIMESTAMPS = "cleanup.policy", "message.timestamp.type"
 # What a topic must have, and what would go wrong without it.
 COMPACT = POLICY, "compact", "which loses {}"
 BROKER_TIME = TIMESTAMPS, "LogAppendTime", "so shards could disagree on which {} are in the future"
-NEEDS = {"readings": BROKER_TIME, "records": COMPACT, "daily": COMPACT, "state": COMPACT}
+NEEDS = {"readings": BROKER_TIME, "records": COMPACT, "daily": COMPACT, "companions": COMPACT, "state": COMPACT}
 # Only closed segments are compacted, so short ones keep the state topic near the size of its live state.
 # Confluent Cloud allows none under 50 MiB.
 SMALL_STATE = {"segment.bytes": str(50 * 1024**2), "delete.retention.ms": "3600000", "segment.ms": "3600000"}
