@@ -9,6 +9,7 @@ import numpy as np
 
 from airmend.engine.batches import Entry, Readings
 from airmend_models.arrays import LOOKBACK_HOURS, Array
+from airmend_models.pollutants import Pollutant
 
 # Day closes take care of what changes in the last hours. Anything older is restated.
 RECENT_HOURS = 6 * 24
@@ -39,14 +40,15 @@ class OldReadings(NamedTuple):
     ids: list[str]
     rows: Array  # READING, with positions in `ids`
     applied: bool  # they were in time to be stored and published, but not for the fills around them
+    companion: str | None = None  # their pollutant's name, if it is not the one that is filled
 
     @staticmethod
-    def of(readings: Readings, applied: bool) -> "OldReadings":
+    def of(readings: Readings, applied: bool, companion: str | None = None) -> "OldReadings":
         places = {station: place for place, station in enumerate(dict.fromkeys(readings.station))}
         rows = np.empty(len(readings.time), READING)
         rows["station"] = np.fromiter(map(places.__getitem__, readings.station), np.int32, len(rows))
         rows["time"], rows["value"], rows["valid"] = readings.time, readings.value, readings.valid
-        return OldReadings(list(places), rows, applied)
+        return OldReadings(list(places), rows, applied, companion)
 
 
 class Progress(msgspec.Struct, frozen=True):
@@ -115,9 +117,10 @@ class Corrections:
         return sum(len(batch.rows) for batch in self._batches.values()) < MOST_READINGS
 
     def add_readings(self, readings: Readings, *, applied: bool) -> None:
-        if len(readings.time):
-            self._batches[self._queue.next] = OldReadings.of(readings, applied)
-            self._queue.next += 1
+        self._add(OldReadings.of(readings, applied))
+
+    def add_companions(self, pollutant: Pollutant, readings: Readings, *, applied: bool = False) -> None:
+        self._add(OldReadings.of(readings, applied, pollutant.name))
 
     def add_spans(self, spans: Iterable[Span]) -> None:
         if spans := list(spans):
@@ -172,15 +175,20 @@ class Corrections:
                     self._queue = msgspec.json.decode(array.tobytes(), type=Queue)
                     self._drop_forgotten()
                 case ["corrections", number, "rows"]:
-                    ids, applied = msgspec.json.decode(entry[f"corrections/{number}/about"].tobytes())
-                    self._batches[int(number)] = OldReadings(ids, array, applied)
+                    ids, *about = msgspec.json.decode(entry[f"corrections/{number}/about"].tobytes())
+                    self._batches[int(number)] = OldReadings(ids, array, *about)
+
+    def _add(self, batch: OldReadings) -> None:
+        if len(batch.rows):
+            self._batches[self._queue.next] = batch
+            self._queue.next += 1
 
     def _drop_forgotten(self) -> None:
         self._batches = {number: batch for number, batch in self._batches.items() if number >= self._queue.first}
 
     def _batch_entry(self, number: int) -> Entry:
-        ids, rows, applied = self._batches[number]
-        return {f"corrections/{number}/about": _as_array((ids, applied)), f"corrections/{number}/rows": rows}
+        ids, rows, *about = self._batches[number]
+        return {f"corrections/{number}/about": _as_array((ids, *about)), f"corrections/{number}/rows": rows}
 
 
 def _as_array(content: object) -> Array:

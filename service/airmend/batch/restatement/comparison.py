@@ -39,7 +39,7 @@ def compare(state: State) -> Generator[Published | None, None, int]:
     theirs = ~state.owns_ids(published.ids)[row]
     news |= theirs & (published.revision >= ((corrections.sent_from or 0) - CLOCK_SKEW_S) * 1e6)
     retracted, misaligned = np.zeros(len(row), bool), 0
-    for batch in batches:
+    for batch in (batch for batch in batches if not batch.companion):
         at, rows = sent.locate(published, batch)
         news[at] |= batch.applied
         retracted[at] = ~rows["valid"]

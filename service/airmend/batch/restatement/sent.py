@@ -47,7 +47,7 @@ def locate(published: Published, batch: OldReadings) -> tuple[Array, Array]:
 
 def correct(sent: Array, published: Published, batches: Sequence[OldReadings], pollutant: Pollutant) -> Iterator[None]:
     """Applies old readings to `sent` by the engine's own rule, and yields after each batch."""
-    for batch in batches:
+    for batch in (batch for batch in batches if not batch.companion):
         at, rows = locate(published, batch)
         # An hour that has a record keeps the minute at which it starts.
         known = published.cells["status"][at] != Status.EMPTY.value
