@@ -7,7 +7,7 @@ import polars as pl
 
 from airmend.engine.batches import NEVER, Stage, Status
 from airmend.engine.self_scoring import Score
-from airmend.engine.view import EngineView, is_doubted, is_reading
+from airmend.engine.view import LONG_AGO, EngineView, is_doubted, is_reading
 from airmend.outputs.alerts.evidence import gather
 from airmend.outputs.alerts.indices import band_of
 from airmend.outputs.alerts.network import NetworkAlerts
@@ -22,6 +22,7 @@ class StatusSnapshot(NamedTuple):
     shard: int
     pollutant: Pollutant
     closed: int | None
+    newest_reading_s: int | None  # when the newest hour that any of its stations has measured began
     alerting: bool  # False while the feed is a replay or a backlog
     stations: pl.DataFrame  # station, latitude, longitude, state, the newest hour's value, estimated, average, band
     states: dict[str, int]
@@ -42,13 +43,14 @@ def take_status(
     restated: Restated,
 ) -> StatusSnapshot:
     slots = view.owned()
-    active, (_, newest) = view.is_active(slots), gather(view, scale.average, slots)
+    active, (measured, newest) = view.is_active(slots), gather(view, scale.average, slots)
     cells = view.cells_at(slots, newest.hour)
     state = _states(view, network, slots, cells)
     # The average leaves doubted readings out, so it would pass off as clean a station that may be in smoke.
     unknown = is_doubted(cells) | network.ends_in_leap(slots)
     average = np.where(active & ~unknown, newest.average, np.nan)
     band = band_of(scale, average)
+    heard_s = view.start_s(slots, measured.hour)[measured.hour > LONG_AGO]
     columns = {
         "station": pl.Series(view.ids[slots].tolist(), dtype=pl.String),
         "latitude": view.latitude[slots],
@@ -63,6 +65,7 @@ def take_status(
         view.shard,
         view.pollutant,
         None if view.closed == NEVER else view.closed,
+        int(heard_s.max()) if len(heard_s) else None,
         alerting,
         pl.DataFrame(columns, nan_to_null=True),
         _counts(STATES, state),

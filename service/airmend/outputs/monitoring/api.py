@@ -12,7 +12,8 @@ from airmend.engine.batches import HOUR_S, Records, Status, pick
 from airmend.engine.view import EngineView
 from airmend.engine.window import WINDOW_HOURS, usable
 from airmend.outputs.alerts.messages import KINDS, alerts_frame
-from airmend.outputs.monitoring.metrics import RESTATED_COUNTERS, VERSION, Metrics
+from airmend.outputs.monitoring.metrics import VERSION, Metrics
+from airmend.outputs.monitoring.series import RESTATED_COUNTERS
 from airmend.outputs.pipeline import Pipeline
 from airmend.outputs.records import json_ready, records_frame, time_text
 from airmend.outputs.status import STATES, StatusSnapshot

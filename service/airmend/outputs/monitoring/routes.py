@@ -10,8 +10,10 @@ import msgspec
 from aiohttp import web
 
 from airmend.outputs.monitoring import api
+from airmend.outputs.monitoring.maps import MapSettings
 from airmend.outputs.monitoring.metrics import Metrics
 
+NO_MAPS = MapSettings()
 MOST_ALERTS = 10_000
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 HEADERS = {
@@ -25,7 +27,7 @@ HEADERS = {
 }
 
 
-def routes(metrics: Metrics) -> list[web.RouteDef]:
+def routes(metrics: Metrics, maps: MapSettings = NO_MAPS) -> list[web.RouteDef]:
     # A thread each, so that viewers of the page take turns and never keep a scrape waiting.
     viewers, scrapers = ThreadPoolExecutor(1, "viewers"), ThreadPoolExecutor(1, "scrapers")
 
