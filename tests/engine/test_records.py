@@ -19,7 +19,7 @@ def test_records_follow_their_schema(profile):
     assert {record["status"] for record in records} == {"observed", "filled", "unfilled"}
     for record in records:
         Draft202012Validator(SCHEMA).validate(record)
-        assert record.keys() == SCHEMA["properties"].keys()
+        assert record.keys() == {"pm25", *SCHEMA["properties"]}
 
 
 @pytest.mark.parametrize(

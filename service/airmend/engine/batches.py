@@ -16,6 +16,7 @@ FOREVER = 2**38
 
 # A piece of the engine's state, as named arrays of plain numbers.
 Entry = dict[str, Array]
+StationState = Literal["active", "muted", "retired", "virtual"]
 Times = TypeVar("Times", bound=Any)  # seconds since 1970: a number, an array or a column
 
 
@@ -54,6 +55,7 @@ class Flag(IntFlag):
     MUTED = 16  # the station was muted
     NO_DATA = 32  # unfilled: neither the station nor a neighbour has reported for 72 h
     MISCALIBRATED = 64  # an observation of a sensor whose gain or offset has changed; it feeds no fill
+    VIRTUAL = 128  # the place had no monitor
 
 
 # One station-hour as last published. `lead_min` is how long before the UTC hour the station's own hour starts.
@@ -84,11 +86,13 @@ class Station:
     latitude: float | None = None
     longitude: float | None = None
     timezone: str | None = None  # a valid IANA name
-    state: Literal["active", "muted", "retired"] | None = None
+    state: StationState | None = None
     # The hours that its state or position holds for, in seconds since 1970. `until` is exclusive.
     since: int | None = None
     until: int | None = None
     reason: str | None = None
+    name: str | None = None
+    alerts: bool | None = None  # False keeps it from raising air quality alerts
 
     def __post_init__(self) -> None:
         if self.latitude == self.longitude == 0:  # how sources say "unknown"
@@ -196,6 +200,11 @@ def is_heard(cells: Array) -> Array:
     """Whether the station measured something in these hours, even if muted."""
     heard: Array = (cells["status"] == Status.OBSERVED.value) | (cells["flags"] & Flag.MUTED.value > 0)
     return heard
+
+
+def is_virtual(cells: Array) -> Array:
+    virtual: Array = cells["flags"] & Flag.VIRTUAL.value > 0
+    return virtual
 
 
 def pick(cells: Array, which: Array | slice) -> Array:

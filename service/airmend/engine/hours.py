@@ -38,12 +38,17 @@ class Hours(Stored):
 
     def overdue(self, changed_from: Array) -> Gaps:
         """Earlier hours that are owed a record only since a station's first reading, or its return, came late."""
-        stations, window, slots = self._stations, self._window, np.flatnonzero(changed_from < FOREVER)
+        window, slots = self._window, np.flatnonzero(changed_from < FOREVER)
         slots = slots[self._owns(slots)]
         first = max(int(changed_from[slots].min(initial=FOREVER)), window.oldest)
         hours = np.arange(min(first, window.closed), window.closed)
+        return self.owed(slots, hours, np.full(len(slots), NEVER))
+
+    def owed(self, slots: Array, hours: Array, heard_before: Array) -> Gaps:
+        """The gaps in these closed hours that lack their fill. `heard_before` has each slot's last earlier reading."""
+        stations, window = self._stations, self._window
         cells = as_bytes(window.cells)[slots[:, None], hours % WINDOW_HOURS].view(CELL)
-        heard = np.maximum.accumulate(np.where(is_heard(cells), hours, NEVER), axis=1)
+        heard = np.maximum.accumulate(np.where(is_heard(cells), hours, heard_before[:, None]), axis=1)
         retired_at, empty = stations.retired_at[slots, None], cells["status"] == Status.EMPTY.value
         owed = (heard > NEVER) & (hours <= stations.until[slots, None]) & ((heard > retired_at) | (hours <= retired_at))
         too_long = hours - heard > stations.retire_hours

@@ -141,10 +141,7 @@ def _around(network: Network, stations: Array) -> tuple[Network, Array]:
     """A copy of these stations and their neighbours, and the stations' rows in it."""
     neighbours = network.neighbours[stations]
     kept = np.union1d(stations, neighbours[neighbours >= 0])
-    rows, renumbered = kept.searchsorted(stations), np.full((len(kept), neighbours.shape[1]), -1, np.int32)
-    renumbered[rows] = np.where(neighbours >= 0, kept.searchsorted(neighbours), -1)
-    copied = {name: getattr(network, name)[kept] for name in ("values", "km", "latitude", "longitude", "midnight")}
-    return network._replace(neighbours=renumbered, **copied), rows
+    return network.select(kept), kept.searchsorted(stations)
 
 
 def _scale_needed(estimates: Estimates, truth: Array, floor: Array) -> Array:

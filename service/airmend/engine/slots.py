@@ -16,6 +16,8 @@ class Slots(Stored):
     midnight = Column("midnight", 0)  # the hour of the UTC day that starts the local standard day
     lead_min = Column("lead_min", np.uint8(0))  # how long before the UTC hour its own hours start
     muted = Column("muted", False)  # at the clock's hour
+    alerts = Column("may_alert", True)  # whether it may raise air quality alerts
+    virtual = Column("virtual", False)  # at the clock's hour
     latest = Column("latest", NEVER)  # the latest hour that it has reported, open or closed
     until = Column("until", NEVER)  # the last hour that it is owed a record if it stays silent
     retired_at = Column("retired_at", NEVER)

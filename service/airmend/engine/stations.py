@@ -68,6 +68,7 @@ class Stations(Slots):
             if known := self.described.get(station):
                 if known.latitude is not None:
                     self.latitude[slot], self.longitude[slot] = known.latitude, known.longitude
+                self.alerts[slot] = known.alerts is not False
                 self.set_midnight(slot, hour)
                 self._mark(station)
         return slots
@@ -92,6 +93,8 @@ class Stations(Slots):
     def replace_description(self, description: Station) -> None:
         self.described[description.id] = description
         self._redescribed.add(description.id)
+        if (slot := self.slots.get(description.id)) is not None:
+            self.alerts[slot] = description.alerts is not False
 
     def known(self) -> list[str]:
         """Every station that has been described or heard."""

@@ -2,11 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from airmend.engine.batches import FOREVER, HOUR_S, NEVER, Station
+from airmend.engine.batches import FOREVER, HOUR_S, NEVER, Station, StationState
 from airmend_models.spatial import on_globe
 
 # A smaller change in a reported position is GPS noise or rounding.
@@ -24,7 +24,7 @@ class Event(NamedTuple):
 
     since: int
     until: int = FOREVER
-    state: Literal["active", "muted", "retired"] | None = None
+    state: StationState | None = None
     place: Place | None = None
     reason: str | None = None
     dated: bool = False  # whether its message said when it starts

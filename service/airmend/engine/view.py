@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from airmend.engine.batches import BLANK, CELL, HOUR_S, Stage, Status, as_bytes
+from airmend.engine.batches import BLANK, CELL, HOUR_S, Stage, Station, Status, as_bytes
 from airmend.engine.engine import Engine
 from airmend.engine.quality import lone_leaps
 from airmend.engine.self_scoring import Score
@@ -38,6 +38,8 @@ class EngineView:
     midnight = _StationColumn()
     lead_min = _StationColumn()
     muted = _StationColumn()
+    alerts = _StationColumn()
+    virtual = _StationColumn()
     latest = _StationColumn()
 
     def __init__(self, engine: Engine) -> None:
@@ -75,6 +77,13 @@ class EngineView:
     def slot_of(self, station: str) -> int | None:
         return self._engine.state.stations.slots.get(station)
 
+    def description(self, station: str) -> Station | None:
+        """What has been said of a station, whether or not it has a slot. Its states and moves are left out."""
+        return self._engine.state.stations.described.get(station)
+
+    def names(self, slots: Array) -> list[str | None]:
+        return [known.name if (known := self.description(station)) else None for station in self.ids[slots]]
+
     @property
     def day_end(self) -> Array:
         """The last hour of each station's last closed day."""
@@ -109,7 +118,7 @@ class EngineView:
         offset = (12 - self.midnight[slots]) % 24 - 12
         # Around the date line one midnight starts two different dates.
         for row in np.flatnonzero(offset <= -10).tolist():
-            known = self._engine.state.stations.described.get(self.ids[slots[row]])
+            known = self.description(self.ids[slots[row]])
             zone = known and known.timezone
             ahead = standard_offset_hours(zone, 2025) > 0 if zone else self.longitude[slots[row]] > 0
             offset[row] += 24 * ahead

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from airmend.engine.batches import NEVER, Flag, Records, hour_of, pick
+from airmend.engine.batches import NEVER, Flag, Records, hour_of, is_virtual, pick
 from airmend.engine.store import Column, Store, Stored
 from airmend.engine.view import EngineView, is_reading, trusted
 from airmend.engine.window import WINDOW_HOURS, key_of, split_key, usable
@@ -33,6 +33,7 @@ def days_schema(pollutant: Pollutant) -> pl.Schema:
             "revision": pl.Int64,
             f"reported_{pollutant.name}": pl.Float64,
             "reported_hours": pl.Int64,
+            "virtual": pl.Boolean,
         }
     )
 
@@ -53,6 +54,12 @@ def _means(cells: Array, pollutant: Pollutant) -> list[Mean]:
         mean = (total / np.where(hours, hours, np.nan)).round(pollutant.decimals) + 0.0
         means.append(Mean(mean, hours, pollutant.digits(np.nan_to_num(mean))))
     return means
+
+
+def _is_virtual(cells: Array) -> Array:
+    """Whether any hour of each day is from a place with no monitor."""
+    virtual: Array = is_virtual(cells).any(axis=1)
+    return virtual
 
 
 def days_frame(
@@ -76,6 +83,7 @@ def days_frame(
         "revision": revisions,
         f"reported_{pollutant.name}": reported.value,
         "reported_hours": reported.hours,
+        "virtual": _is_virtual(cells),
     }
     return pl.DataFrame(columns, nan_to_null=True)
 
@@ -103,7 +111,7 @@ class DailyMeans:
         slot, start = split_key(np.unique(days))
         cells = view.cells_back_from(slot, start + 23, 24)[:, ::-1]
         mean, observed, reported = _means(cells, view.pollutant)
-        news = self._trusted_changed(slot, start, mean, observed)
+        news = self._trusted_changed(slot, start, mean, observed, _is_virtual(cells))
         news |= self._reported_changed(slot, start, reported, revised)
         if not len(rows := np.flatnonzero(news & cells["status"].any(axis=1))):
             return self._no_days
@@ -128,8 +136,8 @@ class DailyMeans:
         through[closing] = day_end[closing]
         return self._days_of(owned[row], starts[row, back])
 
-    def _trusted_changed(self, slot: Array, start: Array, mean: Mean, observed: Mean) -> Array:
-        fingerprint = _fingerprint(start, mean.hours, observed.hours, mean.digits, observed.digits)
+    def _trusted_changed(self, slot: Array, start: Array, mean: Mean, observed: Mean, virtual: Array) -> Array:
+        fingerprint = _fingerprint(virtual.astype(int), start, mean.hours, observed.hours, mean.digits, observed.digits)
         return _exchange(self._state.trusted, slot, start, fingerprint) != fingerprint
 
     def _reported_changed(self, slot: Array, start: Array, reported: Mean, revised: Records) -> Array:

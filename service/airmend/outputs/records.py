@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from airmend.engine.batches import Flag, Records, Stage, Status
+from airmend.engine.batches import Flag, Records, Stage, Status, is_virtual
 from airmend_models.arrays import Method
 from airmend_models.pollutants import Pollutant
 
@@ -37,8 +37,8 @@ def records_frame(records: Records, model: str, pollutant: Pollutant) -> pl.Data
     def number(values: np.ndarray) -> pl.Series:
         return pl.Series(np.ascontiguousarray(values), nan_to_null=True)
 
-    def count(field: str) -> pl.Series:
-        return number(np.where(filled, cell[field], np.nan)).cast(pl.Int32)
+    def count(field: str, known: np.ndarray) -> pl.Series:
+        return number(np.where(known, cell[field], np.nan)).cast(pl.Int32)
 
     return pl.DataFrame(
         {
@@ -53,8 +53,8 @@ def records_frame(records: Records, model: str, pollutant: Pollutant) -> pl.Data
             "revision": records.revision,
             "flags": FLAGS.gather(cell["flags"]),
             "raw": number(cell["raw"]),
-            "gap_hours": count("gap_hours"),
-            "neighbours": count("neighbours"),
+            "gap_hours": count("gap_hours", filled & ~is_virtual(cell)),
+            "neighbours": count("neighbours", filled),
             "model": pl.Series([None, model], dtype=pl.String).gather(filled.view(np.uint8)),
             "reason": pl.Series(records.reason.tolist(), dtype=pl.String),
         }

@@ -1,12 +1,13 @@
 """The descriptions of stations in files, in the order that counts."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
 from airmend.engine.batches import Station
 from airmend.inputs.cells import times
-from airmend.inputs.cells.descriptions import description
+from airmend.inputs.cells.descriptions import SWITCHES, description
 from airmend.inputs.faults import Fault
 from airmend.inputs.files.inference import Evidence
 from airmend.inputs.layout.columns import Layout
@@ -14,6 +15,12 @@ from airmend.inputs.options import ReadOptions
 from airmend.inputs.summary import Summary
 from airmend.inputs.tables.table import Table, as_texts
 from airmend_models.errors import AirmendError
+
+# A list of places may use these titles for something else. It does if none of the column's cells is one of our words.
+OTHER_USES = {
+    "state": (re.compile("(activ|mute|retire|virtual).*", re.I), "its state is taken as part of an address"),
+    "alerts": (re.compile("|".join(SWITCHES), re.I), "its alerts column is left out, as it has no true or false"),
+}
 
 
 class Listed(NamedTuple):
@@ -30,11 +37,11 @@ def listed_rows(table: Table, layout: Layout, origin: int, summary: Summary) -> 
         for line, *texts in zip(chunk["line"], *(as_texts(chunk[str(n)]) for n in columns), strict=True):
             if any(texts):
                 rows[line] = layout.cells(dict(zip(columns, texts, strict=True)))
-    states = {cells.get("state", "").lower() for cells in rows.values()} - {""}
-    is_address = states and not any(state.startswith(("activ", "mute", "retire")) for state in states)
-    if is_address and {"latitude", "timezone"} & layout.columns.keys():
-        summary.notes.append(f"{summary.where(origin)}: its state is taken as part of an address")
-        rows = {line: cells | {"state": ""} for line, cells in rows.items()}
+    for role, (ours, note) in OTHER_USES.items() if {"latitude", "timezone"} & layout.columns.keys() else ():
+        words = {cells.get(role, "") for cells in rows.values()} - {""}
+        if words and not any(map(ours.fullmatch, words)):
+            summary.notes.append(f"{summary.where(origin)}: {note}")
+            rows = {line: cells | {role: ""} for line, cells in rows.items()}
     seen = Evidence(layout.options)
     seen.look({cells.get(role, "") for cells in rows.values() for role in ("since", "until")}, set())
     options = replace(layout.options, date_order=seen.date_order())
@@ -62,7 +69,7 @@ def _note_mutes(stations: list[Station], summary: Summary) -> None:
     """Who is muted throughout, and who for a time. Where spans overlap, the later wins."""
     events = defaultdict(list)
     for one in stations:
-        if one.state:
+        if one.state not in (None, "virtual"):
             events[one.id].append((one.since or 0, one.until or float("inf"), one.state == "muted"))
     for name, spans in events.items():
         changes = {0, *(moment for span in spans for moment in span[:2])} - {float("inf")}
