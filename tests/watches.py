@@ -51,10 +51,11 @@ class NeighbourMean:
 
 
 class Watch:
-    def __init__(self, stations="abcd", profile=None, engine=None, late_h=0, **settings):
+    def __init__(self, stations="abcd", profile=None, engine=None, late_h=0, thresholds=(), **settings):
         self.stations = town(*stations) if isinstance(stations[0], str) else stations
         self.profile, self.engine_settings = profile or NeighbourMean(), EngineSettings(**(engine or {}))
-        self.settings, self.changelog, self.alerts, self.days = AlertSettings(**settings), [], [], []
+        self.settings = AlertSettings(thresholds={self.engine_settings.pollutant.name: thresholds}, **settings)
+        self.changelog, self.alerts, self.days = [], [], []
         self.hour = -1  # the last one sent, counted from START
         self.late_h = late_h  # how much later than a punctual feed's each hour comes
         self.restart()

@@ -43,11 +43,12 @@ class AirAlerts:
         return slots[self._view.owns(slots)] if len(slots) else slots
 
     def worst(self, most: int) -> list[Alert]:
-        """The open alerts in the highest bands, with their latest values."""
+        """The open alerts with their latest values, by band and then by value."""
         state, slots = self._state, self.firing() if self._same_rules() else np.empty(0, int)
-        slots = slots[np.argsort(-state.alert["level"][slots], kind="stable")[:most]]
         is_measured = state.by_measured["level"][slots] >= state.by_newest["level"][slots]
         evidence = either(is_measured, *gather(self._view, self.scale.average, slots))
+        rows = np.lexsort((-evidence.average, -state.alert["level"][slots]))[:most]
+        slots, evidence, is_measured = slots[rows], evidence.select(rows), is_measured[rows]
         return self._report(News(slots, evidence, is_measured, np.zeros(len(slots), int), np.full(len(slots), None)))
 
     def _note_high_values(self, records: Records) -> None:

@@ -13,7 +13,7 @@ from airmend.engine.view import EngineView
 from airmend.outputs.alerts.recency import Recency
 from airmend.outputs.records import time_text
 from airmend_models.arrays import Array
-from airmend_models.pollutants import Pollutant
+from airmend_models.pollutants import DEFAULT_POLLUTANT, Pollutant
 
 Alert = tuple[Any, ...]  # a row of `alerts_frame`
 
@@ -23,6 +23,7 @@ DETAILS = (
     dict.fromkeys(("summary", "reason", "scale", "band", "previous_band", "basis"), pl.String)
     | dict.fromkeys(("confidence", "value", "lower", "upper"), pl.Float64)
     | dict.fromkeys(("index", "stations", "age_hours"), pl.Int64)
+    | {"virtual": pl.Boolean}
 )
 FIELDS = dict.fromkeys(("key", "id", "kind", "state", "station", "time", "since"), pl.String) | DETAILS
 # From this age on, the summary says how old its hour is.
@@ -34,6 +35,9 @@ class Composer:
 
     def __init__(self, view: EngineView, recency: Recency) -> None:
         self._view, self._recency = view, recency
+        # All pollutants share one topic, where an alert that names none is about the default.
+        named = view.pollutant != DEFAULT_POLLUTANT
+        self._id_start, self._summary_start = (view.pollutant.name, f"{view.pollutant.label}: ") if named else ("", "")
 
     def for_stations(self, kind: str, slots: Array, since: Array, hour: Array, **details: list) -> list[Alert]:
         view = self._view
@@ -46,10 +50,11 @@ class Composer:
 
     def _rows(self, kind: str, stations: list, since_s: Array, time_s: Array, details: dict[str, list]) -> list[Alert]:
         since, time = (list(map(time_text, each.tolist())) for each in (since_s, time_s))
-        ids = ["|".join(filter(None, (kind, *parts))) for parts in zip(stations, since, strict=True)]
+        ids = ["|".join(filter(None, (self._id_start, kind, *parts))) for parts in zip(stations, since, strict=True)]
         states = ["resolved" if reason else "firing" for reason in details["reason"]]
         ages = self._recency.ages_h(time_s)
-        details |= {"age_hours": ages, "summary": list(map(_with_age, details["summary"], ages))}
+        summaries = [self._summary_start + text for text in map(_with_age, details["summary"], ages)]
+        details |= {"age_hours": ages, "summary": summaries}
         rest = (details.get(name, repeat(None)) for name in DETAILS)
         return list(zip(ids, ids, repeat(kind), states, stations, time, since, *rest, strict=False))
 
@@ -58,11 +63,16 @@ def _with_age(summary: str, age_h: int | None) -> str:
     return f"{summary} (as of {age_h} h ago)" if age_h and age_h >= NOTABLE_AGE_HOURS else summary
 
 
+def _published(frame: pl.DataFrame, pollutant: Pollutant) -> pl.DataFrame:
+    """`virtual` and `pollutant` are left out where they would say nothing: a consumer's schema may not have them."""
+    frame = frame.rename({"value": pollutant.name}).drop([] if frame["virtual"].any() else ["virtual"])
+    return frame if pollutant == DEFAULT_POLLUTANT else frame.with_columns(pollutant=pl.lit(pollutant.name))
+
+
 @cache
 def _no_alerts(pollutant: Pollutant) -> pl.DataFrame:
-    return pl.DataFrame(schema=FIELDS).rename({"value": pollutant.name})
+    return _published(pl.DataFrame(schema=FIELDS), pollutant)
 
 
 def alerts_frame(alerts: Sequence[Alert], pollutant: Pollutant) -> pl.DataFrame:
-    empty = _no_alerts(pollutant)
-    return pl.DataFrame(alerts, schema=empty.schema, orient="row") if alerts else empty
+    return _published(pl.DataFrame(alerts, FIELDS, orient="row"), pollutant) if alerts else _no_alerts(pollutant)

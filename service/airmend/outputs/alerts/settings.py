@@ -1,7 +1,9 @@
 """What a user can choose about alerts."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from airmend.outputs.alerts.address import Address
 from airmend_models.errors import AirmendError
 from airmend_models.pollutants import Pollutant, Scale
 
@@ -10,19 +12,26 @@ MAX_THRESHOLDS = 8
 
 @dataclass(frozen=True)
 class AlertSettings:
+    """For all the pollutants that are filled. `scale` and `from_band` apply only to one that has scales."""
+
     scale: str | None = None  # None is the pollutant's first
     from_band: str | None = None  # the lowest band that raises an alert
-    thresholds: tuple[float, ...] = ()  # for the hour's value; they take the place of the scale
+    # For the hour's value, by the pollutant's name. They take the place of its scale.
+    thresholds: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
     max_age_h: float | None = None  # None follows the feed's own delay
     silent_after_h: int = 3
+    alertmanagers: tuple[Address, ...] = ()
 
     def __post_init__(self) -> None:
-        if len(set(self.thresholds)) > MAX_THRESHOLDS:
-            raise AirmendError(f"--alert-threshold can be given at most {MAX_THRESHOLDS} times")
+        if any(len(set(bounds)) > MAX_THRESHOLDS for bounds in self.thresholds.values()):
+            raise AirmendError(f"--alert-threshold can be given at most {MAX_THRESHOLDS} times for a pollutant")
 
     def chosen_scale(self, pollutant: Pollutant) -> Scale:
         """Raises AirmendError if the pollutant has no such scale, or the scale no such band."""
-        scale = _of_thresholds(self.thresholds) if self.thresholds else _named(self.scale, pollutant)
+        thresholds = self.thresholds.get(pollutant.name)
+        if not pollutant.scales:
+            return _of_thresholds(thresholds or (pollutant.exceedance,))
+        scale = _of_thresholds(thresholds) if thresholds else _named(self.scale, pollutant)
         if self.from_band is None:
             return scale
         band = "-".join(self.from_band.lower().replace("_", " ").split())
@@ -38,7 +47,7 @@ def _of_thresholds(thresholds: tuple[float, ...]) -> Scale:
 
 def _named(name: str | None, pollutant: Pollutant) -> Scale:
     if name is None:
-        return pollutant.scales[0] if pollutant.scales else _of_thresholds((pollutant.exceedance,))
+        return pollutant.scales[0]
     for scale in pollutant.scales:
         if scale.name == name:
             return scale
