@@ -107,6 +107,8 @@ def _roles(header: tuple[str, ...], options: ReadOptions, stations: bool) -> tup
     }
     chosen = {role: named(header, wanted) for role, wanted in options.named_columns().items()}
     columns = {role: found for source in (columns, chosen) for role, found in source.items() if found}
+    if columns.get("name") == columns.get("station"):
+        columns.pop("name", None)
     return form, {role: found for role, found in columns.items() if not stations or role in STATION_LIST.columns}
 
 
@@ -204,7 +206,10 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
     if "time" not in columns or (not options.wide and _lists_events(header, columns, options)):
         form, columns = _roles(header, options, stations=True)
         has_values = not stations and any(map(options.names.is_wanted, header))
-        if "station" in columns and len(columns.keys() - EVENT.keys()) > 1 and not has_values:
+        says = columns.keys() - EVENT.keys() - {"station"}
+        if sum(map(bool, header)) > len(columns):  # an unknown column may hold what the user has yet to name
+            says -= {"name"}
+        if "station" in columns and says and not has_values:
             titles = [header[columns[role][0]] for role in TIMES if role in columns]
             return Layout(form, header, columns, [], _stated(form, titles, head[:at], options), at + 1)
         need = "station with a latitude and longitude, timezone or state" if stations else "time"

@@ -68,7 +68,10 @@ TABLE = Format(
 STATION_LIST = Format(
     "station list",
     "",
-    POSITION | {"station": f"{_IDS} id code {_NAMES} name", "timezone": "timezone tz", "state": "state"} | EVENT,
+    POSITION
+    | {"station": f"{_IDS} id code {_NAMES} name", "timezone": "timezone tz", "state": "state"}
+    | {"name": "name stationname sitename locationname", "alerts": "alerts"}
+    | EVENT,
 )
 _UTC_STARTS = {"timezone": "UTC", "stamps": "start"}
 _AIRNOW = _UTC_STARTS | {"date_order": "mdy"}
