@@ -9,6 +9,7 @@ from airmend.cli.reading import progress_bar
 from airmend.cli.settings import Command
 from airmend.kafka.cluster import Cluster
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import POLLUTANTS
 
 PATIENCE_S = 15
 
@@ -27,8 +28,15 @@ def _seconds(_context: click.Context, _option: click.Parameter, text: str) -> in
 )
 @click.option("--until", required=True, metavar="DATE", callback=_seconds, help="The first one that is left as it is.")
 @click.option("--station", "stations", multiple=True, metavar="ID", help="Only this one. Repeat it for several.")
+@click.option(
+    "--pollutant",
+    "pollutants",
+    multiple=True,
+    type=click.Choice(list(POLLUTANTS)),
+    help="Only this one, and not all that the workers fill. Repeat it for several.",
+)
 @cluster_settings
-def restate(since: int, until: int, stations: tuple[str, ...], cluster: Cluster) -> None:
+def restate(since: int, until: int, stations: tuple[str, ...], pollutants: tuple[str, ...], cluster: Cluster) -> None:
     """Have the workers estimate a past span again, as after a new model.
 
     Corrected readings and dated events need no command. The workers go on if this one is interrupted.
@@ -44,7 +52,7 @@ def restate(since: int, until: int, stations: tuple[str, ...], cluster: Cluster)
 
     if until <= since:
         raise AirmendError("--until must be after --from: it names the first day or hour that is left as it is")
-    request = Request(uuid.uuid4().hex, cluster.name, since, until, list(stations))
+    request = Request(uuid.uuid4().hex, cluster.name, since, until, list(stations), list(pollutants))
 
     async def follow() -> list[Progress]:
         said: set[str] = set()
@@ -65,11 +73,14 @@ def restate(since: int, until: int, stations: tuple[str, ...], cluster: Cluster)
         return answers
 
     answers = asyncio.run(follow())
-    unknown = answers[0].unknown
-    if not unknown and not any(one.hours for one in answers):
+    unknown = [station for station in answers[0].unknown if all(station in one.unknown for one in answers)]
+    unfilled = sorted(set(pollutants).difference(one.pollutant for one in answers))
+    if not unknown and not unfilled and not any(one.hours for one in answers):
         raise AirmendError("nothing was restated: the workers have closed no hour between --from and --until")
     records, days = sum(one.records for one in answers), sum(one.daily_means for one in answers)
     click.echo(f"Restated {counted(records, 'record')} and {counted(days, 'daily mean')}. The others were right.")
+    if unfilled:
+        raise AirmendError(f"the workers do not fill {' or '.join(unfilled)}: see `airmend run --pollutant`")
     if unknown:
         raise AirmendError(f"the workers know no station {', '.join(map(repr, unknown))}")
     if not_done := sum(one.not_done for one in answers):

@@ -52,7 +52,7 @@ class OldReadings(NamedTuple):
 
 
 class Progress(msgspec.Struct, frozen=True):
-    """How far one shard is with a request of `airmend restate`."""
+    """How far one shard is with one pollutant of a request of `airmend restate`."""
 
     request: str
     shard: int
@@ -64,6 +64,8 @@ class Progress(msgspec.Struct, frozen=True):
     daily_means: int = 0
     not_done: int = 0
     waiting_for: str | None = None
+    pollutant: str = ""
+    pollutants: int = 1  # how many the shard fills, each of which answers
 
 
 class Queue(msgspec.Struct):
@@ -79,6 +81,7 @@ class Queue(msgspec.Struct):
 class Corrections:
     def __init__(self) -> None:
         self.spans: Sequence[Span] = ()
+        self.additions = 0  # how often spans have been added since this engine started
         self._queue = Queue()
         self._batches: dict[int, OldReadings] = {}
         self.track_changes()
@@ -125,6 +128,7 @@ class Corrections:
     def add_spans(self, spans: Iterable[Span]) -> None:
         if spans := list(spans):
             self.spans = [*self.spans, *spans]
+            self.additions += 1
 
     def replace_spans(self, done: Iterable[Span], left: Iterable[Span]) -> None:
         """Equal spans that have come since stay."""

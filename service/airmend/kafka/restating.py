@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections import Counter
+from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from contextlib import suppress
 
 import msgspec
@@ -75,9 +76,9 @@ class Restating:
 
 
 async def request_restatement(cluster: Cluster, request: Request) -> AsyncIterator[list[Progress]]:
-    """Sends the request. Then yields the latest word of each shard that has answered, until all have finished."""
+    """Sends the request. Then yields the latest word of each shard on each pollutant, until all have finished."""
     await check_connection(cluster)
-    answers: dict[int, Progress] = {}
+    answers: dict[tuple[int, str], Progress] = {}
     with explained("ask for a restatement"):
         await prepare_topics(cluster, ["readings", "restatements"], written=["readings"])
         async with open_outbox(cluster) as outbox:
@@ -85,8 +86,15 @@ async def request_restatement(cluster: Cluster, request: Request) -> AsyncIterat
             await outbox.commit([Messages(cluster.topic("readings"), [key], [msgspec.json.encode(request)], 0)])
         async with open_reader(cluster, cluster.topic("restatements"), {}) as reader:
             reader.assign([0])
-            while not answers or any(one.hours_left or one.shards > len(answers) for one in answers.values()):
+            while not _are_finished(answers.values()):
                 for fetched in await reader.fetch([0], REPORT_S):
                     ours = (msgspec.json.decode(one.value, type=Progress) for one in fetched.messages if one.key == key)
-                    answers |= {one.shard: one for one in ours}
+                    answers |= {(one.shard, one.pollutant): one for one in ours}
                 yield list(answers.values())
+
+
+def _are_finished(answers: Collection[Progress]) -> bool:
+    heard = Counter(one.shard for one in answers)
+    return bool(answers) and all(
+        not one.hours_left and one.shards <= len(heard) and one.pollutants <= heard[one.shard] for one in answers
+    )

@@ -8,12 +8,13 @@ from airmend.engine.batches import HOUR_S, hour_of
 from airmend.engine.corrections import Span
 
 
-class Request(msgspec.Struct, forbid_unknown_fields=True):
+class Request(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     restate: str  # an id for the answers
     name: str  # of the workers that are meant, as several networks may share a readings topic
     since: int  # seconds since 1970
     until: int
     stations: list[str] = []  # none stands for all
+    pollutants: list[str] = []  # none stands for all that are filled
 
     @staticmethod
     def read(message: bytes | None) -> "Request | None":

@@ -1,11 +1,11 @@
 """Runs a new engine over the corrected readings of one pass."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from airmend.batch.restatement import sent
+from airmend.batch.restatement.frugal import FrugalEngine
 from airmend.batch.restatement.plan import HOURS_AFTER, HOURS_BEFORE, Pass
 from airmend.batch.restatement.published import Published
 from airmend.engine.absences import LONGEST_AWAY_HOURS
@@ -27,7 +27,6 @@ from airmend.engine.batches import (
 from airmend.engine.clock import NO_TIME
 from airmend.engine.corrections import Span
 from airmend.engine.engine import Engine
-from airmend.engine.stations import stable_key
 from airmend.engine.view import EngineView, is_doubted, is_reading
 from airmend.engine.window import key_of
 from airmend_models.arrays import Array
@@ -146,9 +145,7 @@ class Rerun:
         self.inherited = leading & np.logical_or.accumulate((leading & is_doubted(self.before))[::-1])[::-1]
 
     def _new_engine(self) -> Engine:
-        live, plan, ids = self._live, self.plan, self.published.ids
-        engine = Engine(live.profile, replace(live.settings, shard=0, shards=1))
-        engine.state.only = np.array([stable_key(station) for station in ids[plan.first <= plan.last]])
+        live, ids, engine = self._live, self.published.ids, FrugalEngine(self._live, self.plan)
         engine.describe([*self._mutes(), *(one for station in ids for one in live.state.stations.life(station))])
         # Stations that had a record for the first hour were active, though their last reading may be older.
         has_record = np.isin(self.before["status"], (Status.OBSERVED.value, Status.FILLED.value))

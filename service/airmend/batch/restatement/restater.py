@@ -35,9 +35,10 @@ Work = Iterator[Published | Piece | None]
 class Restater:
     """Call `advance` between live steps. Whenever it leaves something in `wanted`, read the topics into that."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, pollutants: int = 1) -> None:
+        """The shard fills so many `pollutants`, each with its own restater."""
         self._engine, self._state, self._tally = pipeline.engine, pipeline.engine.state, pipeline.restated
-        self._corrections = self._state.corrections
+        self._corrections, self._pollutants = self._state.corrections, pollutants
         self.wanted: Published | None = None
         self.reported: set[str] = set()  # requests whose end has been told
         self._work: Work | None = None
@@ -51,16 +52,16 @@ class Restater:
 
     def take(self, request: Request) -> None:
         state, known = self._state, self._state.stations.known()
-        spans = request.spans(known, int(state.first_hour[0]), state.window.closed)
+        is_meant = not request.pollutants or state.pollutant.name in request.pollutants
+        spans = request.spans(known, int(state.first_hour[0]), state.window.closed) if is_meant else []
         hours, unknown = _count_hours(spans)[request.restate], sorted(set(request.stations).difference(known))
         self._corrections.add_spans(spans)
         self._corrections.requests += (Progress(request.restate, state.shard, state.shards, hours, unknown),)
 
     def progress(self) -> list[Progress]:
         left, waiting_for = _count_hours(self._corrections.spans), self._tally.waiting_for
-        return [
-            replace(one, hours_left=left[one.request], waiting_for=waiting_for) for one in self._corrections.requests
-        ]
+        about = {"waiting_for": waiting_for, "pollutant": self._state.pollutant.name, "pollutants": self._pollutants}
+        return [replace(one, hours_left=left[one.request], **about) for one in self._corrections.requests]
 
     def advance(self, now: float, *, may_begin: bool) -> Piece | None:
         """None unless the state has changed. What it returns must be committed before the next call."""
@@ -103,17 +104,17 @@ class Restater:
         return any(waiting) and quiet and now >= self._not_before and self._engine.closed is not None
 
     def _restate(self) -> Work:
-        corrections = self._corrections
+        corrections, nearby, additions = self._corrections, None, 0
         while any(corrections.count_waiting()):
             # Readings that keep coming must not hold up the spans for ever.
             until = corrections.next_batch
             while corrections.compared_until < until:
                 not_done = yield from compare(self._state)
                 yield self._count(Piece(not_done=not_done), [])
-            lives = {station: self._state.stations.life(station) for station in self._state.stations.known()}
-            nearby = Neighbourhoods(lives, self._engine.profile.max_neighbours)
-            corrections.replace_spans([span for span in corrections.spans if span.station not in lives], [])
-            yield None
+            # Whatever changes who was near whom also adds a span.
+            if nearby is None or additions != corrections.additions:
+                nearby, additions = self._find_neighbourhoods(), corrections.additions
+                yield None
             last_hour = self._state.window.closed - RECENT_HOURS
             if any(span.first <= last_hour for span in corrections.spans):
                 plan = next_pass(corrections.spans, nearby, last_hour)
@@ -124,6 +125,11 @@ class Restater:
             self._leave_to_day_close(nearby, max(last_hour, self._state.window.closed - RECENT_HOURS - 24))
             self._tally.waiting_for, self._tally.finished_at = None, self._now
             yield Piece()
+
+    def _find_neighbourhoods(self) -> Neighbourhoods:
+        lives = {station: self._state.stations.life(station) for station in self._state.stations.known()}
+        self._corrections.replace_spans([span for span in self._corrections.spans if span.station not in lives], [])
+        return Neighbourhoods(lives, self._engine.profile.max_neighbours)
 
     def _other_shards_are_level(self, plan: Pass) -> Generator[Published, None, bool]:
         """Whether the topic has each of their stations' first reading in our window, and so all before it."""
