@@ -1,18 +1,25 @@
 """How the benchmarks train the learned model."""
 
-import torch
-from networks import TRAINING_NETWORKS
+from pathlib import Path
 
-from airmend_models.arrays import Network
+import torch
+from networks import OTHER_SHARE, TRAINING_NETWORKS, before_test, with_companions
+
 from airmend_training.examples import Source
 from airmend_training.fit import fit
 from airmend_training.mixer import Mixer
 
 
-def sources(networks: dict[str, Network]) -> list[Source]:
-    return [Source(network, TRAINING_NETWORKS[name]) for name, network in networks.items()]
+def training_sources(networks: Path) -> dict[tuple[str, str], Source]:
+    """By network and pollutant."""
+    sources = {}
+    for name, share in TRAINING_NETWORKS.items():
+        for pollutant in (pollutants := before_test(networks / name)):
+            network = with_companions(pollutants, pollutant)
+            sources[name, pollutant] = Source(network, share * (1 if pollutant == "pm25" else OTHER_SHARE))
+    return sources
 
 
-def pretrain(networks: dict[str, Network], steps: int, seed: int) -> Mixer:
+def pretrain(sources: list[Source], steps: int, seed: int) -> Mixer:
     torch.manual_seed(seed)
-    return fit(Mixer(), sources(networks), steps, seed)
+    return fit(Mixer(), sources, steps, seed)

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from airmend_models.arrays import Gaps, Network
+from airmend_models.arrays import Companions, Gaps, Memory, Network
+from airmend_models.memory import FIT, MEMORY_HOURS, pack, remember
+from airmend_models.pollutants import POLLUTANTS
 from airmend_models.spatial import nearest
 
 
@@ -27,6 +29,23 @@ def city(stations=8, days=12, seed=0):
     values[rng.random(values.shape) < 0.08] = np.nan
     values[0, -90:-60] = values[:, -40:-30] = np.nan
     return network_of(values, 50 + rng.uniform(0, 0.5, stations), 20 + rng.uniform(0, 0.5, stations))
+
+
+def with_memory(network, hours_before=24):
+    """Each station has a fit to all but the last hours."""
+    hours, everyone = network.values.shape[1], np.arange(len(network.values))
+    memory = Memory(np.zeros((len(everyone), 1), FIT), everyone, 0)
+    past = np.full((len(everyone), MEMORY_HOURS), np.nan)
+    known = np.arange(max(0, hours - hours_before - MEMORY_HOURS), hours - hours_before)
+    past[:, known % MEMORY_HOURS] = network.values[:, known]
+    network = network._replace(memory=memory)
+    memory.fits[:, 0] = remember(pack(past, network.pollutant), known[-1], network, everyone)
+    return network
+
+
+def with_companions(network, **readings):
+    values = np.stack(list(readings.values()), axis=1).astype(np.float32)
+    return network._replace(companions=Companions(tuple(POLLUTANTS[name] for name in readings), values))
 
 
 def gaps_of(network, days_later=None):

@@ -56,11 +56,17 @@ class Port:
 
 
 @part
+def or_zero(quantity: float) -> float:
+    """An input that is not known is 0."""
+    return 0.0 if np.isnan(quantity) else quantity
+
+
+@part
 def scale(quantities: Array, scales: Scales, spread: float, inputs: Array) -> None:
     """Turns one row of float64 `quantities` into the float32 `inputs` that a model sees."""
     per_spread = 1 / spread
     for at in range(len(inputs)):
-        # A correction is rounded before it is scaled, as it was when the shipped model was trained.
+        # A correction is rounded before it is scaled, as it was when released models were trained.
         quantity = np.float32(quantities[at]) if scales.is_correction[at] else quantities[at]
         factor = scales.factor[at] * (per_spread if scales.per_spread[at] else 1.0)
         inputs[at] = (quantity - scales.centre[at]) * factor

@@ -7,7 +7,7 @@ import numpy as np
 
 from airmend_models.arrays import Estimates, Gaps, Network
 from airmend_models.features import features
-from airmend_models.learned_inputs import PORTS
+from airmend_models.learned_inputs import COMPANION, PORTS
 from airmend_models.local_statistics import CANDIDATES
 from airmend_models.runtime import BATCH_ROWS, Model
 from airmend_models.transform import from_z
@@ -30,13 +30,15 @@ class Learned:
         return self._estimate(network, gaps, daily=True)
 
     def _estimate(self, network: Network, gaps: Gaps, *, daily: bool) -> Estimates:
+        if COMPANION.name not in self._model.selection.names:  # `method` must not say that they were used
+            network = network._replace(companions=None)
         count = len(gaps.station)
         z, method = np.empty((count, 3)), np.empty(count, np.uint8)
 
         def estimate(first: int) -> None:
             piece = slice(first, first + BATCH_ROWS)
             made = features(network, gaps.select(piece), daily=daily)
-            quantiles = self._model(made.station, made.neighbours, made.borders)
+            quantiles = self._model(*made.ports)
             z[piece] = made.base[:, None] + made.spread[:, None] * quantiles
             method[piece] = made.method
 

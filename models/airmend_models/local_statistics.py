@@ -99,6 +99,13 @@ def error_at(local: Record, place: int, at: int) -> float:
 
 
 @part
+def trust_in(local: Record, place: int) -> float:
+    """A neighbour's weight in the residual, in which those with a small variance count far more."""
+    trust: float = ONE / (local.covariance[place, place] * local.covariance[place, place])
+    return trust
+
+
+@part
 def _learn_station(local: Record) -> None:
     """The station's own level, and how much it changes in an hour."""
     z, change, slope = local.z, local.change, local.slope
@@ -130,12 +137,11 @@ def _learn_station(local: Record) -> None:
 @part
 def _learn_residuals(local: Record) -> None:
     """How the station strays from its neighbours: how far, how lately, and for how long."""
-    # The residual is a mean of the neighbours' errors, in which those with a small variance count far more.
-    residual, support, errors, covariance = local.residual, local.support, local.errors, local.covariance
+    residual, support, errors = local.residual, local.support, local.errors
     for at in range(SPAN):
         residual[at] = support[at] = ZERO
     for place in range(local.count):
-        weight = ONE / (covariance[place, place] * covariance[place, place])
+        weight = trust_in(local, place)
         for at in range(SPAN):
             residual[at] += weight * errors[place, at]
             support[at] += weight if errors[place, at] != ZERO else ZERO

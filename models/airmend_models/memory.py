@@ -21,7 +21,7 @@ HALF_LIFE_HOURS = 30 * 24
 # A station needs this many readings for a fit, and a neighbour this share of them to be part of it.
 FEWEST_HOURS, LEAST_OVERLAP = 48, 0.25
 PLACES = 16
-RIDGE = 30.0  # in hours
+RIDGE = 100.0  # in hours
 # Readings are kept as z in steps of 1 / Z_STEPS, which fits two bytes. 0 stands for no reading.
 Z_STEPS, NO_READING = 400, 0
 
@@ -38,6 +38,7 @@ FIT = record_type(
     count=np.int32,
     hours=np.float32,  # the weighted hours that it was fitted to; 0 if there is no fit
     error=np.float32,  # the mean absolute residual
+    mean=np.float32,  # the station's
     means=(np.float32, PLACES),  # of each neighbour
     live=(np.float32, LIVE_TERMS),
     settled=(np.float32, TERMS),
@@ -88,11 +89,11 @@ def remember(past: Array, last_hour: int, network: Network, stations: Array) -> 
 def _regress(own: Array, others: Array, time_of_day: Array, fit: Record) -> None:
     z, weight = own / np.float32(Z_STEPS), _RECENCY * (own != NO_READING)
     fit["hours"] = weight.sum()
-    mean = z @ weight / fit["hours"]
+    fit["mean"] = mean = z @ weight / fit["hours"]
     fit["cycle"] = (np.bincount(time_of_day, weight * z) + mean) / (np.bincount(time_of_day, weight) + 1)
 
     terms, region = np.zeros((MEMORY_HOURS, TERMS), np.float32), np.empty(MEMORY_HOURS, np.float32)
-    room = np.zeros((MEMORY_HOURS, PLACES), np.float32)
+    room = np.full((MEMORY_HOURS, PLACES), np.nan, np.float32)
     _list_terms(others, weight, time_of_day, fit["means"], room, region, terms)
     weight *= np.isfinite(region)
     target = np.nan_to_num(z - region - mean)
@@ -133,22 +134,22 @@ def _list_terms(
             packed = others[place, at]
             departures[at, place] = packed * np.float32(1 / Z_STEPS) - means[place] if packed else np.nan
     for at in range(MEMORY_HOURS):
-        region[at] = find_departures(departures, at, len(others))
+        region[at] = find_departures(departures, at)
     for at in range(MEMORY_HOURS):
         if weight[at] > 0 and not np.isnan(region[at]):
             write_terms(departures, region, at, time_of_day[at], terms[at])
 
 
 @part
-def find_departures(anomalies: Array, at: int, count: int) -> float:
+def find_departures(anomalies: Array, at: int) -> float:
     """Turns one hour's anomalies into departures, and returns the region's: NaN if all neighbours are silent."""
     total = weights = ZERO
-    for place in range(count):
+    for place in range(PLACES):
         known = not np.isnan(anomalies[at, place])
         total += _NEARNESS[place] * (anomalies[at, place] if known else ZERO)
         weights += _NEARNESS[place] * (ONE if known else ZERO)
     region: Any = total / weights
-    for place in range(count):
+    for place in range(PLACES):
         anomalies[at, place] = ZERO if np.isnan(anomalies[at, place]) else anomalies[at, place] - region
     return float(region)
 

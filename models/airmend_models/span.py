@@ -59,6 +59,13 @@ def z_at(gap: Gap, station: int, hour: int) -> float:
 
 
 @part
+def change_between(gap: Gap, station: int, hour: int, other: int) -> float:
+    """From a station's z at `hour` to its z at `other`; 0 if either is unknown."""
+    change = z_at(gap, station, other) - z_at(gap, station, hour)
+    return 0.0 if np.isnan(change) else change
+
+
+@part
 def read_span(gap: Gap, station: int, z: Array) -> None:
     """Fills `z` with any station's z over the span. The side of an end that is missing is all NaN."""
     copy_hours(gap.readings, station, gap.before + 1 - BEFORE, z[:BEFORE])

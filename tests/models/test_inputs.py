@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from cities import city, gaps_of
+from cities import city, city_air, gaps_of, with_companions, with_memory
 
 from airmend_models import learned_inputs, lstm
 from airmend_models.features import features
@@ -11,9 +11,13 @@ from airmend_models.inputs import Input, Port, Selection, scale
 def offered():
     network = city()
     network.values[1, :30] = np.nan
+    network.values[2] = np.nan
+    pm10 = city_air(8, 288, np.random.default_rng(1))
+    pm10[0, -80:-70] = 30
+    network = with_companions(with_memory(network), pm10=pm10)
     gaps = gaps_of(network, 1)
     steps = [lstm.context(network, gaps.select(gaps.hour > 100), way).inputs for way in (lstm.FORWARD, lstm.BACKWARD)]
-    arrays = *features(network, gaps, daily=True)[:3], np.concatenate(steps)
+    arrays = *features(network, gaps, daily=True).ports, np.concatenate(steps)
     return dict(zip((*learned_inputs.PORTS, *lstm.PORTS), arrays, strict=True))
 
 

@@ -44,7 +44,7 @@ def history(folder, hours):
 
 def test_torch_and_onnx_agree(network):
     module = restore(Mixer, SHIPPED)
-    inputs = draw([Source(network)], 1000, np.random.default_rng(0))[:3]
+    inputs = draw([Source(network)], 1000, np.random.default_rng(0)).ports
     exported = Model(SHIPPED, "learned", PORTS)(*(part.numpy() for part in inputs))
     assert np.abs(exported).mean() > 0.1
     np.testing.assert_allclose(exported, module(*inputs).detach().numpy(), atol=1e-3)
@@ -58,7 +58,7 @@ def test_a_model_that_takes_other_inputs_gives_in_service_what_it_gave_in_traini
 
     hidden = np.random.default_rng(0).random(network.values.shape) < 0.02
     station, hour = np.argwhere(hidden).T.copy()
-    cases = examples(network, hidden, station, hour, daily=False)
+    cases = examples(network.without(hidden), station, hour, network.values[station, hour], daily=False)
     trained, untrained = (predict(model, cases).detach()[:, 1] for model in (restore(Mixer, tmp_path), Mixer()))
     assert (trained - untrained).abs().mean() > 0.1
     served = Learned(tmp_path).live(network.without(hidden), at_own_hour(station, hour))

@@ -1,12 +1,15 @@
 """Makes other networks out of the few that there are."""
 
 import numpy as np
-from scipy.signal import lfilter
 
 from airmend_models.arrays import Array, Network
 from airmend_models.local_statistics import CANDIDATES
-from airmend_models.pollutants import PM25
+from airmend_models.pollutants import DEFAULT_POLLUTANT
 from airmend_models.spatial import nearest
+from airmend_models.transform import SQRT_SHIFT
+from airmend_training.smoke import smoke
+
+SMOKE_SHARE = 0.2
 
 
 def _thin(network: Network, rng: np.random.Generator) -> Array:
@@ -27,44 +30,42 @@ def _rearrange(latitude: Array, longitude: Array, rng: np.random.Generator) -> t
     return plane.imag.copy(), plane.real.copy()
 
 
-def _plumes(latitude: Array, longitude: Array, hours: int, rng: np.random.Generator) -> Array:
-    """Smoke: patches that swell, drift and fade, far above anything in the station's past."""
-    smoke, time = np.zeros((len(latitude), hours)), np.arange(hours)
-    place = np.nan_to_num(longitude + 1j * latitude)[:, None]
-    for _ in range(1 + hours // 200):
-        peak, duration, reach = rng.integers(hours), rng.uniform(4, 40), rng.uniform(0.1, 0.8)
-        track = rng.choice(place[:, 0]) + (time - peak) / duration * reach * (rng.normal() + 1j * rng.normal())
-        gusts = lfilter([0.15], [1, -0.9], rng.normal(size=hours) + 0.7 * rng.normal(size=smoke.shape))
-        spread = np.abs(place - track) ** 2 / reach**2 + ((time - peak) / duration) ** 2
-        smoke += np.exp(rng.uniform(3.5, 6.5) + gusts - spread)
-    return smoke
-
-
-def _drift(values: Array, longitude: Array, rng: np.random.Generator) -> Array:
+def _drift(network: Network, rng: np.random.Generator) -> None:
     """A wind that brings each change to one side of the network hours before the other."""
-    downwind = np.nan_to_num(longitude)
-    delay = ((downwind - downwind.min()) / (np.ptp(downwind) + 0.1) * rng.uniform(1, 6)).round().astype(int)
-    return np.take_along_axis(values, np.maximum(np.arange(values.shape[1]) - delay[:, None], 0), axis=1)
+    downwind = np.nan_to_num(network.longitude)
+    delays = ((downwind - downwind.min()) / (np.ptp(downwind) + 0.1) * rng.uniform(1, 6)).round().astype(int)
+    for readings in (network.values, *(network.companions or ())[1:]):
+        for station, delay in enumerate(delays):
+            readings[station] = np.roll(readings[station], delay, axis=-1)
 
 
-def augment(network: Network, rng: np.random.Generator) -> Network:
-    kept = _thin(network, rng)
-    latitude, longitude = _rearrange(network.latitude[kept], network.longitude[kept], rng)
-    values = network.values[kept] * np.exp(rng.uniform(-0.8, 0.8))
-    stations, shift = (len(kept), 1), 5 / network.pollutant.model_factor
-    unit = PM25.model_factor / network.pollutant.model_factor  # the concentrations below were chosen for PM25
-    if rng.random() < 0.25:
-        values = _drift(values, longitude, rng)
-    if rng.random() < 0.4:  # sharper or softer episodes
-        values = values * (np.abs(values) / (30 * unit) + 0.2) ** rng.uniform(-0.2, 0.2)
-    if rng.random() < 0.08:
-        values = values + unit * _plumes(latitude, longitude, values.shape[1], rng)
-    if rng.random() < 0.3:  # other instruments
-        values = values * np.exp(rng.normal(0, 0.15, stations)) + rng.normal(0, unit, stations)
-    if rng.random() < 0.2:
-        noise = rng.exponential(0.2, stations) * np.sqrt((np.abs(values) + shift) * unit)
-        values = ((values + noise * rng.normal(size=values.shape)) / unit).round() * unit
-    midnight = (network.midnight[kept] + rng.integers(-1, 2)) % 24
+def _other_instruments(values: Array, rng: np.random.Generator) -> Array:
+    """Other calibrations, and sometimes more noise in whole numbers."""
+    stations = len(values), 1
+    if rng.random() < 0.3:
+        values = values * np.exp(rng.normal(0, 0.15, stations)) + rng.normal(0, 1, stations)
+    if rng.random() < 0.15:
+        noise = rng.exponential(0.2, stations) * np.sqrt(np.abs(values) + SQRT_SHIFT)
+        values = (values + noise * rng.standard_normal(values.shape, np.float32)).round()
+    return values
+
+
+def augment(network: Network, smoke_hours: int, rng: np.random.Generator) -> Network:
+    """Smoke comes only in the last `smoke_hours`, so that all which was learned before is of clean air."""
+    network = network.select(_thin(network, rng))
+    latitude, longitude = _rearrange(network.latitude, network.longitude, rng)
     neighbours, km = nearest(latitude, longitude, CANDIDATES)
-    values = np.ascontiguousarray(values, np.float32)
-    return Network(values, neighbours, km, latitude, longitude, midnight, network.pollutant)
+    midnight = (network.midnight + rng.integers(-1, 2)) % 24
+    network = network._replace(neighbours=neighbours, km=km, latitude=latitude, longitude=longitude, midnight=midnight)
+    if rng.random() < 0.2:
+        _drift(network, rng)
+
+    level, factor = np.float32(np.exp(rng.uniform(-0.7, 0.7))), np.float32(network.pollutant.model_factor)
+    values = network.values * (level * factor)
+    if network.companions:
+        network.companions.values[:] *= level * np.exp(rng.normal(0, 0.1, (len(network.companions.pollutants), 1)))
+    elif rng.random() < 0.4:  # sharper or softer episodes
+        values *= (np.abs(values) / 30 + 0.2) ** np.float32(rng.uniform(-0.2, 0.2))
+    if not network.companions and network.pollutant == DEFAULT_POLLUTANT and rng.random() < SMOKE_SHARE:
+        values[:, -smoke_hours:] += smoke(latitude, longitude, smoke_hours, rng)
+    return network._replace(values=np.ascontiguousarray(_other_instruments(values, rng) / factor, np.float32))

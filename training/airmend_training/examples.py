@@ -1,22 +1,28 @@
 """Training examples: readings are hidden, and the service's own code makes the features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from airmend.engine.days import next_reading, settled_as_of
+from airmend.engine.days import OUTAGE_DAYS, next_reading, settled_as_of
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Gaps, Network, at_own_hour
 from airmend_models.features import features
-from airmend_models.transform import SQRT_SHIFT, from_z
+from airmend_models.learned_inputs import PORTS
+from airmend_models.transform import from_z
 from airmend_training.augment import augment
-from airmend_training.masking import borrowed_outages, outages
+from airmend_training.masking import borrowed_outages, outages, surviving
+from airmend_training.periods import LEAD_HOURS, PERIOD_HOURS, cut, remembered
 
-PERIOD_HOURS = 30 * 24
-EXAMPLES_PER_PERIOD = 600
-MOST_STATIONS = 400
+EXAMPLES_PER_PERIOD = 700
+# A period has the stations nearest to a random one, and its examples come from some of them.
+MOST_STATIONS, EXAMPLE_STATIONS = 44, 16
+COMPANIONS_SHARE = 0.65
+# In this share of the periods, some stations are down for weeks or never report. Their hours are drawn less often.
+ABSENCES_SHARE, ABSENT_WEIGHT = 0.6, 0.2
+LONGEST_ABSENCE_HOURS = 50 * 24
 
 
 class Source(NamedTuple):
@@ -28,14 +34,20 @@ class Source(NamedTuple):
 
 
 class Examples(NamedTuple):
+    """Concentrations are in the models' unit, which is the pollutant's times its `model_factor`."""
+
     station: Tensor
     neighbours: Tensor
     borders: Tensor
+    companions: Tensor
     base: Tensor
     spread: Tensor
-    truth: Tensor  # in the pollutant's unit
-    shift: Tensor  # the pollutant's, between that unit and z
+    truth: Tensor
     weight: Tensor  # makes clean and dirty networks count alike
+
+    @property
+    def ports(self) -> tuple[Tensor, ...]:
+        return self[: len(PORTS)]
 
     def select(self, which: Tensor | slice) -> "Examples":
         return Examples(*(column[which] for column in self))
@@ -48,52 +60,75 @@ def as_settled(network: Network, station: Array, hour: Array) -> Gaps:
     return Gaps(station, hour, np.minimum(settled_as_of(hour, network.midnight[station], gap_end), hours - 1))
 
 
-def examples(network: Network, hidden: Array, station: Array, hour: Array, *, daily: bool) -> Examples:
-    """Examples for some of the `hidden` station-hours."""
-    given = network.without(hidden)
+def questions(given: Network, truth: Array, wanted: Array, first: int) -> Iterator[tuple[Network, Array, Array, Array]]:
+    """For judging a model on the `wanted` cells from the hour `first` on: each period, its gaps, and their `truth`."""
+    hours = wanted.shape[1]
+    for start in range(first, hours, PERIOD_HOURS):
+        station, hour = np.argwhere(wanted[:, start : start + PERIOD_HOURS]).T.copy()
+        end = min(start + PERIOD_HOURS + 24 * (OUTAGE_DAYS + 2), hours)
+        period = remembered(given, start, np.unique(station), end)
+        yield period, station, hour + LOOKBACK_HOURS, truth[station, hour + start]
+
+
+def examples(given: Network, station: Array, hour: Array, truth: Array, *, daily: bool) -> Examples:
+    """Examples for some station-hours that `given` lacks."""
     made = features(given, as_settled(given, station, hour) if daily else at_own_hour(station, hour), daily=daily)
-    truth, known = network.values[station, hour], np.isfinite(made.base)
-    usual_error = np.abs(from_z(made.base, network.pollutant) - truth)[known].sum() / max(known.sum(), 1)
-    shift, weight = np.full_like(truth, SQRT_SHIFT), np.full_like(truth, 1 / (usual_error + 0.1))
-    columns = made.station, made.neighbours, made.borders, made.base, made.spread, truth, shift, weight
+    known, factor = np.isfinite(made.base), np.float32(given.pollutant.model_factor)
+    usual_error = factor * np.abs(from_z(made.base, given.pollutant) - truth)[known].sum() / max(known.sum(), 1)
+    columns = *made.ports, made.base, made.spread, truth * factor, np.full_like(truth, 1 / (usual_error + 0.1))
     return Examples(*(torch.from_numpy(column if known.all() else column[known]) for column in columns))
 
 
-def _period(network: Network, rng: np.random.Generator) -> tuple[Network, Array, int]:
-    """A random period of one region, its stations' rows, and the hour from which examples are taken."""
+def _period(network: Network, rng: np.random.Generator) -> tuple[Network, Array]:
+    """A random period of one region, after LEAD_HOURS of its past, and its stations' rows."""
     stations, hours = network.values.shape
     while True:
         centre, hour = int(rng.integers(stations)), int(rng.integers(hours))
         if np.isfinite(network.values[centre, hour]):
             break
-    start = max(0, hour - int(rng.integers(PERIOD_HOURS)))
-    first, end = max(0, start - LOOKBACK_HOURS), start + PERIOD_HOURS
-    if rng.random() < 0.08:  # a network that has just been switched on
-        first = start = max(0, hour - int(rng.integers(72)))
-        end = start + 96
+    start = min(hour - int(rng.integers(PERIOD_HOURS)), max(hours - PERIOD_HOURS, 0))
     away = np.hypot(network.latitude - network.latitude[centre], network.longitude - network.longitude[centre])
     away[centre] = -1
     rows = np.sort(away.argsort()[:MOST_STATIONS])
-    renumbered = np.full(stations + 1, -1, np.int32)
-    renumbered[rows] = np.arange(len(rows))
-    neighbours = renumbered[network.neighbours[rows]]
-    neighbours[np.logical_or.accumulate(neighbours < 0, axis=1)] = -1
-    places = network.km[rows], network.latitude[rows], network.longitude[rows], (network.midnight[rows] - first) % 24
-    return Network(network.values[rows, first:end], neighbours, *places, network.pollutant), rows, start - first
+    if rng.random() > COMPANIONS_SHARE:
+        network = network._replace(companions=None)
+    period = cut(network, rows, start - LEAD_HOURS, start + PERIOD_HOURS)
+    age = rng.random()
+    if age < 0.06:  # a network that has just been switched on
+        on = LEAD_HOURS + max(0, hour - start - int(rng.integers(72)))
+        period.values[:, :on] = period.values[:, on + 96 :] = np.nan
+    elif age < 0.2:  # or some weeks ago
+        period.values[:, : LEAD_HOURS - rng.integers(30 * 24)] = np.nan
+    return period, rows
 
 
 def _sample(source: Source, rng: np.random.Generator) -> list[Examples]:
-    network, rows, start = _period(source.network, rng)
+    network, rows = _period(source.network, rng)
     if source.vary:
-        network = augment(network, rng)
-    hidden = outages(network.values.shape, rng)
+        network = augment(network, PERIOD_HOURS + 48, rng)
+    recent = np.s_[:, LEAD_HOURS - LOOKBACK_HOURS :]
+    hidden = np.zeros(network.values.shape, bool)
+    hidden[recent] = outages(hidden[recent].shape, rng)
     if rng.random() < (0.2 if source.vary else 0.5):
-        borrowed = borrowed_outages(source.network.values[rows], hidden.shape[1], rng)[: len(hidden)]
-        hidden = borrowed | (hidden & (rng.random((len(hidden), 1)) < 0.3))
-    station, hour = np.nonzero((hidden & np.isfinite(network.values))[:, start:])
-    picks = (rng.random(len(hour)) * len(hour) < EXAMPLES_PER_PERIOD / 2 for _ in range(2))
+        borrowed = borrowed_outages(source.network.values[rows], hidden[recent].shape[1], rng)[: len(hidden)]
+        hidden[recent] = borrowed | (hidden[recent] & (rng.random((len(hidden), 1)) < 0.3))
+
+    stations = rng.permutation(np.flatnonzero(np.isfinite(network.values[:, LEAD_HOURS:]).any(axis=1)))
+    stations, weights = stations[:EXAMPLE_STATIONS], np.zeros(len(hidden))
+    weights[stations] = 1
+    if rng.random() < ABSENCES_SHARE:
+        for turn, station in enumerate(stations[: len(stations) // 4], int(rng.integers(2))):
+            hidden[station, turn % 2 * (LEAD_HOURS - rng.integers(LONGEST_ABSENCE_HOURS)) :] = True
+            weights[station] = ABSENT_WEIGHT
+
+    given = remembered(network.without(hidden), LEAD_HOURS, stations, hidden.shape[1])
+    if given.companions:
+        given = given._replace(companions=surviving(given.companions, hidden[recent], rng))
+    station, hour = np.nonzero((hidden & np.isfinite(network.values))[:, LEAD_HOURS:])
+    truth, chance = network.values[station, hour + LEAD_HOURS], weights[station]
+    picks = (rng.random(len(hour)) * chance.sum() < chance * EXAMPLES_PER_PERIOD / 2 for _ in range(2))
     return [
-        examples(network, hidden, station[pick], hour[pick] + start, daily=daily)
+        examples(given, station[pick], hour[pick] + LOOKBACK_HOURS, truth[pick], daily=daily)
         for daily, pick in zip((False, True), picks, strict=True)
     ]
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from airmend_models.transform import SQRT_SHIFT
 from airmend_training.examples import Examples, Source, draw
 from airmend_training.mixer import Mixer
 
@@ -21,10 +22,10 @@ WEIGHT_DECAY = 0.05
 
 
 def predict(model: Mixer, examples: Examples) -> Tensor:
-    """The three quantiles in the pollutant's unit."""
-    inputs = model.selection.take([examples.station, examples.neighbours, examples.borders])
+    """The three quantiles in the models' unit."""
+    inputs = model.selection.take(examples.ports)
     z = examples.base[:, None] + examples.spread[:, None] * model(*inputs)
-    values: Tensor = z * z.abs() - examples.shift[:, None]  # unlike a plain square, this keeps a gradient below zero
+    values: Tensor = z * z.abs() - float(SQRT_SHIFT)  # unlike a plain square, this keeps a gradient below zero
     return values
 
 

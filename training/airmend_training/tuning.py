@@ -9,18 +9,19 @@ import numpy as np
 import torch
 
 from airmend_models import lstm
-from airmend_models.arrays import LOOKBACK_HOURS, Network, at_own_hour
+from airmend_models.arrays import Network, at_own_hour
 from airmend_models.errors import AirmendError
 from airmend_models.learned import Learned
 from airmend_models.local_statistics import CANDIDATES
 from airmend_models.runtime import SHIPPED
 from airmend_models.scoring import mae
 from airmend_training import paper_lstm
-from airmend_training.examples import Source, as_settled
+from airmend_training.examples import Source, as_settled, questions
 from airmend_training.export import export, restore
 from airmend_training.fit import fit
 from airmend_training.masking import outages
 from airmend_training.mixer import Mixer
+from airmend_training.periods import cut
 
 HELD_BACK_SHARE = 0.2
 FEWEST_HOURS = 14 * 24
@@ -73,7 +74,7 @@ def tune(
     if len(reported) < FEWEST_HOURS:
         raise AirmendError(f"training needs {FEWEST_HOURS} hours with readings, and the input has {len(reported)}")
     split = reported[round(len(reported) * (1 - HELD_BACK_SHARE))]
-    past = network._replace(values=network.values[:, :split].copy())
+    past = cut(network, np.arange(len(network.values)), 0, split)
 
     torch.manual_seed(seed)
     sources = [Source(past, vary=False), Source(past, vary=True)]
@@ -91,21 +92,20 @@ def tune(
 
 def _compare(network: Network, split: int, folder: Path, seed: int) -> dict[str, tuple[float, float]]:
     """Both models fill the same hidden readings after `split`, through the code that the service runs."""
-    rng, first = np.random.default_rng(seed), max(0, split - LOOKBACK_HOURS) // 24 * 24
-    truth = network.values[:, first:]
+    rng, truth = np.random.default_rng(seed), network.values
     models = [(Learned(each), lstm.Lstm(each)) for each in (SHIPPED, folder)]
     misses = []
     for _ in range(JUDGING_MASKS):
-        hidden = outages(truth.shape, rng) & np.isfinite(truth) & (np.arange(truth.shape[1]) >= split - first)
-        given = network._replace(values=truth).without(hidden)
-        cells = np.argwhere(hidden)
-        station, hour = cells[rng.random(len(cells)) * len(cells) < JUDGED_READINGS / JUDGING_MASKS].T.copy()
-        live, settled = at_own_hour(station, hour), as_settled(given, station, hour)
-        fills = [
-            [learned.live(given, live).value, learned.daily(given, settled).value, small(given.isolated(), live)]
-            for learned, small in models
-        ]
-        misses.append(np.array(fills) - truth[station, hour])
+        hidden = outages(truth.shape, rng) & np.isfinite(truth) & (np.arange(truth.shape[1]) >= split)
+        given = network.without(hidden)._replace(companions=None)
+        judged = hidden & (rng.random(hidden.shape) * hidden.sum() < JUDGED_READINGS / JUDGING_MASKS)
+        for period, station, hour, readings in questions(given, truth, judged, split):
+            live, settled = at_own_hour(station, hour), as_settled(period, station, hour)
+            fills = [
+                [learned.live(period, live).value, learned.daily(period, settled).value, small(period.isolated(), live)]
+                for learned, small in models
+            ]
+            misses.append(np.array(fills) - readings)
     # Whether a gap can be filled at all does not depend on the weights, so both models leave out the same ones.
     old, new = ([mae(error[np.isfinite(error)]) for error in model] for model in np.concatenate(misses, axis=2))
     return dict(zip(("live", "settled", "the paper profile's LSTM"), zip(old, new, strict=True), strict=True))
