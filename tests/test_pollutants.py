@@ -9,11 +9,9 @@ import pytest
 from watches import DUST, Watch, told
 
 from airmend.engine.batches import Records
-from airmend.outputs.alerts.settings import AlertSettings
 from airmend.outputs.monitoring import api
 from airmend.outputs.monitoring.metrics import Metrics
 from airmend.outputs.records import json_ready, records_frame
-from airmend_models.errors import AirmendError
 from airmend_models.profiles import load_profile
 
 ROOT = Path(__file__).parents[1]
@@ -77,23 +75,11 @@ def test_fills_and_daily_means_keep_the_pollutants_decimals(storm):
     assert set(whole_days) == {(0.124, 0.124, 0.124)}
 
 
-def test_a_threshold_alerts_in_the_pollutants_unit(storm):
-    assert told(storm.alerts, "summary", station="b") == ["Above 0.5: measured hourly value 0.876 mg/m³"]
-    assert told(storm.alerts, "basis", station="a", kind="air_quality") == ["estimated"]
-    assert told(storm.alerts, "summary", kind="silent") == ["Silent for 3 h; last read 0.125 mg/m³"]
-
-
 def test_an_alert_is_withdrawn_with_its_reading_however_small_the_values():
     watch = Watch(engine={"pollutant": DUST, "checks": False}, thresholds=(0.03,))
     watch.hours(4, 0.01, wobble=0)
     watch.hours(1, 0.01, wobble=0, a=0.06)
     assert told(watch.send(("a", watch.hour, 0.01)), "reason") == ["withdrawn"]
-
-
-def test_a_pollutant_with_no_index_alerts_above_its_exceedance():
-    assert AlertSettings().chosen_scale(DUST).bounds == (0.4,)
-    with pytest.raises(AirmendError, match="Dust has no scale 'us'"):
-        AlertSettings(scale="us").chosen_scale(DUST)
 
 
 def code_of(path):

@@ -48,10 +48,14 @@ class Pollutant:
     # of concentrations, which is a name and the highest value in it.
     exceedance: float
     ranges: tuple[tuple[str, float], ...]
+    daily_limit: float = math.inf  # a summary counts the days whose mean is above it
     # The first is the default for alerts. With none, an hour alerts when it is above `exceedance`.
     scales: tuple[Scale, ...] = ()
 
     molar_mass: float | None = None  # of a gas, in g/mol, by which ppb and ppm are converted
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def plausible(self, values: "Array") -> "Array":
         """False for nulls, sentinels and impossible values, which are gaps and not observations."""
@@ -75,6 +79,7 @@ PM25 = Pollutant(
     saturated=500.0,
     exceedance=35.4,  # this and the ranges follow the bands of the US index
     ranges=(("up to 9", 9), ("9-35", 35.4), ("35-55", 55.4), ("55-125", 125.4), ("over 125", math.inf)),
+    daily_limit=35.4,
     scales=(
         Scale(
             "us",
@@ -128,6 +133,7 @@ PM10 = Pollutant(
     saturated=1000.0,
     exceedance=150.0,  # the US standard for a day. No agency sets one for an hour
     ranges=_ranges(15, 45, 120, 195),
+    daily_limit=50.0,  # the EU's until 2030
 )
 NO2 = Pollutant(
     name="no2",
@@ -141,6 +147,7 @@ NO2 = Pollutant(
     saturated=940.0,  # 500 ppb
     exceedance=200.0,  # the EU's limit value for an hour
     ranges=_ranges(10, 25, 60, 100),
+    daily_limit=50.0,  # the EU's from 2030
     molar_mass=46.006,
 )
 O3 = Pollutant(
@@ -155,6 +162,7 @@ O3 = Pollutant(
     saturated=980.0,  # 500 ppb
     exceedance=180.0,  # the EU's information threshold for an hour
     ranges=_ranges(60, 100, 120, 160),
+    daily_limit=100.0,  # the WHO's guideline for 8 hours. No agency sets one for a day
     molar_mass=47.998,
 )
 SO2 = Pollutant(
@@ -169,6 +177,7 @@ SO2 = Pollutant(
     saturated=1300.0,  # 500 ppb
     exceedance=350.0,  # the EU's limit value for an hour
     ranges=_ranges(20, 40, 125, 190),
+    daily_limit=125.0,  # the EU's until 2030
     molar_mass=64.064,
 )
 CO = Pollutant(
@@ -183,6 +192,7 @@ CO = Pollutant(
     saturated=57.0,  # 50 ppm
     exceedance=10.0,  # the EU's limit value for 8 hours, and China's for one
     ranges=_ranges(0.5, 1, 2, 4),
+    daily_limit=4.0,  # the EU's from 2030, and China's
     molar_mass=28.010,
 )
 

@@ -79,7 +79,7 @@ def test_beside_a_value_from_is_a_readings_time(tmp_path, value):
     assert rows_of(read(write(tmp_path, json.dumps(message)))) == [("A", at(5), 3)]
 
 
-@pytest.mark.parametrize("key", ["no2", "fine"])
+@pytest.mark.parametrize("key", ["nox", "fine"])
 def test_a_reading_of_something_else_moves_no_station(key):
     result = decoded({"station": "A", "from": at(5), "latitude": 1, "longitude": 2, key: 3})
     assert (result.stations, [reject.reason for reject in result.rejects]) == ([], ["columns"])

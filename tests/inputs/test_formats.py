@@ -1,6 +1,7 @@
 """Each agency's format, in a sample with invented places and values: 12.4 µg/m³ from 09:00 UTC, and then 13.1."""
 
 import json
+from dataclasses import replace
 from datetime import datetime
 from decimal import Decimal
 
@@ -261,7 +262,7 @@ def test_cpcbs_workbook_with_pm25_in_any_block(tmp_path, place, hours):
 )
 def test_station_lists(tmp_path, text):
     dataset = read(write(tmp_path, SAMPLES["AirNow HourlyData"][0]), stations=write(tmp_path, text, "sites.dat"))
-    assert dataset.stations[-1] == Station("010030010", 30.5, -87.9)
+    assert replace(dataset.stations[-1], name=None) == Station("010030010", 30.5, -87.9)
 
 
 @pytest.mark.parametrize(

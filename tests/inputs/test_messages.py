@@ -35,7 +35,7 @@ REJECTS = [
     (json.dumps(READING)[:-1].encode() + b', "x": ' + b"[" * 32 + b"]" * 32 + b"}", "too_large"),
     (json.dumps(READING).encode() + b" " * 70_000, "too_large"),
     ({}, "columns"),
-    ({"station": "A", "time": at(9), "pm10": 3}, "columns"),
+    ({"station": "A", "time": at(9), "pm1": 3}, "columns"),
     ({"station": "A", "pm25": 3, "latitude": 1, "longitude": 2}, "columns"),
     (READING | {"station": ""}, "station"),
     (READING | {"station": "x" * 257}, "station"),
@@ -58,7 +58,7 @@ REJECTS = [
     (READING | {"status": "filled"}, "estimate"),
     (READING | {"period": "P1D"}, "daily"),
     (READING | {"status": "filled", "stage": "live", "revision": 1}, "estimate"),
-    (FETCH | {"parameter": "pm10"}, "other_pollutant"),
+    (FETCH | {"parameter": "pm1"}, "other_pollutant"),
     (FETCH | {"averagingPeriod": {"unit": "hours", "value": 24}}, "daily"),
     ({"station": "A", "timezone": "../../etc/passwd"}, "timezone"),
     ({"station": "A", "state": "asleep"}, "state"),
@@ -184,7 +184,7 @@ def test_framed_messages_mix_with_others():
 
 
 @pytest.mark.parametrize("key", ["param", "type", "metric", "sensor", "what"])
-@pytest.mark.parametrize("other", ["no2", "PM10", "CO", "relative_humidity", "pm25_aqi"])
+@pytest.mark.parametrize("other", ["nox", "PM1", "CO2", "relative_humidity", "pm25_aqi"])
 def test_any_key_may_name_another_quantity(key, other):
     pm25 = {"station": "A", "time": at(0), key: "pm25", "value": 12.4}
     result = decoded(*[pm25] * 30, pm25 | {key: other, "value": 42.4})
@@ -244,8 +244,7 @@ def test_the_quick_way_agrees_with_the_rules(usual, options, monkeypatch):
     odd = list(mutants(600, usual))
     values = [*odd[:300], *[json.dumps(usual).encode()] * 700, *odd[300:]]
     quick = decoded(*values, **options)
-    read = Shape.read
-    monkeypatch.setattr(Shape, "read", lambda *args: (read(*args)[0], np.zeros(len(args[1]), bool)))
+    monkeypatch.setattr(Shape, "read", lambda *args: ({}, np.zeros(len(args[1]), bool)))
     np.testing.assert_equal(tuple(quick), tuple(decoded(*values, **options)))
     assert len(quick.positions) > 700
 

@@ -50,7 +50,8 @@ def fill(
     statuses: Counter[str] = Counter()
     with ExitStack() as stack:
         dataset = load(files, stations, reading)
-        engine = Engine(load_profile(profile, model), EngineSettings(checks=checks, retire_hours=24 * retire_days))
+        settings = EngineSettings(checks=checks, retire_hours=24 * retire_days, pollutant=dataset.pollutant)
+        engine = Engine(load_profile(profile, model), settings)
         bar, write = stack.enter_context(progress_bar()), stack.enter_context(table_writer(output))
         task = bar.add_task("Filling", total=dataset.last_time - dataset.first_time)
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from airmend.cli.settings import EXISTING_FILE, Decorator, setting, together
+from airmend.cli.settings import EXISTING_FILE, POLLUTANT_NAME, Decorator, setting, together
 from airmend.inputs.options import ReadOptions
+from airmend_models.pollutants import POLLUTANTS
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -31,7 +32,7 @@ def _unit(_context: click.Context, _option: click.Parameter, name: str | None) -
     from airmend.inputs.cells.rules import UNIT
 
     if name and not UNIT.search(plain(name)):
-        raise click.BadParameter(f"{name!r} is neither ug/m3 nor mg/m3")
+        raise click.BadParameter(f"{name!r} is none of ug/m3, mg/m3, ppb and ppm")
     return name
 
 
@@ -52,7 +53,7 @@ def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> s
 _FOR_ANY_SOURCE = (
     setting("--station-column", metavar="NAME[,NAME]", help="The column or field of station ids."),
     setting("--time-column", metavar="NAME[,NAME]", help="That of times, or of dates and then times of day."),
-    setting("--value-column", metavar="NAME", help="That of PM2.5."),
+    setting("--value-column", metavar="NAME", help="That of values."),
     setting("--latitude-column", metavar="NAME"),
     setting("--longitude-column", metavar="NAME"),
     setting("--valid-column", metavar="NAME", help="That of a flag which is false or at most 0 for a bad reading."),
@@ -64,10 +65,18 @@ _FOR_ANY_SOURCE = (
     setting("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, for numbers such as 1,234."),
 )
 _FOR_FILES = (
+    setting(
+        "--pollutant",
+        type=POLLUTANT_NAME,
+        default=ReadOptions.pollutant.name,
+        callback=lambda _context, _option, name: POLLUTANTS[name],
+        help="The one to work on. Values with no name are taken to be of it.",
+    ),
+    setting("--companions/--no-companions", default=True, help="Read the files' other pollutants too."),
     setting("--station-id", metavar="ID", help="For files that name no station. {file} and {sheet} are filled in."),
     setting("--where", metavar="COLUMN=VALUE", multiple=True, callback=_conditions, help="Read only these rows."),
     setting("--revision-column", metavar="NAME", help="A column that differs between a value and its revision."),
-    setting("--unit", metavar="UNIT", callback=_unit, help="For files that state none: ug/m3 or mg/m3."),
+    setting("--unit", metavar="UNIT", callback=_unit, help="The pollutant's, if unstated: ug/m3, mg/m3, ppb or ppm."),
     setting("--wide", is_flag=True, help="Each column is a station."),
     setting("--period", "period_minutes", type=click.IntRange(1, 60), help="The minutes that each value is a mean of."),
     setting("--encoding", default=ReadOptions.encoding, callback=_encoding, help="Of text files."),

@@ -9,6 +9,7 @@ import click
 
 from airmend.cli.endings import one_line_errors, orderly_signals
 from airmend.engine.limits import MOST_RETIRE_DAYS, RETIRE_DAYS
+from airmend_models.pollutants import DEFAULT_POLLUTANT, POLLUTANTS
 
 Decorator = Callable[[Any], Any]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -95,6 +96,16 @@ model_settings = together(
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         help="A folder written by airmend-train, to use instead of the shipped model.",
     ),
+)
+POLLUTANT_NAME = click.Choice(list(POLLUTANTS), case_sensitive=False)
+pollutants_setting = setting(
+    "--pollutant",
+    "pollutants",
+    type=POLLUTANT_NAME,
+    multiple=True,
+    default=[DEFAULT_POLLUTANT.name],
+    callback=lambda _context, _option, names: tuple(one for name, one in POLLUTANTS.items() if name in names),
+    help="What to fill. Repeat it for several.",
 )
 checks_setting = setting(
     "--checks/--no-checks",

@@ -40,6 +40,13 @@ class Unsettled(Fault):
     """The source leaves open what an option settles. A file is not read on until it is given."""
 
 
+class Absent(Fault):
+    """A table or a message does not hold the pollutant."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("columns", detail)
+
+
 def listed(texts: Iterable[str], most: int = 40) -> str:
     """Users' texts, each of them whole unless it is very long."""
     names = list(dict.fromkeys(filter(None, texts)))

@@ -1,6 +1,6 @@
 """How to read a source."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Literal
 
@@ -14,7 +14,7 @@ ROLES = ("station", "time", "value", "latitude", "longitude", "valid", "revision
 class ReadOptions:
     """What a source does not say about itself. A stamp's own offset and a known format's conventions come first."""
 
-    pollutant: Pollutant = PM25  # the one to read
+    pollutant: Pollutant = PM25  # the one to read, and what a value with no name is
     station_column: str | None = None
     time_column: str | None = None  # each of these may be several, joined by commas: "date,hour"
     value_column: str | None = None
@@ -37,12 +37,15 @@ class ReadOptions:
     period_minutes: int | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    companions: bool = True  # the other pollutants are read too
 
     # What the reader finds out.
     only_file: bool = False  # so `station_id` can be meant for no other
     standard_time: bool = False
     bare_midnights: bool = False  # midnight is written as a date alone
     code: str | None = None  # the pollutant's, in the column of pollutants
+    celsius: int = 25  # of the air that ppb and ppm are converted for, at 1 atmosphere
+    is_companion: bool = False  # only values that bear the pollutant's name are read
 
     @property
     def names(self) -> Names:
@@ -55,6 +58,9 @@ class ReadOptions:
     def __hash__(self) -> int:
         """Layouts and rules are looked up by their options, for each message."""
         return self._hash
+
+    def for_companion(self, pollutant: Pollutant) -> "ReadOptions":
+        return replace(self, pollutant=pollutant, is_companion=True, companions=False)
 
     def named_columns(self) -> dict[str, str]:
         """The columns that the user named, by role."""

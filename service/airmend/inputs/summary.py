@@ -34,6 +34,8 @@ class Summary:
     refused: dict[str, Cases] = field(default_factory=dict)  # by reason
     turned_away: Counter[str] = field(default_factory=Counter)  # by the engine, with its reason
     notes: list[str] = field(default_factory=list)
+    companions: list[str] = field(default_factory=list)  # what was read of the other pollutants
+    left_out: list[str] = field(default_factory=list)  # and what could not be
     accepted: int = 0  # rows that passed the rules, empty values included
     empty: int = 0
     repeated: int = 0  # rows with an earlier row's station and time
@@ -86,6 +88,11 @@ class Summary:
             lines.append(f"{verb} {cases.count:,} {what}, such as {self.where(cases.origin)}: {cases.detail}")
         return lines
 
+    def note_companion(self, other: "Summary") -> None:
+        used = f"{counted(other.used - other.empty, 'value')} from {counted(other.stations, 'station')}"
+        self.companions.append(f"Also read {other.pollutant}: {used}")
+        self.left_out += [f"{other.pollutant}: {line}" for line in other.refusals() if line.startswith("Rejected")]
+
     def __str__(self) -> str:
         lines = [f"{_some(names, 2)}: {convention}" for convention, names in self.conventions.items()]
         empty = f", {self.empty:,} of them with no value" if self.empty else ""
@@ -104,7 +111,7 @@ class Summary:
             )
         if self.absurd:
             lines.append(f"Left {counted(self.absurd, 'sample')} out of the means, as absurd beside those around")
-        lines += self.refusals() + self.notes
+        lines += self.refusals() + self.notes + self.companions + self.left_out
         lines += [f"Rejected {count:,} more: {reason}" for reason, count in self.turned_away.items()]
         for names, state in (
             (self.muted, "Muted, so fills replace the readings"),

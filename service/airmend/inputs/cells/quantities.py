@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 from typing import NamedTuple
 
-from airmend_models.pollutants import PM25, Pollutant
+from airmend_models.pollutants import CO, NO2, O3, PM10, PM25, POLLUTANTS, SO2, Pollutant
 
 
 class Spelling(NamedTuple):
@@ -14,16 +14,38 @@ class Spelling(NamedTuple):
     codes: dict[str, str]  # by format: what only that format calls it
 
 
+def _codes(eea: int, madrid: int, uk_air: str) -> dict[str, str]:
+    return {"EEA download": str(eea), "Madrid": str(madrid), "UK-AIR": uk_air}
+
+
 SPELLINGS = {
     PM25.name: Spelling(
-        r"pm[ _.-]?2[ _.,pd]?5(?!\d)|fine partic\w+",
-        "88101|88502",
-        {"EEA download": "6001", "Madrid": "9", "UK-AIR": "PM2.5 particulate matter"},
+        r"pm[ _.-]?2[ _.,pd]?5(?!\d)|fine partic\w+", "88101|88502", _codes(6001, 9, "PM2.5 particulate matter")
+    ),
+    PM10.name: Spelling(r"(?<![a-z])pm[ _.-]?10(?!\d)", "81102|85101", _codes(5, 10, "PM10 particulate matter")),
+    NO2.name: Spelling(r"(?<![a-z])no2(?!\d)|nitrogen[ _]?dioxide", "42602", _codes(8, 8, "Nitrogen dioxide")),
+    O3.name: Spelling(
+        r"(?<![a-z])o3(?!\d)|(?<![a-z])ozon[eo]?(?![a-z]| park)",
+        "44201",
+        _codes(7, 14, "Ozone") | {"AirNow HourlyAQObs": "OZONE"},
+    ),
+    SO2.name: Spelling(r"(?<![a-z])so2(?!\d)|sul(ph|f)ur[ _]?dioxide", "42401", _codes(1, 1, "Sulphur dioxide")),
+    # "CO" is also a state and a company, so it counts only at the end of a text, or before a unit or a code.
+    CO.name: Spelling(
+        r"(^|(?<=[_.])|(?<=: ))co(?=$| ?[(\[]|[ _-](pp|[uμm]g|conc|42101))|(?<= )(?-i:CO)(?= ?[(\[])"
+        r"|carbon[ _]?monoxide",
+        "42101",
+        _codes(10, 6, "Carbon monoxide"),
     ),
 }
 DERIVED = r"aqi|24 ?-?h|daily|nowcast|volatile|rolling|running"
-NOT_HOURLY = re.compile(
-    rf"{DERIVED}|_measured|(?<![a-z])(index|flag|units?|status|qc|valid|count|min|max|sd|std|ppm|ppb)(?![a-z])", re.I
+NOT_HOURLY = rf"{DERIVED}|_measured|(?<![a-z])(index|flag|units?|status|qc|valid|count|min|max|sd|std)(?![a-z])"
+NOT_PARTICLES = r"(?<![a-z])pp[bm](?![a-z])"
+# What is easily taken for one of the five beside PM2.5: 8 h means, NOx "as NO2", the coarse fraction, metals in PM10,
+# a sensor's voltages, and what Plantower's drivers call PM1.0.
+LOOKALIKES = (
+    r"(?<!\d)8[ _-]?h|nox|oxides|10 ?[-_\u2013] ?2[.,_]?5|coarse|ratio\b| in pm|pm10_(standard|env)"
+    r"|(?<![a-z])(raw|mv|volts?|voltage|we|ae|op[12]|adc|zero|span|offset|alarm|limit|forecast)(?![a-z])"
 )
 # A short name counts only as the whole text or its suffix, because a station may be called "BC Hydro".
 QUANTITY = re.compile(
@@ -51,11 +73,14 @@ class Names:
         self.word = re.compile(own.pattern, re.I)
         self.word_or_code = re.compile(rf"{own.pattern}|^({own.aqs_codes})(\.0)?$", re.I)
         others = [spelling.pattern for spelling in SPELLINGS.values() if spelling is not own]
+        ruled_out = [NOT_HOURLY, *[NOT_PARTICLES] * (not pollutant.molar_mass)]
+        ruled_out += [] if pollutant.name == PM25.name else [LOOKALIKES, *others]
+        self._ruled_out = re.compile("|".join(ruled_out), re.I)
         self._other = re.compile("|".join([QUANTITY.pattern, f"({own.pattern}).*({DERIVED})", *others]), re.I)
         self.is_wanted, self.is_other = map(lru_cache(maxsize=4096), (self._is_wanted, self._is_other))
 
     def _is_wanted(self, text: str) -> bool:
-        return bool(self.word_or_code.search(plain(text))) and not NOT_HOURLY.search(text)
+        return bool(self.word_or_code.search(plain(text))) and not self._ruled_out.search(plain(text))
 
     def _is_other(self, text: str) -> bool:
         return bool(self._other.search(plain(text))) and not self.is_wanted(text)
@@ -65,3 +90,10 @@ class Names:
 
 
 names_for = lru_cache(Names)
+
+
+@lru_cache(maxsize=4096)
+def pollutants_in(text: str, form: str = "") -> frozenset[Pollutant]:
+    """Those that a title or a cell names, by any usual name or by the code of a format."""
+    names = {pollutant: names_for(pollutant) for pollutant in POLLUTANTS.values()}
+    return frozenset(one for one, own in names.items() if own.is_wanted(text) or own.codes.get(form) == text)

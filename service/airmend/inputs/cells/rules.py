@@ -12,12 +12,15 @@ from functools import lru_cache, partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from airmend.engine.averaging import MIN_COVERAGE
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.cells import times
-from airmend.inputs.cells.quantities import Names, plain
+from airmend.inputs.cells.quantities import plain
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.options import ReadOptions
+from airmend_models.arrays import Array
 
 MAX_MESSAGE_BYTES = 64 * 1024
 MAX_NESTING = 32
@@ -40,7 +43,13 @@ MISSING = re.compile(
 )
 GOOD = re.compile(rf"{BLANK}|[vrp]|ok|good|valid(ated)?|observed|measured|ratified|verified|provisional", re.I)
 ESTIMATED = re.compile(r"(un|gap.?)?filled|estimated?|interpolated|imputed|modell?ed|forecast|predicted", re.I)
-UNIT = re.compile(r"([uμm]|mc|micro|milli)g(?:rams?)?\.? ?(?:/|per|_)? ?(?:m\^?-?3|cubic met(?:er|re))", re.I)
+UNIT = re.compile(
+    r"(?P<mass>[uμm]|mc|micro|milli)g(?:rams?)?\.? ?(?:/|per|_)? ?(?:m\^?-?3|cubic met(?:er|re))"
+    r"|(?<![a-z])(?:pp(?P<short>b|h?m)v?|parts per (?P<long>[bm])illion)(?![a-z])",
+    re.I,
+)
+PPB = {"b": 1, "hm": 10, "m": 1000}  # in a ppb, a pphm and a ppm
+LITRES_PER_MOLE_KELVIN = 0.0820574  # of a gas at 1 atmosphere
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.I | re.A)
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")  # thousands or a fraction
 VERDICT = re.compile(f"{GOOD.pattern}|{FAULTY.pattern}|{ESTIMATED.pattern}", re.I)
@@ -94,23 +103,43 @@ def pollutant(options: ReadOptions, text: str) -> None:
         raise Fault("other_pollutant", f"{quoted(text)} is not hourly {names.label}{hint * (not options.code)}")
 
 
-def label(names: Names, cells: str, kind: str = "") -> None:
+def label(options: ReadOptions, cells: str, kind: str = "", parameter: str = "") -> None:
     """Any cell beside a value with no name of its own may say what it is. "No" is a gas only as the row's `kind`."""
-    for text in [kind, *(cell for cell in cells.split("\n") if cell.lower() != "no")]:
-        if names.is_other(text):
-            raise Fault("other_pollutant", f"{quoted(text)} is not hourly {names.label}")
+    names, texts = options.names, [kind, *(cell for cell in cells.split("\n") if cell.lower() != "no")]
+    for text in filter(names.is_other, texts):
+        raise Fault("other_pollutant", f"{quoted(text)} is not hourly {names.label}")
+    if options.is_companion and not (parameter or any(map(names.word.fullmatch, texts))):
+        raise Fault("other_pollutant", f"nothing says that it is {names.label}")
 
 
-def _micrograms(unit: str) -> float:
-    if not (match := UNIT.search(plain(unit))):
-        raise Fault("unit", f"the unit {quoted(unit)} is neither µg/m³ nor mg/m³")
-    return 1000.0 if match[1].lower() in ("m", "milli") else 1.0
+def _micrograms(unit: str, options: ReadOptions) -> float:
+    """The µg/m³ in one of a unit."""
+    match, molar_mass = UNIT.search(plain(unit)), options.pollutant.molar_mass
+    if match and match["mass"]:
+        return 1000.0 if match["mass"].lower() in ("m", "milli") else 1.0
+    if match and molar_mass:
+        litres = LITRES_PER_MOLE_KELVIN * (273.15 + options.celsius)
+        return round(molar_mass / litres, 4) * PPB[(match["short"] or match["long"]).lower()]
+    known = "none of µg/m³, mg/m³, ppb and ppm" if molar_mass else "neither µg/m³ nor mg/m³"
+    raise Fault("unit", f"the unit {quoted(unit)} is {known}")
 
 
 def scale(options: ReadOptions, text: str) -> float:
     """The factor from a unit to the pollutant's."""
-    unit = options.unit if MISSING.fullmatch(text) else text
-    return _micrograms(unit) / _micrograms(options.pollutant.unit) if unit else 1.0
+    if not MISSING.fullmatch(text):
+        return _micrograms(text, options) / _micrograms(options.pollutant.unit, options)
+    if not options.is_companion:
+        return scale(options, options.unit) if options.unit else 1.0
+    if options.unit and options.pollutant.molar_mass and not re.search("g", options.unit, re.I):
+        raise Fault("unit", f"it states no unit, and may or may not be in {options.unit} too")
+    return 1.0
+
+
+def scaled(values: Array, scales: Array | float) -> Array:
+    """In the pollutant's unit, or NaN where that is too large to hold."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = np.where(scales == 1, values, np.round(values * scales, SCALED_DECIMALS))
+    return np.where(np.isfinite(values), values, np.nan)
 
 
 def number(text: str, decimal: str | None) -> float:
@@ -255,7 +284,7 @@ def rules_for(options: ReadOptions) -> tuple[Rule, ...]:
     return (
         Rule(("where",), partial(wanted, options)),
         Rule(("parameter",), remembered(partial(pollutant, options))),
-        Rule(("label", "kind"), partial(label, options.names)),
+        Rule(("label", "kind", *["parameter"] * options.is_companion), partial(label, options)),
         Rule(("valid", "status", "quality", "flagged"), remembered(partial(validity, options)), ("valid", "published")),
         Rule(when_roles, remembered(partial(when, options)), When._fields),
         Rule(("complete", "covered", "observed", "count"), remembered(coverage)),

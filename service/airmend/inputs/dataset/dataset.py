@@ -13,6 +13,7 @@ from airmend.inputs.dataset.rhythm import KEY, UNSTATED, rhythm
 from airmend.inputs.faults import Fault
 from airmend.inputs.options import ReadOptions
 from airmend.inputs.summary import Summary
+from airmend_models.pollutants import Pollutant
 from airmend_models.spatial import nearest
 
 HOUR = hour_of(pl.col("time"))
@@ -27,6 +28,7 @@ class Dataset:
         self.stations, self.summary = stations, summary
         self._names, self._by_day = np.array(names, object), by_day
         self.pollutant = options.pollutant
+        self.companions: dict[Pollutant, Dataset] = {}  # the other pollutants in the same files
         self.rows = self.first_time = self.last_time = 0
         if by_day.is_empty():
             return

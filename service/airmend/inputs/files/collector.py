@@ -11,7 +11,7 @@ import polars as pl
 from airmend.inputs.cells import rules, times
 from airmend.inputs.dataset import Dataset
 from airmend.inputs.dataset.external_sort import ExternalSort
-from airmend.inputs.faults import Fault, Unsettled, listed, quoted
+from airmend.inputs.faults import Absent, Fault, Unsettled, listed, quoted
 from airmend.inputs.files.conflicts import Repeats
 from airmend.inputs.files.inference import settled
 from airmend.inputs.files.rows import Interpreter, cell_frames
@@ -20,10 +20,11 @@ from airmend.inputs.layout.columns import Layout, named
 from airmend.inputs.layout.formats import Format
 from airmend.inputs.layout.series import Row
 from airmend.inputs.options import ReadOptions, column_option
-from airmend.inputs.summary import LINE_BITS, Summary
+from airmend.inputs.summary import LINE_BITS, Summary, counted
 from airmend.inputs.tables.sources import Source, naming, tables_of
 from airmend.inputs.tables.table import Table, as_texts
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import POLLUTANTS
 
 BATCH_ROWS = 200_000  # small files of one kind are interpreted together
 
@@ -68,6 +69,7 @@ class Collector:
         self._waiting_rows = 0
         self._repeats = Repeats(self.interpreter)
         self._ending: set[Row] = set()  # the headers under which hours were numbered up to 24
+        self._lacking: list[str] = []  # a sentence for each table that holds only other pollutants
         self._unused = {column_option(role) for role in options.named_columns()}
         self._unused.update(["--station-id"] * bool(options.station_id), ["--valid-codes"] * bool(options.valid_codes))
 
@@ -81,7 +83,14 @@ class Collector:
             self._settle()
             stations = described(self.interpreter.listed, list_origin, summary)
             dataset = Dataset(stations, list(self.interpreter.codes), self._by_day, summary, self.options)
-        if not dataset.rows and (need_readings or summary.conventions or not stations):
+        if self._lacking and dataset.rows:
+            tables = f"No {summary.pollutant} in {counted(len(self._lacking), 'table')}"
+            summary.notes.append(f"{tables}, such as {self._lacking[0]}")
+        if self.options.companions and (dataset.rows or not need_readings):
+            self._add_companions(dataset, sources)
+        if not (dataset.rows or dataset.companions) and (need_readings or summary.conventions or not stations):
+            if self._lacking and not summary.conventions:
+                raise AirmendError(self._lacking[0])
             cause, *_ = (
                 *summary.refusals(),
                 *summary.notes,
@@ -89,6 +98,18 @@ class Collector:
             )
             raise AirmendError(f"no hourly {summary.pollutant} readings in {', '.join(summary.sources[:3])}: {cause}")
         return dataset
+
+    def _add_companions(self, dataset: Dataset, sources: Sequence[Source]) -> None:
+        """Reads the sources again for each other pollutant that they name. Nothing that is wrong with one is fatal."""
+        for pollutant in POLLUTANTS.values():
+            if pollutant in self.interpreter.named - {self.options.pollutant}:
+                try:
+                    found = Collector(self.options.for_companion(pollutant), self._advance).dataset(sources, None)
+                except AirmendError as error:
+                    self.summary.left_out.append(f"Left out {pollutant.label}: {error}")
+                else:
+                    dataset.companions[pollutant] = found
+                    self.summary.note_companion(found.summary)
 
     def _read(self, source: Source, is_list: bool) -> int:
         """Gives the source's first origin."""
@@ -109,10 +130,17 @@ class Collector:
             origin = summary.origin(f"{name} [{table.sheet}]" if table.sheet else name)
             self._repeats.sources[origin] = source, table.sheet, self.options
             try:
-                self._take(table, table.layout(self.options, is_list), origin)
+                layout = table.layout(self.options, is_list)
+                self.interpreter.named |= table.pollutants(layout.first_row) if layout.series else set()
+                self._take(table, layout, origin)
                 is_read = True
             except Fault as fault:
-                if table.keys and not isinstance(fault, Unsettled):
+                others = table.pollutants() - {self.options.pollutant} if isinstance(fault, Absent) else set()
+                if others or (self.options.is_companion and isinstance(fault, Absent)):
+                    self.interpreter.named |= others
+                    self._lacking.append(str(summary.error(fault, origin)))
+                    is_read = True
+                elif table.keys and not isinstance(fault, Unsettled):
                     summary.refuse_all(fault, origin + next(table.body(1, [0]))["line"])
                 elif fault.reason in ("columns", "daily"):
                     passed_over.append((len(table.head), str(summary.error(fault, origin))))
@@ -177,6 +205,6 @@ class Collector:
     def _settle(self) -> None:
         self._interpret()
         if not self._by_day.is_empty():
-            if self._unused:
+            if self._unused and not self.options.is_companion:
                 raise AirmendError(f"{min(self._unused)} applies to none of the files: correct it or leave it out")
             self._by_day = self._repeats.settled(self._by_day)

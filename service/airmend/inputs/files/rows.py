@@ -9,7 +9,7 @@ import polars as pl
 
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.cells import rules, times
-from airmend.inputs.cells.quantities import Names
+from airmend.inputs.cells.quantities import Names, pollutants_in
 from airmend.inputs.cells.rules import Rule
 from airmend.inputs.faults import Fault, Unsettled, quoted
 from airmend.inputs.files.station_lists import Listed
@@ -18,6 +18,7 @@ from airmend.inputs.layout.formats import Format
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
 from airmend.inputs.summary import LINE_BITS, Summary
 from airmend.inputs.tables.table import Table, as_texts
+from airmend_models.pollutants import CO, Pollutant
 
 HOUR = "time:9"  # a column's hour of the day is the last part of its row's time
 WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16, "at_midnight": pl.Boolean}
@@ -49,7 +50,8 @@ def cell_frames(table: Table, layout: Layout, origin: int, constants: dict[str, 
     own = [{"value": one.column} | one.beside for one in layout.series]
     facts = pl.DataFrame([one.cells | constants for one in layout.series], infer_schema_length=None)
     facts = facts.drop(layout.columns, strict=False).rename(lambda role: HOUR if role == "hour" else f"{role}:0")
-    facts = facts.with_columns(pl.col("^parameter:0$").fill_null(layout.options.pollutant.label))
+    if not layout.options.is_companion:
+        facts = facts.with_columns(pl.col("^parameter:0$").fill_null(layout.options.pollutant.label))
     wanted = {*parts.values(), *(column for columns in own for column in columns.values())}
     for chunk in table.body(layout.first_row, sorted(wanted)):
         shared = chunk.select(**{name: str(column) for name, column in parts.items()}, origin=pl.col("line") + origin)
@@ -69,6 +71,7 @@ class Interpreter:
         self.summary, self.latest = summary, latest
         self.codes: dict[str, int] = {}  # a number for each station
         self.listed: list[Listed] = []  # the descriptions among the rows
+        self.named: set[Pollutant] = set()  # by the rows, or by their tables' titles
 
     def _apply(self, frame: pl.DataFrame, form: Format, rule: Rule) -> pl.DataFrame:
         """The rows that pass a rule, with its results."""
@@ -87,6 +90,8 @@ class Interpreter:
             except Fault as fault:
                 results.append((*[None] * len(outputs), len(faults)))
                 faults.append(fault)
+                if fault.reason == "other_pollutant":
+                    self.named.update(*(pollutants_in(cell, form.name) for cell in "\n".join(cells).split("\n")))
         if not (outputs or faults):
             return frame
         meanings = pl.DataFrame(results, outputs | {"fault": pl.Int32}, orient="row")
@@ -137,14 +142,21 @@ class Interpreter:
             last = frame.unique(pl.selectors.matches("^(station|timezone:0)$"), keep="last", maintain_order=True)
             self._apply(last, form, Rule(("station", "timezone", "offset", "time", "local"), note))
 
-    def _ask_for_unit(self, frame: pl.DataFrame) -> None:
-        """In µg/m³, no file has nearly all of its values under 1 and to several decimals."""
+    def _ask_for_unit(self, frame: pl.DataFrame, pollutant: Pollutant) -> None:
+        """Stops at a file whose values, with no unit stated, can hardly be in the pollutant's own."""
         value = pl.col("value")
-        if frame.select(((value > 0) & (value < 1) & (value != value.round(1))).sum()).item() >= 3:
-            looks_like_mg = ((value < 1).mean() > 0.9) & ((value != value.round(1)).mean() > 0.5) & (pl.len() >= 3)
+        if pollutant == CO:
+            look, is_odd = "too high for mg/m³", value > CO.highest
+            looks_wrong = value.unique().median() > CO.highest  # a sentinel counts once
+        else:  # in µg/m³, no file has nearly all of its values so low and to several decimals
+            look, low = ("like ppm", 0.3) if pollutant.molar_mass else ("like mg/m³", 1)
+            is_fine = value != value.round(1)
+            is_odd, looks_wrong = (value < low) & is_fine, ((value < low).mean() > 0.9) & (is_fine.mean() > 0.5)
+        if frame.select(((value > 0) & is_odd).sum()).item() >= 3:
             files = frame.lazy().filter(value > 0).group_by(file=pl.col("origin") // (1 << LINE_BITS))
-            for file in files.agg(looks_like_mg).filter("value").collect()["file"].sort():
-                fault = Fault("unit", "it states no unit, and its values look like mg/m³: give --unit mg/m3 or ug/m3")
+            for file in files.agg(wrong=looks_wrong & (pl.len() >= 3)).filter("wrong").collect()["file"].sort():
+                units = "ug/m3, mg/m3, ppb or ppm" if pollutant.molar_mass else "mg/m3 or ug/m3"
+                fault = Fault("unit", f"it states no unit, and its values look {look}: give --unit {units}")
                 raise self.summary.error(fault, file << LINE_BITS)
 
     def readings(self, frame: pl.DataFrame, form: Format, options: ReadOptions) -> pl.DataFrame:
@@ -182,11 +194,10 @@ class Interpreter:
             self.summary.refuse(rules.in_future(as_texts(first["time:0"][:1])[0]), first["origin"][0], first.height)
             frame = frame.filter(~future)
         self._note_zones(frame, form)
-        if not (options.unit or form.marks or "unit:0" in frame.columns):
-            self._ask_for_unit(frame)
+        if not ((options.unit and not options.is_companion) or form.marks or "unit:0" in frame.columns):
+            self._ask_for_unit(frame, options.pollutant)
         if (frame["scale"] != 1).any():
-            scaled = (pl.col("value") * pl.col("scale")).round(rules.SCALED_DECIMALS)
-            frame = frame.with_columns(value=pl.when(pl.col("scale") == 1).then("value").otherwise(scaled))
+            frame = frame.with_columns(value=rules.scaled(frame["value"].to_numpy(), frame["scale"].to_numpy()))
         instrument = pl.col("instrument:0") if "instrument:0" in frame.columns else pl.lit(None)
         value = pl.when(pl.col("value").is_finite()).then("value")
         return frame.with_columns(value, instrument=instrument.cast(pl.UInt32, strict=False)).select(ROW)

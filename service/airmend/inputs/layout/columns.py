@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import pairwise, product, takewhile
 from typing import Any
 
 from airmend.inputs.cells import rules, times
-from airmend.inputs.faults import Fault, listed, quoted
+from airmend.inputs.faults import Absent, Fault, listed, quoted
 from airmend.inputs.layout.formats import EVENT, FORMATS, NOT_LABELS, POSITION, STATION_LIST, TABLE, VAGUE_IDS, Format
 from airmend.inputs.layout.series import Row, Series, cell_at, find_series, simple
 from airmend.inputs.options import ReadOptions, column_option
+from airmend_models.pollutants import POLLUTANTS, Pollutant
 
 Columns = dict[str, tuple[int, ...]]
 Likeness = tuple[bool, int, int]  # a known format, known columns, filled cells
@@ -232,11 +234,15 @@ def _layout(head: Sequence[Row], at: int, options: ReadOptions, stations: bool) 
     if not (is_named or form.marks or "parameter" in columns):
         labels = [n for n in (*spare, *columns.get("station", ())) if not NOT_LABELS.search(simple(header[n]))]
         columns |= {"label": tuple(labels)} if labels else {}
+    if options.is_companion and {"parameter", "kind", "label"}.isdisjoint(columns):
+        series = [one for one in series if "parameter" in one.cells]
+        if not series:
+            raise Absent(f"nothing in it is called {options.pollutant.label}")
     if "period" in columns and (match := PERIOD_TITLE.fullmatch(header[columns["period"][0]])):
         series = [one._replace(cells=one.cells | {"period_unit": match[1]}) for one in series]
     options = replace(options, code=options.names.codes.get(form.name))
     for condition, column in zip(options.where, columns.get("where", ()), strict=False):
-        if columns.get("parameter") == (column,):
+        if columns.get("parameter") == (column,) and not options.is_companion:
             options = replace(options, code=condition.partition("=")[2])
     options = _stated(form, [header[column] for column in columns["time"]], head[:at], options)
     return Layout(form, header, columns, series, options, at + 1 + len(headings), spare)
@@ -251,7 +257,7 @@ def table_layout(head: Sequence[Row], options: ReadOptions, stations: bool) -> L
             f"it has no header: add a row that names the columns, such as station,time,{options.pollutant.name}",
         )
     layout = _layout(head, at, options, stations)
-    for role, wanted in options.named_columns().items():
+    for role, wanted in () if options.is_companion else options.named_columns().items():
         may_be_for_others = role in (*POSITION, "where", "revision") or (role == "station" and len(layout.series) > 1)
         if layout.format is TABLE and not may_be_for_others and not named(layout.header, wanted):
             raise Fault("columns", f"{column_option(role)} {quoted(wanted)} is not among {listed(layout.header)}")
@@ -262,3 +268,18 @@ def table_layout(head: Sequence[Row], options: ReadOptions, stations: bool) -> L
 def record_layout(keys: tuple[str, ...], options: ReadOptions, stations: bool = False) -> Layout:
     """The layout of a JSON object. Raises Fault."""
     return _layout([[rules.text_of(key) for key in keys]], 0, options, stations)
+
+
+@lru_cache(maxsize=256)
+def message_layouts(keys: tuple[str, ...], options: ReadOptions) -> tuple[dict[Pollutant, Layout], Fault | None]:
+    """A layout for each pollutant that a message with these keys may hold, and what keeps out that of the options."""
+    layouts, trouble = {}, None
+    try:
+        layouts[options.pollutant] = record_layout(keys, options)
+    except Fault as fault:
+        trouble = fault.with_traceback(None)
+    for other in (other for other in POLLUTANTS.values() if other != options.pollutant):
+        with suppress(Fault):  # keys that leave a companion in doubt are passed over, as unknown ones are
+            if len((layout := record_layout(keys, options.for_companion(other))).series) == 1:
+                layouts[other] = layout
+    return layouts, None if layouts and isinstance(trouble, Absent) else trouble

@@ -77,6 +77,7 @@ _UTC_STARTS = {"timezone": "UTC", "stamps": "start"}
 _AIRNOW = _UTC_STARTS | {"date_order": "mdy"}
 _HOURS = {"stamps": "start", "period_minutes": 60}
 _ENDS = {"stamps": "end"}
+_EUROPE = {"celsius": 20}
 
 
 def _usual(**columns: str) -> dict[str, str]:
@@ -157,12 +158,12 @@ FORMATS = (
         _UTC_STARTS,
         id_pattern="{:0>2}-{:0>3}-{:0>4}-{}",
     ),
-    Format("UK-AIR", "date time {pollutant} status", _usual(), {"timezone": "UTC", "stamps": "end"}),
+    Format("UK-AIR", "date time {pollutant} status", _usual(), _EUROPE | _ENDS | {"timezone": "UTC"}),
     Format(
         "EEA download",
         "samplingpoint pollutant start end value aggtype",
         _usual(station="samplingpoint"),
-        {"timezone": "+01:00"},
+        _EUROPE | {"timezone": "+01:00"},
     ),
     Format(
         "Madrid",
@@ -196,6 +197,6 @@ NOT_STATIONS = re.compile(
 # Nor do these say what a row's value is, whatever they hold.
 NOT_LABELS = re.compile(r"site|station|location|address|street|city|state|province|region|country|note|remark|comment")
 # A column about one column of values has one of these words beside that column's name, as in pm25_flag and V01.
-COMPANIONS = {"status": "status", "unit": "unit", "units": "unit", "valid": "valid", "v": "valid"}
-COMPANIONS |= dict.fromkeys(("flag", "qc", "quality", "calidad"), "quality")
+QUALIFIERS = {"status": "status", "unit": "unit", "units": "unit", "valid": "valid", "v": "valid"}
+QUALIFIERS |= dict.fromkeys(("flag", "qc", "quality", "calidad"), "quality")
 HOUR_TITLE = re.compile(r"(?:h|hr|hour|hora)?[ _]?(\d\d?)(?::00(?::00)?| ?h)?", re.I)

@@ -8,22 +8,25 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from airmend.inputs.cells import rules, times
-from airmend.inputs.cells.quantities import Names, plain
-from airmend.inputs.faults import Fault, listed
+from airmend.inputs.cells.quantities import Names, plain, pollutants_in
+from airmend.inputs.faults import Absent, Fault, listed
 from airmend.inputs.layout.formats import (
-    COMPANIONS,
     HOUR_TITLE,
     LABELS,
     NOT_LABELS,
     NOT_STATIONS,
+    QUALIFIERS,
     Format,
 )
 from airmend.inputs.options import ReadOptions
+from airmend_models.pollutants import PM25
 
 Row = Sequence[str]
 BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
-_WORDS = "|".join(sorted(COMPANIONS.keys() - {"v"}, reverse=True))
-COMPANION = re.compile(rf"^({_WORDS}|v(?=\d\d?$))|({_WORDS})$")
+# In brackets, a word in lower case or with a slash is a unit, even if airmend does not know it.
+ANY_UNIT = re.compile(r"(?<=[(\[])([^A-Z\d\s)\]][^\s)\]]*|[^)\]]*/[^)\]]*)(?=[)\]])|(?<![a-z])ppt(?![a-z])")
+_WORDS = "|".join(sorted(QUALIFIERS.keys() - {"v"}, reverse=True))
+QUALIFIER = re.compile(rf"^({_WORDS}|v(?=\d\d?$))|({_WORDS})$")
 
 
 class Series(NamedTuple):
@@ -79,15 +82,15 @@ def _hours(header: Row, free: list[int], time: tuple[int, ...], sample: Sequence
     return hours if sorted(hours.values()) in (list(range(24)), list(range(1, 25))) and not has_clock else {}
 
 
-def _companions(header: Row, options: ReadOptions) -> defaultdict[int, dict[str, int]]:
+def _qualifiers(header: Row, options: ReadOptions) -> defaultdict[int, dict[str, int]]:
     """Each column's own flags and unit, by role: those named after it, or that follow it under a name that repeats."""
     found: defaultdict[int, dict[str, int]] = defaultdict(dict)
     places, last = {simple(title): column for column, title in enumerate(header)}, 0
     for column, name in enumerate(map(simple, header)):
-        word = COMPANION.search(name)
+        word = QUALIFIER.search(name)
         rest = word and name.replace(word[0], "h" * (word[0] == "v"), 1)
         if word and (places.get(rest) is not None if rest else header.count(header[column]) > 1):
-            role = COMPANIONS[word[0]]
+            role = QUALIFIERS[word[0]]
             has_codes = options.valid_codes and role == "quality"
             is_chosen = simple(options.valid_column) == name if options.valid_column else has_codes
             found[places[rest] if rest else last].setdefault("valid" if is_chosen else role, column)
@@ -107,9 +110,12 @@ def _cells(
     }
     if unit := rules.UNIT.search(plain(header[column])):
         cells["unit"] = unit[0]
+    elif (unit := ANY_UNIT.search(header[column])) and options.pollutant != PM25:
+        is_settled = options.unit and not options.is_companion
+        cells |= {} if is_settled or options.names.is_wanted(unit[0]) else {"unit": unit[0]}
     around = [cell_at(row, column) for row in [*headings, *titles[::-1]]]
     for cell in around:
-        if rules.UNIT.search(plain(cell)) or cell.lower() in ("ppm", "ppb"):
+        if rules.UNIT.search(plain(cell)):
             cells.setdefault("unit", cell)
         elif re.fullmatch(r"\d+ ?\w+", cell) and times.period_s(cell):
             cells.setdefault("period", cell)
@@ -122,7 +128,7 @@ def _cells(
         ),
         "",
     ):
-        cells |= {} if options.names.is_wanted(quantity) else {"parameter": quantity}
+        cells |= {"parameter": quantity} if options.is_companion or not options.names.is_wanted(quantity) else {}
         station, uk_air_name, _ = plain(quantity).partition(f" {options.names.codes.get('UK-AIR')}")
         if uk_air_name:  # as it heads a column for each hour
             cells.setdefault("station", station)
@@ -145,8 +151,8 @@ def _station_names(found: list[int], rows: Sequence[Row]) -> list[str]:
     return []
 
 
-def _no_values(header: Row, titles: list[str], names: Names) -> Fault:
-    """Suggests only the options that could give the pollutant."""
+def _no_values(header: Row, titles: list[str], names: Names) -> Absent:
+    """Suggests only the options that could give the pollutant, or another that is there."""
     others, unknown = list(filter(names.is_other, titles)), [title for title in titles if not names.is_other(title)]
     cause = (
         f"it holds {listed(others)}, and no {names.label}"
@@ -154,7 +160,9 @@ def _no_values(header: Row, titles: list[str], names: Names) -> Fault:
         else f"there is no {names.label} among {listed(header)}"
     )
     wide = ", or --wide if each column is a station" * (not others)
-    return Fault("columns", cause + f": if it is one of {listed(unknown)}, give --value-column{wide}" * bool(unknown))
+    advice = [f"if it is one of {listed(unknown)}, give --value-column{wide}"] * bool(unknown)
+    advice += [f"for {one.label}, give --pollutant {one.name}" for title in others for one in pollutants_in(title)][:1]
+    return Absent(": ".join(filter(None, [cause, "; ".join(advice)])))
 
 
 def find_series(
@@ -170,11 +178,13 @@ def find_series(
     taken = {column for role, found in columns.items() for column in found}
     free = [column for column, title in enumerate(header) if title and column not in taken]
     free = [column for column in free if not NOT_STATIONS.fullmatch(simple(header[column]))]
-    beside = _companions(header, options)
-    companions = {column for found in beside.values() for column in found.values()}
-    free = [column for column in free if column not in companions]
+    beside = _qualifiers(header, options)
+    qualifiers = {column for found in beside.values() for column in found.values()}
+    free = [column for column in free if column not in qualifiers]
+    if options.is_companion and qualifiers.issuperset(columns.get("valid", ())):
+        columns.pop("valid", None)  # the user has named another pollutant's flags
     named = _named_columns(header, free, options)
-    if named and not options.value_column and not form.marks:
+    if named and (options.is_companion or not (options.value_column or form.marks)):
         columns.pop("value", None)
     hours = {} if named or options.wide or "value" in columns else _hours(header, free, columns["time"], sample)
     found = list(columns.get("value", named or hours))
@@ -192,9 +202,9 @@ def find_series(
                 found, [*(titles[-1:] if found[1:] else ()), *indented]
             )
     series = [Series(column, _cells(column, titles, header, headings, options), beside[column]) for column in found]
-    if all("parameter" in one.cells for one in series) and not (found and "parameter" in columns):
-        held = [one.cells["parameter"] for one in series] or [header[column] for column in free]
-        raise _no_values(header, held, options.names)
+    held = [one.cells.get("parameter", "") for one in series]
+    if all(held) and not any(map(options.names.is_wanted, held)) and not (found and "parameter" in columns):
+        raise _no_values(header, held or [header[column] for column in free], options.names)
     if len(found) > max(len(stations), len(hours), len(columns.get("value", "1"))):
         several = listed(header[column] for column in found)
         wide = ", or --wide if each is a station" * ("station" not in columns)

@@ -1,7 +1,8 @@
 """Messages of the readings topic."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
@@ -9,13 +10,13 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, Readings, Samples, Station
+from airmend.engine.batches import HOUR_S, Readings, Samples, Station, hour_of
 from airmend.inputs import objects
 from airmend.inputs.cells import rules, times
 from airmend.inputs.cells.descriptions import description
 from airmend.inputs.faults import Fault
-from airmend.inputs.layout.columns import record_layout
-from airmend.inputs.messages.shapes import Shape, own_shape, own_struct, shape_of
+from airmend.inputs.layout.columns import Layout, message_layouts
+from airmend.inputs.messages.shapes import NO_KEY, Part, Shape, own_shape, own_struct, shape_of
 from airmend.inputs.options import NO_OPTIONS, ReadOptions
 from airmend_models.arrays import Array
 from airmend_models.pollutants import PM25, Pollutant
@@ -23,6 +24,9 @@ from airmend_models.pollutants import PM25, Pollutant
 SHAPE_WORTH = 16  # messages in a batch, for which it pays to look for a shape of their own
 STATION_KEYS = {"id": "station", "since": "from"}
 Reading = tuple[Any, ...]  # a row of Samples
+Items = Readings | Mapping[Pollutant, Readings] | Sequence[Station]
+KINDS = (object, np.int64, float, bool, float, float, np.int64, bool, np.int64)  # of the columns of Samples
+NO_PART = Part(Samples(*(np.empty(0, kind) for kind in KINDS)), np.empty(0, int))
 
 
 class Reject(NamedTuple):
@@ -32,28 +36,56 @@ class Reject(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    readings: Samples
-    positions: Array  # of each reading among the messages
+    parts: dict[Pollutant, Part]  # of the pollutants that the messages hold
     stations: list[tuple[int, Station]]  # each with its position
-    rejects: list[Reject]
+    rejects: list[Reject]  # a message with one bad value of several is here, and its other values are in `parts`
+
+    def of(self, pollutant: Pollutant) -> Part:
+        return self.parts.get(pollutant, NO_PART)
+
+    @property
+    def readings(self) -> Samples:
+        return self.of(PM25).samples
+
+    @property
+    def positions(self) -> Array:
+        return self.of(PM25).positions
 
     def in_order(self) -> Iterator[tuple[list[tuple[int, Station]], Samples, Array]]:
-        """Runs of descriptions, each with the readings to take after it and their positions.
+        return ((stations, *parts.get(PM25, NO_PART)) for stations, parts in self.runs())
+
+    def _between(self, start: int, stop: float) -> dict[Pollutant, Part]:
+        spans = ((one, part, part.positions.searchsorted([start, stop])) for one, part in self.parts.items())
+        return {one: part.select(slice(low, high)) for one, part, (low, high) in spans if low < high}
+
+    def runs(self) -> Iterator[tuple[list[tuple[int, Station]], dict[Pollutant, Part]]]:
+        """Runs of descriptions, each with the samples to take after it.
 
         Only each station's own order matters, so a run ends only at a description that follows its station's reading.
         """
+        if not self.stations:
+            yield [], self.parts
+            return
         runs: dict[int, list[tuple[int, Station]]] = {0: []}
         heard: set[str] = set()
         start = seen = 0
-        places = self.positions.searchsorted([position for position, _ in self.stations]) if self.stations else ()
-        for place, described in zip(map(int, places), self.stations, strict=True):
-            heard.update(self.readings.station[seen:place])
-            if described[1].id in heard:
-                start, heard = place, set()
-            runs.setdefault(start, []).append(described)
-            seen = place
-        for (start, stations), stop in zip(runs.items(), [*runs, None][1:], strict=True):
-            yield stations, self.readings.select(slice(start, stop)), self.positions[start:stop]
+        for position, station in self.stations:
+            for samples, positions in self.parts.values():
+                heard.update(samples.station[positions.searchsorted(seen) : positions.searchsorted(position)])
+            if station.id in heard:
+                start, heard = position, set()
+            runs.setdefault(start, []).append((position, station))
+            seen = position
+        for (start, stations), stop in zip(runs.items(), [*runs, math.inf][1:], strict=True):
+            yield stations, self._between(start, stop)
+
+
+class Message(NamedTuple):
+    """What the rules make of one."""
+
+    readings: dict[Pollutant, Reading]
+    station: Station | None = None
+    fault: Fault | None = None
 
 
 def _parsed(value: bytes | None) -> Any:
@@ -64,38 +96,65 @@ def _parsed(value: bytes | None) -> Any:
     return objects.parse(objects.unframed(value))
 
 
-def _read_any(message: Any, latest: float, options: ReadOptions) -> tuple[Reading | None, Station | None]:
-    fields = objects.fields_of(message, options.pollutant.name)
-    layout, row = record_layout(tuple(fields), options), list(fields.values())
-    cells = layout.cells(row)
-    if not cells.get("time") and all(row[series.column] is None for series in layout.series):
-        return None, description(cells, layout.options)
+def _reading(row: list[Any], layout: Layout, latest: float) -> Reading:
     if len(layout.series) > 1:
         raise Fault("columns", "a message holds one station's reading")
-    if options.decimal == "comma" and type(row[layout.series[0].column]) is float:  # its point is no separator
+    cells = layout.cells(row)
+    if layout.options.decimal == "comma" and type(row[layout.series[0].column]) is float:  # its point is no separator
         cells["value"] = cells["value"].replace(".", ",")
     found = rules.meaning(cells, layout.options)
     if found["stamp"] - HOUR_S * found["ends"] > latest:
         raise rules.in_future(cells["time"])
-    value = found["value"] if found["scale"] == 1 else round(found["value"] * found["scale"], rules.SCALED_DECIMALS)
-    found |= {"time": found["stamp"], "value": value if math.isfinite(value) else math.nan}
+    if found["scale"] != 1 or math.isinf(found["value"]):
+        found["value"] = rules.scaled(np.array(found["value"]), found["scale"]).item()
+    return tuple(map((found | {"time": found["stamp"]}).__getitem__, Samples._fields))
+
+
+def _read_any(message: Any, latest: float, options: ReadOptions) -> Message:
+    """Raises Fault for a bad description, or for what is no JSON object."""
+    fields = objects.fields_of(message, options.pollutant.name)
+    (layouts, trouble), row = message_layouts(tuple(fields), options), list(fields.values())
+    if not layouts:
+        return Message({}, None, trouble)
+    first = next(iter(layouts.values()))
+    cells = first.cells(row)
+    if not cells.get("time") and all(row[one.column] is None for layout in layouts.values() for one in layout.series):
+        return Message({}, description(cells, first.options))
+    readings, faults = {}, {options.pollutant: trouble} if trouble else {}
+    for pollutant, layout in layouts.items():
+        try:
+            readings[pollutant] = _reading(row, layout, latest)
+        except Fault as fault:
+            faults[pollutant] = fault
+    wrong = [(pollutant, fault) for pollutant, fault in faults.items() if fault.reason != "other_pollutant"]
+    if not readings:
+        return Message({}, None, (wrong or list(faults.items()))[0][1])
     zone = times.zone_name(cells.get("timezone", ""))
-    return tuple(map(found.__getitem__, Samples._fields)), Station(found["station"], timezone=zone) if zone else None
-
-
-def _put(readings: Samples, right: Array, at: Array | list[int], columns: Iterable[Any]) -> None:
-    right[at] = True
-    for column, cells in zip(readings, columns, strict=False):
-        column[at] = cells
+    station = Station(next(iter(readings.values()))[0], timezone=zone) if zone else None
+    causes = "; ".join(f"{pollutant.label}: {fault.detail}" for pollutant, fault in wrong)
+    return Message(readings, station, Fault(wrong[0][1].reason, f"{causes} (the rest is used)") if wrong else None)
 
 
 def _shape_like(value: bytes | None, options: ReadOptions) -> Shape | None:
     with suppress(Fault):
-        reading, station = _read_any(message := _parsed(value), math.inf, options)
-        if reading and not station:
+        readings, station, fault = _read_any(message := _parsed(value), math.inf, options)
+        if readings and not (station or fault):
             fields = objects.fields_of(message, options.pollutant.name)
             return shape_of(tuple(fields), tuple(map(type, fields.values())), fields is not message, options)
     return None
+
+
+def _part_of(readings: dict[int, Reading]) -> Part:
+    columns = map(np.array, zip(*readings.values(), strict=True), KINDS)
+    return Part(Samples(*columns), np.array(list(readings)))
+
+
+def _merged(parts: list[Part]) -> Part:
+    if len(parts) == 1:
+        return parts[0]
+    samples, positions = zip(*parts, strict=True)
+    whole = Part(Samples(*map(np.concatenate, zip(*samples, strict=True))), np.concatenate(positions))
+    return whole.select(whole.positions.argsort(kind="stable"))
 
 
 def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOptions = NO_OPTIONS) -> Decoded:
@@ -103,27 +162,33 @@ def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOpti
 
     `now` is the time by which a reading is in the future: one for all, or one for each message.
     """
-    readings, right = own_shape(options).read(values, now + rules.CLOCK_SKEW_S)
+    is_alone = own_shape(options, True).fits(values)
+    quick, right = own_shape(options, is_alone).read(values, now + rules.CLOCK_SKEW_S)
     if right.all():
-        return Decoded(readings, np.arange(len(values)), [], [])
+        return Decoded(quick, [], [])
+    found = defaultdict(list, {pollutant: [part] for pollutant, part in quick.items()})
     left, latest = np.flatnonzero(~right), np.broadcast_to(now + rules.CLOCK_SKEW_S, len(values))
     if len(left) >= SHAPE_WORTH and (shape := _shape_like(values[left[len(left) // 2]], options)):
         more, good = shape.read([values[position] for position in left.tolist()], latest[left])
-        _put(readings, right, left[good], more.select(good))
+        for pollutant, (samples, places) in more.items():
+            found[pollutant].append(Part(samples, left[places]))
         left = left[~good]
-    others, stations, rejects = {}, [], []
+    others: dict[Pollutant, dict[int, Reading]] = defaultdict(dict)
+    stations, rejects = [], []
     for position in left.tolist():
         try:
-            reading, station = _read_any(_parsed(values[position]), latest[position], options)
+            message = _read_any(_parsed(values[position]), latest[position], options)
         except Fault as fault:
-            rejects.append(Reject(position, fault.reason, fault.detail))
-            continue
-        if reading:
-            others[position] = reading
-        if station:
-            stations.append((position, station))
-    _put(readings, right, list(others), zip(*others.values(), strict=True))
-    return Decoded(readings.select(right), np.flatnonzero(right), stations, rejects)
+            message = Message({}, None, fault)
+        for pollutant, reading in message.readings.items():
+            others[pollutant][position] = reading
+        if message.station:
+            stations.append((position, message.station))
+        if message.fault:
+            rejects.append(Reject(position, message.fault.reason, message.fault.detail))
+    for pollutant, readings in others.items():
+        found[pollutant].append(_part_of(readings))
+    return Decoded({pollutant: _merged(parts) for pollutant, parts in found.items()}, stations, rejects)
 
 
 def _fields(station: Station) -> dict[str, Any]:
@@ -132,16 +197,35 @@ def _fields(station: Station) -> dict[str, Any]:
     return known | {key: datetime.fromtimestamp(known[key], UTC) for key in ("from", "until") if key in known}
 
 
-def encode(items: Readings | Sequence[Station], pollutant: Pollutant = PM25) -> list[bytes]:
-    """One message each. Readings say that they start a whole hour, which no option of a worker changes."""
-    write = msgspec.json.Encoder().encode
-    if not isinstance(items, Readings):
-        return [write(_fields(station)) for station in items]
-    reading = own_struct(pollutant.name)
-    distinct, which = np.unique(items.time, return_inverse=True)
-    stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
-    rows = zip(*(column.tolist() for column in items._replace(time=stamps)), strict=True)
-    return [
-        write(reading(name, time, value, "start", "1h", valid, *((north, east) if north == north else ())))
-        for name, time, value, valid, north, east in rows
-    ]
+def _in_common(parts: Mapping[Pollutant, Readings]) -> list[Any]:
+    """A station-hour's values share a message where they can. Each pollutant's keep their order within an hour."""
+    struct = own_struct(tuple(pollutant.name for pollutant in parts))
+    messages, hours = [], []
+    last: dict[tuple[str, str], Any] = {}
+    for pollutant, readings in parts.items():
+        distinct, which = np.unique(readings.time, return_inverse=True)
+        stamps = np.datetime_as_string(distinct.astype("M8[s]"), timezone="UTC").astype(object)[which]
+        columns = (column.tolist() for column in (hour_of(readings.time), *readings._replace(time=stamps)))
+        for hour, name, time, value, valid, north, east in zip(*columns, strict=True):
+            message = last.get((name, time))
+            if not message or message.valid != valid or getattr(message, pollutant.name) is not NO_KEY:
+                message = last[name, time] = struct(name, time, stamps="start", period="1h", valid=valid)
+                messages.append(message)
+                hours.append(hour)
+            setattr(message, pollutant.name, value)
+            if north == north:
+                message.latitude, message.longitude = north, east
+    return [messages[at] for at in np.argsort(hours, kind="stable").tolist()] if len(parts) > 1 else messages
+
+
+def with_ids(items: Items, pollutant: Pollutant = PM25) -> list[tuple[str, bytes]]:
+    """The messages, each after its station's id. Readings that are not under a pollutant are of `pollutant`."""
+    write, items = msgspec.json.Encoder().encode, {pollutant: items} if isinstance(items, Readings) else items
+    if isinstance(items, Mapping):
+        return [(message.station, write(message)) for message in _in_common(items)]
+    return [(station.id, write(_fields(station))) for station in items]
+
+
+def encode(items: Items, pollutant: Pollutant = PM25) -> list[bytes]:
+    """Readings say that they start a whole hour, which no option of a worker changes."""
+    return [message for _, message in with_ids(items, pollutant)]

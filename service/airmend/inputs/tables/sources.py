@@ -63,7 +63,7 @@ def naming(name: object) -> Iterator[None]:
         raise AirmendError(f"{name}: {cause}") from error
 
 
-def _open_bytes(path: Path) -> IO[bytes]:
+def open_bytes(path: Path) -> IO[bytes]:
     if path.suffix.lower() == ".zip":  # as the EPA serves its files
         with ZipFile(path) as archive:
             first, *others = archive.infolist() or [ZipInfo()]
@@ -74,13 +74,13 @@ def _open_bytes(path: Path) -> IO[bytes]:
 
 
 def _text_tables(path: Path, options: ReadOptions, stations: bool, reject: Reject) -> Iterator[Table]:
-    with _open_bytes(path) as file:
+    with open_bytes(path) as file:
         first_line = file.readline(4096).removeprefix(codecs.BOM_UTF8).strip()
     form = next((form for form in FORMATS if form.first_line and re.match(form.first_line, first_line)), None)
     encoding = codecs.lookup((form and form.encoding) or options.encoding).name
 
     def open_text() -> IO[str]:
-        return io.TextIOWrapper(_open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
+        return io.TextIOWrapper(open_bytes(path), "utf-8-sig" if encoding == "utf-8" else encoding)
 
     with open_text() as text:
         opening = text.read(4096).lstrip()

@@ -7,10 +7,12 @@ from typing import IO, Any, NamedTuple
 import polars as pl
 
 from airmend.inputs import objects
+from airmend.inputs.cells.quantities import pollutants_in
 from airmend.inputs.cells.rules import text_of
 from airmend.inputs.faults import Fault
 from airmend.inputs.layout.columns import Layout, record_layout, table_layout
 from airmend.inputs.options import ReadOptions
+from airmend_models.pollutants import Pollutant
 
 HEAD_ROWS = 100
 CHUNK_CELLS = 2_000_000
@@ -29,6 +31,11 @@ class Table(NamedTuple):
     def layout(self, options: ReadOptions, stations: bool) -> Layout:
         """Raises Fault."""
         return record_layout(self.keys, options, stations) if self.keys else table_layout(self.head, options, stations)
+
+    def pollutants(self, rows: int = HEAD_ROWS) -> set[Pollutant]:
+        """Those that its keys or its first rows name."""
+        cells = self.keys or {cell for row in self.head[:rows] for cell in row}
+        return {pollutant for cell in cells for pollutant in pollutants_in(cell)}
 
 
 Reject = Callable[[Fault, int], None]  # takes a line that is not JSON
