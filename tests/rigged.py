@@ -30,7 +30,7 @@ def rig(folder):
     from airmend.batch.restatement import differences
     from airmend.engine.engine import Engine
     from airmend.engine.state import State
-    from airmend.kafka import changelog, shard
+    from airmend.kafka import changelog, committer
 
     def take(name):
         with suppress(FileNotFoundError):
@@ -94,7 +94,7 @@ def rig(folder):
     pieces = itertools.count()
     differences.PIECE_CELLS = 4000
     # Small states then take snapshots often, and in several transactions, as large ones do.
-    changelog.MIN_CHANGELOG_BYTES, shard.SNAPSHOT_PARTS = 0, 1
+    changelog.MIN_CHANGELOG_BYTES, committer.SNAPSHOT_PARTS = 0, 1
 
 
 if __name__ == "__main__":

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from airmend.cli.cluster import cluster_settings
+from airmend.cli.maps import map_settings, take_map_settings
 from airmend.cli.reading import message_settings
-from airmend.cli.settings import Command, checks_setting, model_settings, retire_setting, setting
+from airmend.cli.settings import Command, checks_setting, model_settings, pollutants_setting, retire_setting, setting
 from airmend.cli.watching import alert_settings, log_settings, station_metrics_setting, take_alert_settings
 from airmend.kafka.settings import WorkerSettings
 from airmend_models.profiles import load_profile
@@ -22,6 +23,7 @@ def _seconds(flag: str, name: str, least: float, meaning: str) -> Any:
 
 @click.command(cls=Command)
 @cluster_settings
+@pollutants_setting
 @setting("--host", default=WorkerSettings.host, help="The address of the status page, metrics and probes.")
 @setting("--port", type=click.IntRange(0, 65535), default=WorkerSettings.port, help="Their port.")
 @setting("--shards", type=click.IntRange(1, 1024), default=WorkerSettings.shards, help="The same for every worker.")
@@ -40,6 +42,7 @@ def _seconds(flag: str, name: str, least: float, meaning: str) -> Any:
 @message_settings
 @alert_settings
 @station_metrics_setting
+@map_settings
 @log_settings
 def run(profile: str, model: Path | None, log_format: str, log_level: str, **options: Any) -> None:
     """Run one worker: readings in from Kafka, a complete record out.
@@ -56,8 +59,8 @@ def run(profile: str, model: Path | None, log_format: str, log_level: str, **opt
         os.environ.setdefault(variable, str(value))
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until there is a step to finish
     start_logging(log_format, log_level)
-    alerts = take_alert_settings(options)
-    settings = WorkerSettings(alerts=alerts, **options)
+    alerts, maps = take_alert_settings(options, options["pollutants"]), take_map_settings(options)
+    settings = WorkerSettings(alerts=alerts, maps=maps, **options)
 
     from airmend.kafka.worker import serve
 

@@ -3,8 +3,10 @@
 A generation is a snapshot and then one entry for each step. Steps go on while a snapshot is written: each then ends a
 step of the old generation, and is also a part of the new one's snapshot.
 
-Messages are keyed GENERATION/NUMBER, counting from 0. A value is HEADER and a piece of an entry: a Zstandard frame
-around a MessagePack map from a name to an array's dtype, shape and bytes. Nothing in it is code.
+Each pollutant has a changelog of its own in the shard's partition, which stays as it is while that one is not filled.
+PM2.5's messages are keyed GENERATION/NUMBER, counting from 0, and another's POLLUTANT/GENERATION/NUMBER. A value is
+HEADER and a piece of an entry: a Zstandard frame around a MessagePack map from a name to an array's dtype, shape and
+bytes. Nothing in it is code.
 """
 
 import re
@@ -22,8 +24,9 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 from airmend.engine.batches import Entry
 from airmend.kafka.outbox import BATCH_BYTES, Messages
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import DEFAULT_POLLUTANT, POLLUTANTS, Pollutant
 
-VERSION = 2
+VERSION = 3
 MAGIC = b"amnd"
 HEADER = struct.Struct(
     ">4sHBI"
@@ -40,6 +43,7 @@ class Checkpoint(msgspec.Struct):
     topic: str
     positions: dict[int, int]
     shards: int
+    unnamed: str = DEFAULT_POLLUTANT.name  # the pollutant of a value that names none
 
 
 class DamagedState(AirmendError):
@@ -68,8 +72,14 @@ def _checksum(key: bytes, ends: int, piece: bytes | memoryview) -> int:
     return zlib.crc32(piece, zlib.crc32(key + bytes([ends])))
 
 
+def pollutant_of(key: bytes) -> Pollutant:
+    """Whose changelog a message belongs to."""
+    return POLLUTANTS.get(key.partition(b"/")[0].decode(errors="replace"), DEFAULT_POLLUTANT)
+
+
 @dataclass
 class Generation:
+    prefix: bytes  # of its keys
     number: int
     keys: list[bytes] = field(default_factory=list)
     weight: int = 0  # its bytes, and ENTRY_WEIGHT_BYTES for each message
@@ -77,7 +87,7 @@ class Generation:
 
     def count_in(self, piece: bytes | memoryview, ends: int) -> bytes:
         """Returns the piece's key."""
-        self.keys.append(b"%d/%d" % (self.number, len(self.keys)))
+        self.keys.append(b"%s%d/%d" % (self.prefix, self.number, len(self.keys)))
         self.weight += len(piece) + ENTRY_WEIGHT_BYTES
         if ends == ENDS_STEP and not self.snapshot_weight:
             self.snapshot_weight = self.weight
@@ -92,13 +102,14 @@ class Generation:
 
 
 class Changelog:
-    """One shard's partition of the state topic: `replay` all that it holds, and then append to it."""
+    """One pollutant's messages in a shard's partition of the state topic: `replay` them all, and then append."""
 
-    def __init__(self, topic: str, shard: int) -> None:
+    def __init__(self, topic: str, shard: int, pollutant: Pollutant = DEFAULT_POLLUTANT) -> None:
+        self._prefix = b"" if pollutant is DEFAULT_POLLUTANT else f"{pollutant.name}/".encode()
         self._topic, self._shard, self.where = topic, shard, f"{topic}, partition {shard},"
         self.checkpoint: Checkpoint | None = None  # of the last step
         self._stale: set[bytes] = set()  # keys that the next snapshot deletes
-        self._newest, self._current = -1, Generation(-1)
+        self._newest, self._current = -1, Generation(self._prefix, -1)
         self._coming: Generation | None = None  # while its snapshot is being written
 
     @property
@@ -116,10 +127,10 @@ class Changelog:
         generation, last = max((place for place, (ends, _) in pieces.items() if ends == ENDS_STEP), default=(-1, -1))
         if generation < 0 < self._newest:
             raise DamagedState(self.where, "no snapshot is complete")
-        self._current, data = Generation(generation), []
+        self._current, data = Generation(self._prefix, generation), []
         for number in range(last + 1):
             if (generation, number) not in pieces:
-                raise DamagedState(self.where, f"the message {generation}/{number} is missing")
+                raise DamagedState(self.where, f"the message {self._prefix.decode()}{generation}/{number} is missing")
             ends, piece = pieces[generation, number]
             self._current.count_in(piece, ends)
             data.append(piece)
@@ -138,7 +149,8 @@ class Changelog:
             raise AirmendError(
                 f"the state in {self.where} has version {version}, newer than {VERSION}: upgrade airmend"
             )
-        if not (numbers := re.fullmatch(rb"(\d+)/(\d+)", key)) or checksum != _checksum(key, ends, piece):
+        numbers = re.fullmatch(self._prefix + rb"(\d+)/(\d+)", key)
+        if not numbers or checksum != _checksum(key, ends, piece):
             raise DamagedState(self.where, f"the message with the key {key[:40]!r} fails its checksum")
         return (int(numbers[1]), int(numbers[2])), (ends, piece)
 
@@ -154,7 +166,7 @@ class Changelog:
         Once there is a whole state, steps may be appended between its parts. Until then, each attempt is generation 0.
         """
         self._newest = self._newest + 1 if self._current.keys else 0
-        self._coming, self.checkpoint = Generation(self._newest), checkpoint
+        self._coming, self.checkpoint = Generation(self._prefix, self._newest), checkpoint
         for entry in entries:
             yield self._messages(self._coming.add(_pack(entry), ENDS_ENTRY))
         stale, self._stale = self._stale.union(self._current.keys), set()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
@@ -13,7 +14,13 @@ from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssigno
 from airmend.kafka.connection import GOODBYE_S, TROUBLE, open_consumer
 from airmend.kafka.settings import WorkerSettings
 
+log = logging.getLogger(__name__)
+
 NO_OFFSET = -1
+MIXED_LISTS = (
+    "the workers do not all have the same --pollutant list: "
+    "a shard's stations get records of a pollutant only once a worker that fills it has the shard"
+)
 
 
 def share_out(shards: int, held: Mapping[str, list[int]]) -> dict[str, list[int]]:
@@ -53,7 +60,9 @@ class Group(RoundRobinPartitionAssignor):
             rebalance_timeout_ms=min(session_ms, 30_000),
             heartbeat_interval_ms=session_ms // 10,
         ) as self.consumer:
-            self.consumer.subscribe([self._state, self._readings])
+            # A member's records topics tell the group's leader which pollutants it fills.
+            records = [topic for topic, role in self._settings.topics.items() if role == "records"]
+            self.consumer.subscribe([self._state, self._readings, *records])
             yield self.consumer
 
     def metadata(self, topics: Iterable[str]) -> Any:
@@ -64,6 +73,8 @@ class Group(RoundRobinPartitionAssignor):
     def assign(self, cluster: Any, members: Mapping[str, Any]) -> Any:
         held = {member: json.loads(metadata.user_data) for member, metadata in members.items()}
         assignments = super().assign(cluster, members)
+        if len({frozenset(metadata.subscription) - {self._readings} for metadata in members.values()}) > 1:
+            log.warning(MIXED_LISTS)
         for member, share in share_out(self._settings.shards, held).items():
             assignments[member].assignment, assignments[member].user_data = [(self._state, share)], member.encode()
             if 0 in share and self._readings in members[member].subscription:  # so that it may commit their offsets

@@ -9,12 +9,14 @@ from airmend.kafka.reader import Fetched
 class Quarantine:
     def __init__(self) -> None:
         self.shunned: set[tuple[int, int]] = set()  # partitions and offsets
+        self.computing: list[Fetched] = []  # what the step in hand was given
         self.wary = False  # since a failure, no step both takes messages and closes hours
         self._suspects: dict[int, int] = {}  # by partition, the offset up to which messages go in small steps
         self._at_a_time = 1
 
-    def blame(self, answers: list[Fetched]) -> bool:
-        """Notes that a step on these answers failed. False if no message of theirs can be the cause."""
+    def blame(self) -> bool:
+        """Notes a failure. False if no message of the step in hand can be the cause."""
+        answers, self.computing = self.computing, []
         origins = {(one.partition, message.offset) for one in answers for message in one.messages} - self.shunned
         if not origins:
             return False

@@ -114,3 +114,12 @@ async def open_reader(cluster: Cluster, topic: str, positions: Mapping[int, int]
     async with open_consumer(cluster, topic, **FETCHING) as consumer:
         consumer.unsubscribe()  # it has learned the partitions, which are assigned by hand from here on
         yield Reader(consumer, topic, positions)
+
+
+async def offsets_held(cluster: Cluster, topic: str) -> dict[int, range]:
+    """The offsets that each partition still has."""
+    async with open_reader(cluster, topic, {}) as reader:
+        reader.assign()
+        places = reader.consumer.assignment()
+        firsts, ends = await reader.consumer.beginning_offsets(places), await reader.consumer.end_offsets(places)
+    return {place.partition: range(firsts[place], ends[place]) for place in places}

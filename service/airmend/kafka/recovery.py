@@ -1,102 +1,91 @@
-"""Rebuilds a shard from the state topic."""
+"""Rebuilds a shard from the state topic, for a list of pollutants that may have changed since it last ran."""
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-from airmend.engine.batches import Entry
-from airmend.engine.engine import Engine, EngineSettings
+from msgspec.structs import replace
+
+from airmend.engine.engine import Engine
 from airmend.kafka.changelog import Changelog, Checkpoint, DamagedState
-from airmend.kafka.reader import open_reader
-from airmend.kafka.settings import WorkerSettings
-from airmend.kafka.topics import check_shards, count_partitions, open_admin
-from airmend.outputs.pipeline import Pipeline
-from airmend_models.arrays import Profile
+from airmend.kafka.reader import offsets_held
+from airmend.kafka.resharding import inherit
+from airmend.kafka.restoring import Restored, Restorer, StatePartition
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import DEFAULT_POLLUTANT, POLLUTANTS, Pollutant
 
 log = logging.getLogger(__name__)
 
-
-@dataclass
-class Recovery:
-    settings: WorkerSettings
-    profile: Profile
-    thread: Callable[..., Awaitable[Any]]  # runs a function off the event loop
-    note_progress: Callable[[], None]
-
-    async def recover(self, shard: int) -> tuple[Pipeline, Changelog, dict[int, int]]:
-        """The shard as its last owner, now fenced, left it, and the next offset of each input partition."""
-        settings, topic = self.settings, self.settings.cluster.topic
-        pipeline, changelog = await self._read(topic("state"), shard, settings.shards)
-        if not (checkpoint := changelog.checkpoint) and settings.state_from:
-            checkpoint = await self._inherit(pipeline.engine, settings.state_from)
-        if checkpoint and checkpoint.topic == topic("readings"):
-            return pipeline, changelog, checkpoint.positions
-        if checkpoint:
-            log.warning("the state was built from %s: reading %s from its start", checkpoint.topic, topic("readings"))
-        else:
-            log.info("there is no stored state: starting from the oldest reading", extra={"shard": shard})
-        return pipeline, changelog, {}
-
-    async def _read(self, topic: str, shard: int, shards: int) -> tuple[Pipeline, Changelog]:
-        settings, changelog = self.settings, Changelog(topic, shard)
-        stored: dict[bytes, bytes | None] = {}
-        async with open_reader(settings.cluster, topic, {}) as reader:
-            async for fetched in reader.to_end(shard):
-                if fetched.lost:
-                    raise DamagedState(changelog.where, str(fetched.lost))
-                stored |= {message.key or b"": message.value for message in fetched.messages}
-                if fetched.messages:
-                    self.note_progress()
-            [first_offset] = (await reader.consumer.beginning_offsets(reader.consumer.assignment())).values()
-        engine_settings = EngineSettings(
-            settings.grace_s,
-            shard,
-            shards,
-            settings.max_stations,
-            settings.checks,
-            retire_hours=24 * settings.retire_days,
-        )
-        pipeline = Pipeline(Engine(self.profile, engine_settings), settings.alerts)
-        try:
-            await self.thread(self._apply, changelog.replay(stored), pipeline.engine)
-        except (ValueError, LookupError, TypeError) as error:
-            raise DamagedState(changelog.where, f"an entry cannot be applied ({error!r})") from error
-        if not changelog.checkpoint and first_offset > 0:
-            raise DamagedState(changelog.where, "its messages have been deleted")
-        if changelog.checkpoint:
-            check_shards(topic, changelog.checkpoint.shards, shards)
-        return pipeline, changelog
-
-    def _apply(self, entries: Iterable[Entry], engine: Engine) -> None:
-        for entry in entries:
-            engine.state.apply(entry)
-            self.note_progress()
-
-    async def _inherit(self, engine: Engine, topic: str) -> Checkpoint:
-        """Fills an empty engine from all the shards of another state topic."""
-        async with open_admin(self.settings.cluster) as admin:
-            shards = (await count_partitions(admin)).get(topic, 0)
-            [group] = await admin.describe_consumer_groups([topic])
-        if group.to_object()["groups"][0]["members"]:
-            raise AirmendError(f"workers are still running on {topic}: stop them before using --state-from")
-        if not shards or not (checkpoint := (first := await self._read(topic, 0, shards))[1].checkpoint):
-            raise AirmendError(f"--state-from names {topic}, which holds no state")
-        merged = first[0].engine
-        for shard in range(1, shards):
-            pipeline, changelog = await self._read(topic, shard, shards)
-            level = (changelog.checkpoint, pipeline.engine.closed) == (checkpoint, merged.closed)
-            if not level or _has_work(pipeline.engine) or _has_work(merged):
-                raise AirmendError(
-                    f"the shards of {topic} stopped at different points: pause the producers, run the old workers "
-                    "until they have no lag and nothing to restate, and stop them again"
-                )
-            await self.thread(merged.state.merge, pipeline.engine.state)
-        await self.thread(self._apply, merged.state.snapshot(), engine)
-        return checkpoint
+PAUSED = "%s is not filled, as no --pollutant names it. Its state is kept, and it goes on from there once it is named"
 
 
-def _has_work(engine: Engine) -> bool:
-    """Each shard has its own, which a merged state would lose."""
-    return bool(len(engine.hours.fills_due)) or any(engine.state.corrections.count_waiting())
+class Recovered(NamedTuple):
+    shard: int
+    filled: list[Restored]
+    answered: dict[int, int]  # how far each input partition has been read for any pollutant, filled now or not
+    unnamed: Pollutant  # of a value that names none. The first start decides it, since producers do not change with us
+
+
+async def recover(restorer: Restorer, shard: int) -> Recovered:
+    """The shard as its last owner, now fenced, left it."""
+    settings, readings = restorer.settings, restorer.settings.cluster.topic("readings")
+    stored = await restorer.read(settings.cluster.topic("state"), shard, settings.shards)
+    filled, paused = await _restore_all(restorer, stored)
+    for pollutant, one in filled.items():
+        about = {"shard": shard, "pollutant": pollutant.name}
+        if not one.checkpoint:
+            log.info("there is no stored state: starting from the oldest reading", extra=about)
+        elif (source := one.checkpoint.topic) != readings:
+            log.warning("the state was built from %s: reading %s from its start", source, readings, extra=about)
+            one.checkpoint = replace(one.checkpoint, topic=readings, positions={})
+    checkpoints = paused | {pollutant: one.checkpoint for pollutant, one in filled.items() if one.checkpoint}
+    if not checkpoints:
+        unnamed = settings.pollutants[0] if len(filled) == 1 else DEFAULT_POLLUTANT
+        return Recovered(shard, list(filled.values()), {}, unnamed)
+    reached = {pollutant: one.positions if one.topic == readings else {} for pollutant, one in checkpoints.items()}
+    furthest = max(reached, key=lambda pollutant: sum(reached[pollutant].values()))
+    answered = dict(reached[furthest])
+    if behind := [one for one in filled.values() if not one.checkpoint or one.positions != answered]:
+        held = await offsets_held(settings.cluster, readings)
+        answered = {number: _furthest(list(reached.values()), number, offsets) for number, offsets in held.items()}
+        # Descriptions that have expired from the readings topic are still known to a pollutant that read them.
+        if uninformed := [one for one in behind if not one.checkpoint or _has_missed_some(one.positions, held)]:
+            informed = filled.get(furthest) or await restorer.restore(stored, furthest)
+            for one in uninformed:
+                await restorer.thread(_copy_descriptions, informed.engine, one.engine)
+                one.is_stored = False
+    return Recovered(shard, list(filled.values()), answered, POLLUTANTS[checkpoints[furthest].unnamed])
+
+
+async def _restore_all(
+    restorer: Restorer, stored: StatePartition
+) -> tuple[dict[Pollutant, Restored], dict[Pollutant, Checkpoint]]:
+    """The pollutants that are to be filled, and where those stopped that are filled no longer."""
+    filled = {pollutant: await restorer.restore(stored, pollutant) for pollutant in restorer.settings.pollutants}
+    paused = {}
+    for pollutant in stored.changelogs.keys() - filled.keys():
+        if checkpoint := await restorer.checkpoint_of(stored, pollutant):
+            log.warning(PAUSED, pollutant.label, extra={"shard": stored.shard})
+            paused[pollutant] = checkpoint
+    empty = {pollutant: one for pollutant, one in filled.items() if not one.checkpoint}
+    if stored.trimmed and not paused and len(empty) == len(filled):
+        raise DamagedState(Changelog(stored.topic, stored.shard).where, "its messages have been deleted")
+    if empty and (topic := restorer.settings.state_from):
+        await inherit(restorer, topic, empty)
+        if not paused and not any(one.checkpoint for one in filled.values()):
+            raise AirmendError(f"--state-from names {topic}, which holds no state for any --pollutant")
+    return filled, paused
+
+
+def _furthest(reached: list[dict[int, int]], partition: int, held: range) -> int:
+    """An offset past the partition's end is from before the topic was made anew."""
+    return max((offset for positions in reached if (offset := positions.get(partition, 0)) <= held.stop), default=0)
+
+
+def _has_missed_some(positions: dict[int, int], held: dict[int, range]) -> bool:
+    return any(positions.get(partition, 0) < offsets.start for partition, offsets in held.items())
+
+
+def _copy_descriptions(source: Engine, engine: Engine) -> None:
+    theirs, ours = source.state.stations, engine.state.stations
+    lives = {station: theirs.life(station) for station in theirs.known()}
+    engine.describe([one for station, life in lives.items() if life != ours.life(station) for one in life])

@@ -2,14 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource
 
-from airmend.kafka.cluster import ROLES, Cluster
+from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import BROKER_TIMEOUT_S, TROUBLE, client_options
 from airmend.kafka.outbox import BATCH_BYTES
 from airmend_models.errors import AirmendError
@@ -112,12 +112,12 @@ def check_shards(topic: str, made_for: int, shards: int) -> None:
         )
 
 
-async def find_outage(cluster: Cluster) -> str | None:
-    """Names a partition, of ours or of Kafka's own, that has lost too many brokers to be written to."""
+async def find_outage(cluster: Cluster, topics: Collection[str]) -> str | None:
+    """Names a partition, of these topics or of Kafka's own, that has lost too many brokers to be written to."""
     with suppress(*TROUBLE):
         async with open_admin(cluster) as admin:
             for topic in await admin.describe_topics():
-                ours = topic["is_internal"] or topic["topic"] in map(cluster.topic, ROLES)
+                ours = topic["is_internal"] or topic["topic"] in topics
                 for one in topic["partitions"] if ours else ():
                     if one["leader"] < 0 or len(one["isr"]) < min(2, len(one["replicas"])):
                         return f"partition {one['partition']} of {topic['topic']} has too few of its brokers up"

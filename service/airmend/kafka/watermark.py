@@ -1,12 +1,13 @@
 """Says which hours the input partitions allow to close, and which partitions to read next.
 
 The engine's clock says that an hour is due. It may close once each partition is past it, or has nothing more for it.
+Each pollutant has a watermark of its own, which counts only that pollutant's readings.
 Times here are seconds on a steady clock.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -69,6 +70,10 @@ class Watermark:
     def backlog(self) -> int:
         return sum(partition.backlog for partition in self._partitions.values())
 
+    @property
+    def has_readings(self) -> bool:
+        return any(partition.reached > NEVER for partition in self._partitions.values())
+
     def note(self, fetched: Fetched, hours: Array, due: int, closed: int, now: float) -> None:
         """`hours` are those of the fetch's readings, which the engine has already accepted."""
         hours = hours[hours > closed]
@@ -102,3 +107,13 @@ class Watermark:
         holds += [self._closed] if busy else []
         limit = max(min(holds, default=FOREVER), self._closed) + 2 * self._lead
         return [number for number, partition in known.items() if partition.reached <= limit]
+
+
+def wanted_by(watermarks: Mapping[Watermark, bool], partitions: list[int]) -> list[int]:
+    """The partitions to read for several pollutants, given whether each is busy.
+
+    Whatever one of them waits for is read, or two could wait for each other. Only work in hand holds reading back.
+    """
+    wishes = [one.to_read(partitions, busy=False) for one in watermarks if one.has_readings]
+    limits = [one.to_read(partitions, busy=True) for one, busy in watermarks.items() if busy]
+    return sorted(set().union(*wishes or [partitions]).intersection(*limits))

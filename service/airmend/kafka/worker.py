@@ -19,6 +19,7 @@ from airmend.kafka.outbox import open_outbox
 from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.shard import Shard
 from airmend.kafka.topics import find_outage, prepare_topics
+from airmend.outputs.alerts.alertmanager import Alertmanager
 from airmend.outputs.monitoring.metrics import Metrics
 from airmend.outputs.monitoring.routes import routes
 from airmend.outputs.pipeline import Pipeline
@@ -55,8 +56,9 @@ class Worker(faust.Service):
     def __init__(self, settings: WorkerSettings, profile: Profile) -> None:
         super().__init__(loop=asyncio.get_running_loop())
         self._settings, self._profile, self._group = settings, profile, Group(settings)
-        self._metrics = Metrics(self._pipelines, settings.station_metrics)
+        self._metrics = Metrics(self._pipelines, settings.station_metrics, settings.pollutants, self._stuck_s)
         self._metrics.shards.set(settings.shards)
+        self._alertmanager = Alertmanager(settings.alerts.alertmanagers, settings.cluster.name)
         self._shards: dict[int, Shard] = {}
         self._role = "starting"
 
@@ -76,7 +78,10 @@ class Worker(faust.Service):
         return self._role in ("active", "standby") and not self.should_stop
 
     def _pipelines(self) -> list[Pipeline]:
-        return [shard.pipeline for shard in list(self._shards.values()) if shard.pipeline]
+        return [pipeline for shard in list(self._shards.values()) for pipeline in shard.pipelines]
+
+    def _stuck_s(self) -> float:
+        return max((shard.stuck_s for shard in list(self._shards.values())), default=0.0)
 
     async def _readyz(self, _request: web.Request) -> web.Response:
         return web.Response(text=f"{self._role}\n", status=200 if self.ready else 503)
@@ -92,7 +97,7 @@ class Worker(faust.Service):
         app = Host("airmend", web_bind=host, web_port=port, loop=self.loop)
         app.web.blueprints = BlueprintManager()
         probes = [web.get("/healthz", self._healthz), web.get("/readyz", self._readyz)]
-        app.web.web_app.add_routes([*probes, *routes(self._metrics)])  # type: ignore[attr-defined]
+        app.web.web_app.add_routes([*probes, *routes(self._metrics, self._settings.maps)])  # type: ignore[attr-defined]
         try:
             await self.add_runtime_dependency(app)
         except OSError as error:
@@ -105,7 +110,9 @@ class Worker(faust.Service):
         if settings.embedded:
             return
         await check_connection(cluster)
-        real = await prepare_topics(cluster, ROLES, [role for role in ROLES if role != "readings"], settings.shards)
+        written = [role for role in ROLES if role != "readings"]
+        for pollutant in settings.pollutants:
+            real = await prepare_topics(cluster.for_pollutant(pollutant), ROLES, written, settings.shards)
         if probe := settings.transactional_id("probe"):
             if not real:
                 raise AirmendError(NO_TRANSACTIONS)
@@ -113,15 +120,19 @@ class Worker(faust.Service):
                 async with open_outbox(cluster, probe):
                     pass
             except (TimeoutError, errors.IncompatibleBrokerVersion, errors.UnsupportedVersionError) as error:
-                raise AirmendError(await find_outage(cluster) or NO_TRANSACTIONS) from error
+                raise AirmendError(await find_outage(cluster, settings.topics) or NO_TRANSACTIONS) from error
         consumer = await self.add_async_context(self._group.joined())
         try:
             await asyncio.wait_for(consumer.getmany(), settings.session_timeout_s + BROKER_TIMEOUT_S)
         except TimeoutError as error:
-            cause = await find_outage(cluster) or "check the broker's offsets.topic.* settings"
+            cause = await find_outage(cluster, settings.topics) or "check the broker's offsets.topic.* settings"
             raise AirmendError(f"cannot join the consumer group {settings.group}: {cause}") from error
         while not self.should_stop:  # polling brings no messages, but it keeps us in the group and raises its errors
             await consumer.getmany(timeout_ms=1000)
+
+    @faust.Service.task
+    async def _notify(self) -> None:
+        await self._alertmanager.run()
 
     @faust.Service.timer(0.1)
     async def _follow_assignment(self) -> None:
@@ -129,9 +140,12 @@ class Worker(faust.Service):
             await self.remove_dependency(self._shards[number])
             del self._shards[number]
         for number in self._group.shards - self._shards.keys():
-            self._shards[number] = Shard(number, self._settings, self._profile, self._group, self._metrics)
+            self._shards[number] = Shard(
+                number, self._settings, self._profile, self._group, self._metrics, self._alertmanager
+            )
             await self.add_runtime_dependency(self._shards[number])
-        role = "recovering" if len(self._pipelines()) < len(self._shards) else "active" if self._shards else "standby"
+        recovered = all(shard.pipelines for shard in self._shards.values())
+        role = "recovering" if not recovered else "active" if self._shards else "standby"
         if self._group.assigned and role != self._role:
             log.info("worker is %s", role, extra={"shards": sorted(self._shards)})
             self._role = role
@@ -143,8 +157,7 @@ class Worker(faust.Service):
 
     @faust.Service.timer(5)
     async def _report_outage(self) -> None:
-        stalled = any(shard.stuck_s > 5 for shard in self._shards.values())
-        if stalled and (cause := await find_outage(self._settings.cluster)):
+        if self._stuck_s() > 5 and (cause := await find_outage(self._settings.cluster, self._settings.topics)):
             log.warning("waiting for Kafka: %s", cause)
 
     async def on_stop(self) -> None:
