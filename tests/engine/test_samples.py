@@ -1,7 +1,7 @@
 """Samples on the topic end as the hours that a file of them gives."""
 
 import json
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import timedelta, timezone
 from unittest.mock import patch
 
 import numpy as np
@@ -10,31 +10,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
-from replays import LATER, START, Replay, town
+from replays import LATER, START, Replay
+from sampled import SEEDS, STATIONS, every, message, samples_of, untidy
 from sources import read, write
 
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.dataset import external_sort
-from airmend.inputs.messages import decode
 
-STATIONS = town(*"ABCDEF")
 RISING = [5, 30, 55, 80, 105, 130]
-SEEDS = st.sampled_from(range(75))
-
-
-def message(station, minute, pm25, zone=UTC, **fields):
-    time = datetime.fromtimestamp(START * HOUR_S + round(minute * 60), zone).isoformat()
-    return {"station": station, "time": time, "pm25": pm25, **fields}
-
-
-def every(minutes, values, first=0, station="A", **fields):
-    return [message(station, first + n * minutes, value, **fields) for n, value in enumerate(values)]
 
 
 class Stream(Replay):
     def take(self, messages, now=LATER, through=None):
-        samples = decode([json.dumps(one).encode() for one in messages], LATER).readings
-        self.accepted = self.engine.accept_samples(samples, now)
+        self.accepted = self.engine.accept_samples(samples_of(messages), now)
         self.published.append(self.accepted.records)
         return self.wait(now, through)
 
@@ -141,26 +129,6 @@ def test_old_samples_make_the_hours_that_punctual_ones_do_through_restarts(paper
 def test_an_old_reading_places_a_station_that_is_known_from_nothing_else(paper):
     stream = Stream(paper).take(every(60, [5] * 3, 60 * 400, "Z")).take(every(60, [5], latitude=51.0, longitude=1.0))
     assert stream.engine.state.stations.life("A")[0].latitude == 51
-
-
-def untidy(rng, hours=30):
-    """Stations of several rhythms, with lost samples, outages, error codes, retractions and repeats."""
-    messages = []
-    rhythms = [(10, {}), (15, {"stamps": "end"}), (2.03, {}), (5, {"period": "5min"}), (60, {}), (61, {})]
-    for station, (minutes, fields) in zip("ABCDEF", rhythms, strict=True):
-        minute = np.arange(minutes * ("stamps" in fields) + 4 * (minutes == 61), hours * 60, minutes)
-        values = (25 + 10 * np.sin(minute / 200) + rng.normal(0, 1, len(minute))).round(1)
-        outage = rng.integers(200, hours * 60)
-        lost = (rng.random(len(minute)) < 0.1) | ((minute > outage) & (minute < outage + rng.integers(400)))
-        for at, value, is_lost, luck in zip(minute, values, lost, rng.random(len(minute)), strict=True):
-            odd = at > 130 and minutes < 60
-            if at <= 130 or not is_lost:
-                value = -1 if odd and luck < 0.02 else -999 if odd and luck < 0.04 else value
-                messages += [(at, message(station, at, value, **fields))] * (1 + int(luck > 0.9))
-                messages += [(at + 300, message(station, at, value, **fields, valid=False))] * (
-                    bool(odd and 0.5 < luck < 0.51)
-                )
-    return messages
 
 
 @given(SEEDS)

@@ -1,6 +1,6 @@
 """The life of a station-hour: observed at once, or filled when its hour closes and corrected when its day does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,7 @@ from airmend.engine.batches import (
     is_heard,
 )
 from airmend.engine.clock import NO_TIME, Clock
+from airmend.engine.companions import CompanionIntake
 from airmend.engine.days import Days
 from airmend.engine.events import Events
 from airmend.engine.fills import fill
@@ -72,7 +73,9 @@ class Engine:
         self._intake = Intake(state, self._geography, self.clock, self.days, self.absences)
         self._events = Events(state, self._intake, self._geography, self.clock)
         self._sampler = Sampler(state, self._intake)
+        self._companions = CompanionIntake(state)
         self._checks = Checks(state)
+        self.before_jump: Callable[[], None] | None = None  # the clock is about to pass over all that is kept
         self.adoption = Adoption(state, self._intake, self.hours, self.days)
 
     @property
@@ -81,7 +84,7 @@ class Engine:
         return None if self._window.closed == NEVER else self._window.closed
 
     def network(self) -> Network:
-        return self._geography.network()
+        return self._geography.network()._replace(companions=self.state.companions.shown())
 
     def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
         """Adds, moves, mutes or retires stations. Returns the reasons for refusals, by position.
@@ -89,7 +92,11 @@ class Engine:
         The records that this changes come from the next call of `accept`, `advance` or `finish`.
         """
         upgrade(self.state, self.settings.retire_hours)
-        return self._events.describe(descriptions)
+        events_of = self._stations.events
+        before = {one.id: events_of(one.id) for one in descriptions} if self.state.companions.by_name else {}
+        refused = self._events.describe(descriptions)
+        self._companions.follow_events(station for station, events in before.items() if events != events_of(station))
+        return refused
 
     def accept(self, readings: Readings, now: float) -> Accepted:
         changed, accepted = self._catch_up(now), self._intake.accept(readings, now)
@@ -99,6 +106,10 @@ class Engine:
         """As `accept`, for values that may cover less than an hour."""
         changed, accepted = self._catch_up(now), self._sampler.accept(samples, now)
         return accepted._replace(records=self._follow_up(Records.join([changed, accepted.records]), now))
+
+    def accept_companions(self, pollutant: Pollutant, samples: Samples | Readings, now: float) -> dict[int, str]:
+        """Takes another pollutant's values, which help fills and make no records. Returns refusals, by position."""
+        return self._companions.accept(pollutant, samples)
 
     def resume(self, now: float) -> None:
         """After downtime, holds back hours that only time would close until the feed has had its grace."""
@@ -127,6 +138,7 @@ class Engine:
         """Closes every open hour and day, because no more will come."""
         yield self._follow_up(self._catch_up(now), now)
         yield self._release_means(FOREVER, now) or NO_RECORDS
+        self._companions.average_all()
         last = int(self._stations.latest.max(initial=NEVER))
         while (records := self._carry_on(now) or self._close_next(last, now)) is not None:
             yield records
@@ -203,6 +215,9 @@ class Engine:
 
     def _roll(self, hour: int) -> Network:
         jumps = hour > self._window.closed + 1
+        self._companions.average_all()
+        if jumps and self.before_jump:
+            self.before_jump()
         if jumps:  # the hours in between get their records as each station returns
             np.minimum(self._stations.until, self._window.closed, out=self._stations.until)
         reported, cells = self._window.roll(hour)
@@ -211,6 +226,7 @@ class Engine:
         self._geography.make_moves(hour)
         if hour % 24 == 0 and not jumps:  # their alerts must be ended first
             self.state.release_retired()
+            self._companions.forget_silent()
         return self.network()
 
     def _may_fill_later(self) -> bool:
@@ -245,6 +261,8 @@ class Engine:
     def _take_in_changes(self, network: Network, doubts: Doubts, now: float) -> Records:
         """Publishes new flags, and tells the hours and days what has changed since the last close."""
         self.days.redo_week(self._geography.take_new_neighbourhoods())
+        if (companions_from := self._companions.take_changes()) is not None:
+            self.days.note_changes(companions_from, network)
         flagged = self._intake.flag(doubts, now)
         if not ((changed_from := self._stations.take_changes()) < FOREVER).any():
             return flagged

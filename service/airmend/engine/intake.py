@@ -67,7 +67,7 @@ def revise(before: Array, readings: Readings, muted: Array, lead_min: Array, pol
     set_aside = ~measured & ~observed & np.isfinite(value) & (sound | ~was_muted)
     reason = np.select([~readings.valid, ~pollutant.plausible(value)], [Flag.RETRACTED, Flag.IMPLAUSIBLE], Flag.MUTED)
     after["raw"][set_aside] = value[set_aside]
-    after["flags"][set_aside] = after["flags"][set_aside] & Flag.NO_DATA | reason[set_aside]
+    after["flags"][set_aside] = after["flags"][set_aside] & (Flag.NO_DATA | Flag.VIRTUAL) | reason[set_aside]
     return after
 
 

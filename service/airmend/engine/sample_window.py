@@ -33,6 +33,9 @@ class SampleWindow:
     def __len__(self) -> int:
         return len(self._series)
 
+    def slots(self) -> Array:
+        return np.fromiter(self._series, np.int64, len(self._series))
+
     def holds(self, slot: Array) -> Array:
         if not self._series:
             return np.zeros(len(slot), bool)
@@ -68,16 +71,16 @@ class SampleWindow:
         sizes = [len(piece) // SAMPLE.itemsize for piece in pieces]
         return slots.repeat(sizes), np.frombuffer(bytearray().join(pieces), SAMPLE)
 
-    def around(self, slots: Array, changed_from: Array, oldest: int) -> tuple[Array, Array, Array]:
+    def around(self, slots: Array, changed_from: Array, oldest: Array | int) -> tuple[Array, Array, Array]:
         """The samples that it takes to judge all the hours that a change bears on, each station's from its time on.
 
         Gives each sample's slot, the samples, and the start of the first hour that has its whole context among them.
         Samples before the time `oldest` are forgotten.
         """
         pieces, starts = [], []
-        for slot, time in zip(slots.tolist(), changed_from.tolist(), strict=True):
+        for slot, time, kept_from in np.column_stack(np.broadcast_arrays(slots, changed_from, oldest)).tolist():
             series = self._series[slot]
-            expired, begin, start = _reach_back(np.frombuffer(series, SAMPLE), time, oldest)
+            expired, begin, start = _reach_back(np.frombuffer(series, SAMPLE), time, kept_from)
             pieces.append(series[begin * SAMPLE.itemsize :])
             starts.append(start)
             del series[: expired * SAMPLE.itemsize]

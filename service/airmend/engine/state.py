@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from airmend.engine.batches import FOREVER, HOUR_S, NEVER, NO_RECORDS, Entry, Records, Status, pick
+from airmend.engine.companion_window import CompanionWindow
 from airmend.engine.corrections import Corrections
 from airmend.engine.sample_window import SampleWindow
 from airmend.engine.stations import Stations, stable_key
@@ -27,7 +28,9 @@ class State(Stored):
         self.samples = SampleWindow(pollutant)
         self.old_samples = SampleWindow(pollutant, "old_samples")
         self.corrections = Corrections()
-        self._parts = self.window, self.samples, self.old_samples, self.corrections  # which save themselves
+        self.companions = CompanionWindow(self.stations, self.window)
+        # These save themselves.
+        self._parts = self.window, self.samples, self.old_samples, self.corrections, self.companions
         self.shard, self.shards, self.pollutant = shard, shards, pollutant
         self.only: Array | None = None  # the keys of the stations to publish for, if not all of the shard's
 
@@ -104,6 +107,7 @@ class State(Stored):
         yield from self.samples.snapshot()
         yield from self.old_samples.snapshot()
         yield from self.corrections.snapshot()
+        yield from self.companions.snapshot()
 
     def apply(self, entry: Entry) -> None:
         if "names" in entry:

@@ -112,6 +112,23 @@ class Stored:
                 store.values.setdefault(declared.name, declared.initial.copy())
 
 
+class Rows:
+    """An array with a row for each slot, which is too large for a column. Its owner saves it."""
+
+    def __init__(self, blank: Array) -> None:
+        self._blank = blank
+        self._all = self.array = np.empty((0, *blank.shape), blank.dtype)
+
+    def grow(self, size: int) -> None:
+        used = len(self.array)
+        if size > len(self._all):  # spare rows take no memory until they are written
+            self._all = np.empty((2 * size, *self._blank.shape), self._blank.dtype)
+            self._all[:used] = self.array
+        if size > used:
+            self.array = self._all[:size]
+            self.array[used:] = self._blank
+
+
 def _bits(column: Array) -> Array:
     """A column as (rows, words) of integers, in which NaN equals NaN."""
     word = next(size for size in (8, 4, 2, 1) if column.itemsize % size == 0)

@@ -17,6 +17,7 @@ from airmend.engine.batches import (
     join_cells,
     pick,
 )
+from airmend.engine.store import Rows
 from airmend_models.arrays import LOOKBACK_HOURS, Array
 
 # A day can be redone for a week after it closes.
@@ -52,6 +53,15 @@ def usable(cells: Array) -> Array:
     return np.where((cells["status"] == OBSERVED) & (cells["flags"] == 0), cells["value"], np.nan)
 
 
+def slide(history: Array, hours: int) -> None:
+    """Drops the first hours of each row, and empties as many at its end."""
+    kept = max(0, history.shape[1] - hours)
+    for first in range(0, len(history), BLOCK_SLOTS):  # numpy copies whatever overlaps, so go by blocks
+        rows = history[first : first + BLOCK_SLOTS]
+        rows[:, :kept] = rows[:, rows.shape[1] - kept :]
+        rows[:, kept:] = np.nan
+
+
 class Window:
     """Cells by slot and hour.
 
@@ -62,8 +72,9 @@ class Window:
 
     def __init__(self) -> None:
         self.closed = NEVER
-        self._all_cells = self.cells = np.empty((0, WINDOW_HOURS), CELL)
-        self._all_history = self.history = np.empty((0, HISTORY_HOURS + SLIDE_HOURS), np.float32)
+        self._cell_rows = Rows(as_bytes(blank_cells(WINDOW_HOURS)))
+        self._history_rows = Rows(np.full(HISTORY_HOURS + SLIDE_HOURS, np.nan, np.float32))
+        self.grow(0)
         self.waiting_keys = np.empty(0, np.int64)
         self._waiting = np.empty(0, OPAQUE_CELL)
         self._edits: list[tuple[Edit, Array, Array]] | None = None
@@ -130,7 +141,7 @@ class Window:
             as_bytes(self.cells)[:, passed % WINDOW_HOURS] = as_bytes(BLANK)
         self.closed = hour
         if self.origin != origin:
-            self._slide(self.origin - origin)
+            slide(self.history, self.origin - origin)
         count = self.waiting_keys.searchsorted(hour + 1 << SLOT_BITS)
         slot, cells = self.waiting_keys[:count] - (hour << SLOT_BITS), self._waiting[:count].view(CELL)
         self.waiting_keys, self._waiting = self.waiting_keys[count:], self._waiting[count:]
@@ -146,19 +157,13 @@ class Window:
     def clear(self, slot: Array) -> None:
         """Empties the closed hours of these slots."""
         self._note(Edit.CLEAR, slot, np.zeros_like(slot))
-        self._empty(slot)
+        as_bytes(self.cells)[slot] = as_bytes(BLANK)
+        self.history[slot] = np.nan
 
     def grow(self, size: int) -> None:
-        used = len(self.cells)
-        if size > len(self._all_cells):  # spare rows take no memory until they are written
-            self._all_cells = np.empty((2 * size, WINDOW_HOURS), CELL)
-            as_bytes(self._all_cells)[:used] = as_bytes(self.cells)
-            self.cells = self._all_cells[:used]
-            self._all_history = np.empty((2 * size, self.history.shape[1]), np.float32)
-            self._all_history[:used] = self.history
-        if size > used:
-            self.cells, self.history = self._all_cells[:size], self._all_history[:size]
-            self._empty(slice(used, size))
+        self._cell_rows.grow(size)
+        self._history_rows.grow(size)
+        self.cells, self.history = self._cell_rows.array.view(CELL), self._history_rows.array
 
     def track_changes(self) -> None:
         self._edits = []
@@ -217,10 +222,6 @@ class Window:
         as_bytes(self.cells)[slot, hour % WINDOW_HOURS] = as_bytes(cells)
         self.history[slot, hour - self.origin] = usable(cells)
 
-    def _empty(self, slots: Array | slice) -> None:
-        as_bytes(self.cells)[slots] = as_bytes(BLANK)
-        self.history[slots] = np.nan
-
     def _find(self, keys: Array) -> tuple[Array, Array]:
         at = self.waiting_keys.searchsorted(keys)
         if not len(self.waiting_keys):
@@ -235,10 +236,3 @@ class Window:
         new = ~found
         self.waiting_keys = np.insert(self.waiting_keys, at[new], keys[new])
         self._waiting = np.insert(self._waiting, at[new], cells[new])
-
-    def _slide(self, hours: int) -> None:
-        kept = max(0, self.history.shape[1] - hours)
-        for first in range(0, len(self.history), BLOCK_SLOTS):  # numpy copies whatever overlaps, so go by blocks
-            rows = self.history[first : first + BLOCK_SLOTS]
-            rows[:, :kept] = rows[:, rows.shape[1] - kept :]
-            rows[:, kept:] = np.nan
