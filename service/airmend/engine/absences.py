@@ -3,6 +3,7 @@
 import numpy as np
 
 from airmend.engine.batches import FOREVER, NEVER, Records, Status, away_cells, pick
+from airmend.engine.corrections import Span
 from airmend.engine.state import State
 from airmend.engine.store import Stored, Value
 from airmend_models.arrays import Array
@@ -24,7 +25,7 @@ class Absences(Stored):
     def note_heard(self, slot: Array, hour: Array) -> None:
         """Takes readings of closed hours, which keep their stations active."""
         stations = self._stations
-        back = np.flatnonzero(hour > stations.until[slot] + 1)
+        back = np.flatnonzero((hour > stations.until[slot] + 1) & (stations.monitored_from[slot] < FOREVER))
         for row in back[hour[back].argsort(kind="stable")].tolist():
             self._note_return(int(slot[row]), int(hour[row]))
         stations.keep_active(slot, hour)
@@ -32,6 +33,8 @@ class Absences(Stored):
     def note_queued(self, ids: Array, hour: Array) -> None:
         """Takes measurements that are left to a restatement, as are the hours around them."""
         stations, order = self._stations, hour.argsort(kind="stable")
+        for station, oldest in dict(zip(ids[order[::-1]], hour[order[::-1]].tolist(), strict=True)).items():
+            self._end_virtual(station, oldest)
         for station, newest in dict(zip(ids[order], hour[order].tolist(), strict=True)).items():
             slot, until = stations.slots.get(station), newest + stations.retire_hours
             if (retired_at := stations.timeline(station).at(self._window.closed + 1).retired_at) >= newest:
@@ -68,6 +71,16 @@ class Absences(Stored):
         cells["raw"], cells["flags"] = before["raw"], before["flags"]
         bare = before["status"] == Status.EMPTY.value
         return Records.join([passed, self._state.publish(slot[bare], hour[bare], pick(cells, bare), now)])
+
+    def _end_virtual(self, station: str, hour: int) -> None:
+        """If the station was virtual after this reading, all its records since must lose that flag."""
+        stations = self._stations
+        if hour < stations.life_of(station).monitored_from and stations.was_listed_virtual(station):
+            last = min(stations.life_of(station).monitored_from, self._window.closed)
+            self._state.corrections.add_spans([Span(station, hour, last, spreads=False)])
+            stations.set_monitored(station, hour)
+            if station in stations.slots:
+                stations.keep_active(np.array([stations.slots[station]]), hour)
 
     def _note_return(self, slot: int, hour: int) -> None:
         stations = self._stations

@@ -18,6 +18,7 @@ from airmend.engine.upgrade import UNKNOWN_FIRST_HOUR
 from airmend.engine.window import WINDOW_HOURS, key_of, split_key
 
 TOO_MANY_EVENTS = f"there is no room for another event: the limit is {MOST_EVENTS:,} for each station"
+HAS_MONITOR = "this station has reported {}, so it cannot be virtual: give the place an id of its own"
 
 
 class Events(Stored):
@@ -36,10 +37,16 @@ class Events(Stored):
         before: dict[str, Timeline] = {}
         for position, description in enumerate(descriptions):
             station = description.id
-            if station not in before and (station in stations.slots or station in stations.described):
+            has_past = station in stations.slots or station in stations.described or description.state == "virtual"
+            if has_past and station not in before:
                 before[station] = stations.timeline(station)
+            if description.state == "virtual" and self._has_monitor(station):
+                refused[position] = HAS_MONITOR.format(self._state.pollutant.label)
+                description = replace(description, state=None)
             if refusal := self._take_in(description):
                 refused[position] = refusal
+        if no_room := self._enrol_virtual([station for station in before if station not in stations.slots]):
+            refused |= {position: stations.no_room for position, one in enumerate(descriptions) if one.id in no_room}
         for station, timeline in before.items():
             self._follow(station, timeline)
         self.keep_mutes_current()
@@ -54,9 +61,11 @@ class Events(Stored):
         return self._intake.apply_events(slot, hour, now)
 
     def note_close(self, hour: int) -> None:
-        """Makes the moves and retirements that are dated this hour."""
-        for slot in np.flatnonzero((self._next_close <= hour) & self._stations.has_events).tolist():
+        """Makes the moves and retirements that are dated this hour, and has virtual stations owed their record."""
+        stations = self._stations
+        for slot in np.flatnonzero((self._next_close <= hour) & stations.has_events).tolist():
             self._catch_up(slot)
+        stations.until[stations.stays_virtual(hour) & (stations.virtual_hours[:, 0] <= hour)] = hour
         self.keep_mutes_current()
 
     def expects_changes(self) -> bool:
@@ -74,6 +83,20 @@ class Events(Stored):
             undated = (event.since // HOUR_S for event in stations.events(station) if event.state and not event.dated)
             timeline, present = stations.timeline(station), max([hour, *undated])  # an undated event shows at once
             stations.muted[slot], self._next_mute[slot] = timeline.at(present).muted, timeline.next_change(present)
+
+    def _has_monitor(self, station: str) -> bool:
+        """One that was listed as virtual before its first reading may be so again, as when its list is sent twice."""
+        stations, slot = self._stations, self._stations.slots.get(station)
+        recorded = max(stations.life_of(station).recorded, NEVER if slot is None else int(stations.until[slot]))
+        return recorded > NEVER and not stations.was_listed_virtual(station)
+
+    def _enrol_virtual(self, ids: list[str]) -> set[str]:
+        """No reading will give these stations their slots. Returns those for which there is no room."""
+        stations, since = self._stations, max(self._window.oldest, NEVER)
+        listed = filter(stations.is_virtual, ids)
+        virtual = np.array([one for one in listed if stations.timeline(one).virtual_hours(since)[0] < FOREVER], object)
+        time = np.full(len(virtual), max(self._window.closed, 0) * HOUR_S)
+        return set(virtual[self._intake.enrol(virtual, time, np.ones(len(virtual), bool)) < 0])
 
     def _take_in(self, description: Station) -> str | None:
         """Returns the reason for a refusal."""
@@ -147,7 +170,7 @@ class Events(Stored):
         stations = self._stations
 
         def is_hidden(other: Event) -> bool:
-            same_kind = (other.state is None) == (event.state is None)
+            same_kind = set(other.layers) <= set(event.layers)
             covered = event.since <= other.since and other.until <= event.until
             return same_kind and covered and not other.dated and other.state != "retired"
 
@@ -155,6 +178,7 @@ class Events(Stored):
         if event.state == "retired":
             slot = stations.slots.get(station)
             is_news = slot is None or stations.latest[slot] > stations.retired_at[slot]
+            is_news |= stations.timeline(station).virtual_hours(event.hours(0)[0])[0] < FOREVER
             if is_news and event.since > NEVER and (slot is not None or stations.life_of(station).recorded > NEVER):
                 return [*events, event]
             event = event._replace(state="active")
@@ -179,7 +203,10 @@ class Events(Stored):
             elsewhere = was.place != now.place and first > NEVER
             if (elsewhere or was.retired_at != now.retired_at) and first <= window.closed:
                 spans.append(Span.around(station, first - WINDOW_HOURS + RECENT_HOURS, last))
-        self._restate(spans)
+            if now.virtual and not was.virtual and first <= window.closed:
+                self._note_virtual_past(slot, first, last)
+                spans += [Span(station, first, last, spreads=False)] * (first <= window.closed - RECENT_HOURS)
+        self._restate([span._replace(spreads=False) for span in spans] if stations.is_virtual(station) else spans)
         if slot is not None:
             stations.set_midnight(slot, max(window.closed, int(stations.latest[slot])))
             self._catch_up(slot)
@@ -200,12 +227,21 @@ class Events(Stored):
             hours = np.append(np.arange(window.oldest, window.closed + 1), waiting_hour[waiting_slot == slot])
             self._changed = np.append(self._changed, key_of(np.array(slot), hours[(first <= hours) & (hours <= last)]))
 
+    def _note_virtual_past(self, slot: int | None, first: int, last: int) -> None:
+        """The next close fills those of these hours that are in the window."""
+        stations, window = self._stations, self._window
+        if slot is not None and window.closed > NEVER and last >= window.oldest:
+            stations.until[slot] = max(stations.until[slot], min(last, window.closed))
+            stations.note_changes(np.array([slot]), np.array([max(first, window.oldest)]))
+
     def _catch_up(self, slot: int) -> None:
         """Gives a station the place and the retirement that it has in the last closed hour."""
         stations, closed = self._stations, self._window.closed
         timeline = stations.timeline(stations.ids[slot])
         self._geography.follow(slot)
-        self._next_close[slot] = timeline.next_change(closed)
+        # A station's midnight depends on the year, which is not known before the first close.
+        self._next_close[slot] = timeline.next_change(closed) if closed > NEVER else NEVER
+        stations.virtual_hours[slot] = timeline.virtual_hours(closed)
         retired_at = timeline.at(closed).retired_at
         last = next((event for event in reversed(stations.events(stations.ids[slot])) if event.state), None)
         if last and last.state == "retired" and not last.dated:  # it shows at once

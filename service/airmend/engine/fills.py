@@ -3,14 +3,15 @@
 import numpy as np
 
 from airmend.engine.batches import Flag, Records, Stage, Status, as_bytes, differ, pick
-from airmend.engine.intervals import floors, publishable, unconfirmed_leaps
+from airmend.engine.intervals import Scales, floors, publishable, unconfirmed_leaps
 from airmend.engine.state import State
 from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network, Profile
 from airmend_models.compiled import kernel
 
 # Longer than this after anyone nearby reported, a fill would be made up.
 REACH_HOURS = 72
-FILLED, UNFILLED, NO_DATA = np.uint8(Status.FILLED), np.uint8(Status.UNFILLED), np.uint8(Flag.NO_DATA)
+FILLED, UNFILLED = np.uint8(Status.FILLED), np.uint8(Status.UNFILLED)
+NO_DATA, VIRTUAL = np.uint8(Flag.NO_DATA), np.uint8(Flag.VIRTUAL)
 
 
 @kernel
@@ -43,22 +44,23 @@ def estimate(profile: Profile, stage: Stage, network: Network, gaps: Gaps) -> tu
 
 
 def fill(
-    state: State, profile: Profile, stage: Stage, network: Network, gaps: Gaps, scale: Array, now: float
+    state: State, profile: Profile, stage: Stage, network: Network, gaps: Gaps, scales: Scales, now: float
 ) -> Records:
     """Fills gaps, given in hours since 1970, and publishes those that this changes."""
     slot, hour, origin = gaps.station, gaps.hour, state.window.origin
     in_history = Gaps(slot, hour - origin, gaps.as_of - origin)
     estimates, evidence = estimate(profile, stage, network, in_history)
     floor, reach = floors(network, in_history), unconfirmed_leaps(state.window, gaps)
-    bounds = publishable(estimates, scale, floor, network.pollutant, reach)
+    virtual = hour < state.stations.monitored_from[slot]
+    bounds = publishable(estimates, scales.of(estimates, virtual), floor, network.pollutant, reach)
     filled = np.isfinite(estimates.value)
     before = state.window.read(slot, hour)
     cells = as_bytes(before).copy().view(before.dtype)
     cells["value"], cells["lower"], cells["upper"] = np.where(filled, bounds, np.nan)
-    cells["gap_hours"], cells["neighbours"] = evidence[:2] * filled
+    cells["gap_hours"], cells["neighbours"] = evidence[0] * (filled & ~virtual), evidence[1] * filled
     cells["method"], cells["stage"] = estimates.method * filled, stage.value
     cells["status"] = np.where(filled, FILLED, UNFILLED)
-    cells["flags"] = np.where(filled, before["flags"] & ~NO_DATA, before["flags"] | NO_DATA)
+    cells["flags"] = before["flags"] & ~(NO_DATA | VIRTUAL) | NO_DATA * ~filled | VIRTUAL * virtual
     cells["lead_min"] = np.where(before["status"], before["lead_min"], state.stations.lead_min[slot])
     if stage is Stage.DAILY:
         changed = differ(cells, before)

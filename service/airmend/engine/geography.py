@@ -29,11 +29,14 @@ class Geography(Stored):
         self._fingerprints: Array | None = None
 
     def network(self) -> Network:
-        """What the estimators see. A station joins when its first hour closes, and leaves with its last cell."""
+        """What the estimators see. A station joins when its first hour closes, and leaves with its last cell.
+
+        A virtual station has neighbours, and is nobody's.
+        """
         stations, window = self._state.stations, self._state.window
         member = stations.until > max(window.closed - WINDOW_HOURS, NEVER)
         latitude = np.where(member, stations.latitude, np.nan)
-        layout = b"".join(column.tobytes() for column in (latitude, stations.longitude, stations.key))
+        layout = b"".join(column.tobytes() for column in (latitude, stations.longitude, stations.key, stations.virtual))
         if layout != self._indexed:
             self._indexed = layout
             self._index(latitude)
@@ -43,7 +46,9 @@ class Geography(Stored):
     def _index(self, latitude: Array) -> None:
         stations = self._state.stations
         order = stations.key.argsort()
-        neighbours, km = nearest(latitude[order], stations.longitude[order], self._max_neighbours)
+        neighbours, km = nearest(
+            latitude[order], stations.longitude[order], self._max_neighbours, ~stations.virtual[order]
+        )
         back = order.argsort()
         self._neighbours, self._km = np.append(order, -1).astype(np.int32)[neighbours[back]], km[back]
         self._fingerprints = np.zeros(len(order), np.int64)
@@ -52,11 +57,19 @@ class Geography(Stored):
 
     def take_new_neighbourhoods(self) -> Array:
         """The slots whose neighbours have changed since this was last asked, however soon that became known."""
+        self._align_virtual()
         if self._fingerprints is None:
             return np.empty(0, int)
         changed = np.flatnonzero(self._neighbourhood != self._fingerprints)
         self._neighbourhood[:], self._fingerprints = self._fingerprints, None
         return changed
+
+    def _align_virtual(self) -> None:
+        """A virtual station's hours start when its nearest monitor's do, or else so that the clock does not notice."""
+        stations = self._state.stations
+        if len(slots := np.flatnonzero(stations.virtual & (stations.latest == NEVER))):
+            usual = stations.lead_min[stations.latest > NEVER].min(initial=59)
+            stations.lead_min[slots] = np.append(stations.lead_min, usual)[self._neighbours[slots, 0]]
 
     def follow(self, slot: int) -> None:
         """Puts a station where its events have it in the last closed hour. One that has moved learns afresh."""

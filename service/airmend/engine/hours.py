@@ -42,6 +42,8 @@ class Hours(Stored):
         slots = slots[self._owns(slots)]
         first = max(int(changed_from[slots].min(initial=FOREVER)), window.oldest)
         hours = np.arange(min(first, window.closed), window.closed)
+        for slot in slots[self._stations.monitored_from[slots] > first].tolist():
+            self._add_virtual_past(slot, hours)
         return self.owed(slots, hours, np.full(len(slots), NEVER))
 
     def owed(self, slots: Array, hours: Array, heard_before: Array) -> Gaps:
@@ -56,6 +58,13 @@ class Hours(Stored):
         self._absences.add(slots[row], hours[column], hours[column])
         row, column = np.nonzero(owed & (empty | is_away(cells)) & ~too_long)
         return at_own_hour(slots[row], hours[column])
+
+    def _add_virtual_past(self, slot: int, hours: Array) -> None:
+        """For a station that has been listed as virtual from a time in the past."""
+        timeline = self._stations.timeline(self._stations.ids[slot])
+        empty = hours[self._window.block(np.array([slot]), hours, "status")[0] == Status.EMPTY.value]
+        due = np.array([hour for hour in empty.tolist() if timeline.at(hour).virtual], np.int64)
+        self.add_due(np.full(len(due), slot), due)
 
     def taken_back(self, records: Records) -> Gaps:
         """The closed hours whose observations these records retract, mute or withdraw."""

@@ -1,10 +1,12 @@
 """From an estimator's answer to the value and interval that are published."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from airmend.engine.batches import Flag, Status
 from airmend.engine.window import WINDOW_HOURS, Window
-from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Network
+from airmend_models.arrays import LOOKBACK_HOURS, Array, Estimates, Gaps, Method, Network
 from airmend_models.compiled import kernel
 from airmend_models.pollutants import Pollutant
 from airmend_models.transform import from_z
@@ -15,6 +17,22 @@ UNCONFIRMED_HOURS = 12
 FLOOR_HOURS = 7 * 24
 NEGATIVE_SHARE = 0.05
 OBSERVED, SPIKE = Status.OBSERVED.value, Flag.SPIKE.value
+
+
+class Scales(NamedTuple):
+    """The factors on intervals, for each kind of fill that is calibrated apart. Each is one number, or one a gap."""
+
+    plain: Array
+    helped: Array  # by the station's other instruments
+    virtual: Array
+
+    def of(self, estimates: Estimates, virtual: Array | bool) -> Array:
+        return np.where(virtual, self.virtual, np.where(is_helped(estimates), self.helped, self.plain))
+
+
+def is_helped(estimates: Estimates) -> Array:
+    helped: Array = estimates.method & Method.COMPANIONS.value > 0
+    return helped
 
 
 @kernel

@@ -4,29 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from airmend.engine import hiding
 from airmend.engine.batches import Stage
+from airmend.engine.calibration import TRIAL, Calibration, add_trials, scale_needed
 from airmend.engine.fills import estimate
-from airmend.engine.intervals import floors, publishable
+from airmend.engine.intervals import Scales, floors, is_helped, publishable
 from airmend.engine.state import State
-from airmend.engine.store import Stored, Value
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models import scoring
-from airmend_models.arrays import Array, Estimates, Gaps, Network, Profile
+from airmend_models.arrays import Array, Gaps, Network, Profile
 
-COVERAGE = 0.9
 LIVE_EVERY_HOURS = 6
 # The share of the reporting stations that take part in one round of trials, and the most that do.
 TAKING_PART = {Stage.LIVE: (1 / 8, 48), Stage.DAILY: (1 / 3, 128)}
 # Each of them loses one of these runs of hours, and up to six of those hours are scored.
 GAP_HOURS = np.array([1, 1, 1, 2, 4, 8, 24, 72])
 SCORED_HOURS = 6
-KEPT_TRIALS = 3000
-# The model's own interval counts for this many trials.
-PRIOR_TRIALS = 150
-SCALE_LIMITS = (0.3, 3.0)
-SCALE_DAYS = 16
-
-TRIAL = np.dtype([("error", "<f4"), ("last_value_error", "<f4"), ("scale_needed", "<f4"), ("covered", "<f4")])
+# A place's errors are much alike from hour to hour, so many stations are hidden whole, and few of their hours scored.
+HIDDEN_STATIONS = 128
+KINDS = ("", "/companions", "/virtual")  # in the order of `Scales`
 
 
 class Score(NamedTuple):
@@ -55,26 +51,21 @@ class Outages(NamedTuple):
         return outage, self.last[outage] - back, back % spacing == 0
 
 
-class SelfScoring(Stored):
-    _live_trials = Value("trials/LIVE", np.empty(0, TRIAL))
-    _daily_trials = Value("trials/DAILY", np.empty(0, TRIAL))
-    _live_scale = Value("stretch/LIVE", np.ones(1))
-    _daily_scales = Value("stretch/DAILY", np.ones(SCALE_DAYS))  # by day
-
+class SelfScoring:
     def __init__(self, state: State, profile: Profile) -> None:
-        super().__init__(state.store)
         self._stations, self._window, self._profile = state.stations, state.window, profile
+        self._calibrations = {stage: [Calibration(state.store, stage, kind) for kind in KINDS] for stage in Stage}
 
-    def interval_scale(self, stage: Stage, as_of: Array) -> Array:
-        """The factor on intervals. A day that is redone keeps the one that held as of its close."""
-        scale: Array = self._daily_scales[as_of // 24 % SCALE_DAYS] if stage is Stage.DAILY else self._live_scale
-        return scale
+    def interval_scale(self, stage: Stage, as_of: Array) -> Scales:
+        """The factors on intervals. A day that is redone keeps those that held as of its close."""
+        return Scales(*(calibration.scale(as_of) for calibration in self._calibrations[stage]))
 
-    def score(self, stage: Stage) -> Score:
-        trials = self._trials(stage)
-        error, plain, covered = trials["error"], trials["last_value_error"], trials["covered"]
+    def score(self, stage: Stage, *, virtual: bool = False) -> Score:
+        plain, helped, unmonitored = self._calibrations[stage]
+        trials = unmonitored.trials if virtual else np.append(plain.trials, helped.trials)
+        error, last_value_error, covered = trials["error"], trials["last_value_error"], trials["covered"]
         ours = scoring.mae(error), scoring.bias(error), scoring.coverage(covered)
-        return Score(len(trials), *ours, scoring.mae(plain), scoring.bias(plain))
+        return Score(len(trials), *ours, scoring.mae(last_value_error), scoring.bias(last_value_error))
 
     def is_due(self) -> bool:
         return self._window.closed % LIVE_EVERY_HOURS == 0
@@ -83,50 +74,81 @@ class SelfScoring(Stored):
         """Call once the last closed hour is filled."""
         closed = self._window.closed
         if self.is_due():
-            self._live_trials = self._with_new_trials(Stage.LIVE, network, closed)
-            self._live_scale[0] = _scale_for(self._live_trials)
+            self._calibrate(Stage.LIVE, network, closed)
         if closed % 24 == 0:
             # Hours that have left the window can change no more, so lateness cannot change a settled interval.
-            self._daily_trials = self._with_new_trials(Stage.DAILY, network, closed - WINDOW_HOURS)
-            self._daily_scales[closed // 24 % SCALE_DAYS] = _scale_for(self._daily_trials)
+            self._calibrate(Stage.DAILY, network, closed - WINDOW_HOURS)
 
-    def _trials(self, stage: Stage) -> Array:
-        return (self._daily_trials if stage is Stage.DAILY else self._live_trials).view(TRIAL)
+    def _calibrate(self, stage: Stage, network: Network, hour: int) -> None:
+        plain, helped, virtual = self._calibrations[stage]
+        trials, was_helped = self._try_outages(stage, network, hour)
+        add_trials({plain: trials[~was_helped], helped: trials[was_helped]})
+        if (self._stations.monitored_from > hour).any():
+            add_trials({virtual: self._try_whole_stations(stage, network, hour)})
+        # Fills with and without other instruments err alike in one network, so each is the other's best first guess.
+        for calibration, prior in ((plain, helped.scale_to_cover()), (helped, plain.scale_to_cover()), (virtual, 1.0)):
+            calibration.set_scale(self._window.closed, calibration.scale_to_cover(prior))
+
+    def _draw_monitors(self, network: Network, hour: int) -> tuple[Array, Array]:
+        """The stations that reported this hour, in a random order, and a random number for each."""
+        reporting = np.flatnonzero(np.isfinite(network.values[:, hour - self._window.origin]))
+        draw = _scramble(self._stations.key[reporting], hour)
+        order = draw.argsort()
+        return reporting[order], draw[order]
 
     def _draw_outages(self, stage: Stage, network: Network, hour: int) -> Outages:
         """A live outage runs up to the hour. A settled one ended in the day before it."""
         column, (share, most) = hour - self._window.origin, TAKING_PART[stage]
-        reporting = np.flatnonzero(np.isfinite(network.values[:, column]))
-        draw = _scramble(self._stations.key[reporting], hour)
-        chosen = draw.argsort()[: min(most, int(len(reporting) * share) + 1)]
+        reporting, draw = self._draw_monitors(network, hour)
+        chosen = slice(min(most, int(len(reporting) * share) + 1))
         hours_ago, kind = np.divmod(draw[chosen], len(GAP_HOURS))
         return Outages(reporting[chosen], column - (1 + hours_ago % 24) * (stage is Stage.DAILY), GAP_HOURS[kind])
 
-    def _with_new_trials(self, stage: Stage, network: Network, hour: int) -> Array:
-        # 1. Some stations lose some hours, in a copy of their part of the network.
-        outages = self._draw_outages(stage, network, hour)
+    def _try_outages(self, stage: Stage, network: Network, hour: int) -> tuple[Array, Array]:
+        """Some stations lose some hours, in a copy of their part of the network. Returns what `_try` does."""
+        outages, as_of = self._draw_outages(stage, network, hour), hour - self._window.origin
         outage, column, scored = outages.hours()
-        nearby, rows = _around(network, outages.station)
+        nearby, rows = hiding.around(network, outages.station)
         truth, last_value = nearby.values[rows[outage], column], nearby.values[rows, outages.last - outages.length]
+        if nearby.companions and len(rows):
+            lost = hiding.lost_companions(nearby, rows, as_of, _scramble(self._stations.key[outages.station], ~hour))
+            at, pollutant = np.nonzero(lost[outage])
+            nearby.companions.values[rows[outage[at]], pollutant, column[at]] = np.nan
         nearby.values[rows[outage], column] = np.nan
         scored &= np.isfinite(truth + last_value[outage])
-        if not scored.any():
-            return self._trials(stage)
+        gaps = _gaps(stage, rows[outage[scored]], column[scored], as_of)
+        return self._try(stage, nearby, gaps, truth[scored], last_value[outage[scored]], virtual=False)
 
-        # 2. They are filled as any gap is.
-        outage, column, truth = outage[scored], column[scored], truth[scored]
-        as_of = np.full_like(column, hour - self._window.origin) if stage is Stage.DAILY else column
-        gaps = Gaps(rows[outage], column, as_of)
-        estimates, floor = estimate(self._profile, stage, nearby, gaps)[0], floors(nearby, gaps)
-        scale = self.interval_scale(stage, np.array([self._window.closed - 24]))
-        value, lower, upper = publishable(estimates, scale, floor, network.pollutant)
+    def _try_whole_stations(self, stage: Stage, network: Network, hour: int) -> Array:
+        """Stations are estimated as if they had never reported, in one of every few hours since the last round."""
+        station, draw = (each[:HIDDEN_STATIONS, None] for each in self._draw_monitors(network, hour))
+        hours_ago = np.arange(0, 24 if stage is Stage.DAILY else 1, LIVE_EVERY_HOURS) + draw % LIVE_EVERY_HOURS
+        columns = (as_of := hour - self._window.origin) - hours_ago - (stage is Stage.DAILY)
+        truth = network.values[station, columns]
+        known = np.isfinite(truth)
+        gaps = _gaps(stage, np.nonzero(known)[0], columns[known], as_of)
+        return self._try(stage, hiding.as_virtual(network, station[:, 0]), gaps, truth[known], np.nan, virtual=True)[0]
 
-        # 3. The fills are compared with the readings.
+    def _try(
+        self, stage: Stage, network: Network, gaps: Gaps, truth: Array, last_value: Array | float, *, virtual: bool
+    ) -> tuple[Array, Array]:
+        """Fills hidden hours as any gap is. Returns the trials, and whether other instruments helped in each."""
         trials = np.empty(len(truth), TRIAL)
-        trials["error"], trials["last_value_error"] = value - truth, last_value[outage] - truth
-        trials["scale_needed"] = _scale_needed(estimates, truth, floor)
+        if not len(truth):
+            return trials, np.empty(0, bool)
+        estimates, floor = estimate(self._profile, stage, network, gaps)[0], floors(network, gaps)
+        scale = self.interval_scale(stage, np.array([self._window.closed - 24])).of(estimates, virtual)
+        value, lower, upper = publishable(estimates, scale, floor, network.pollutant)
+        trials["error"], trials["last_value_error"] = value - truth, last_value - truth
+        trials["scale_needed"] = scale_needed(estimates, truth, floor)
         trials["covered"] = scoring.covered(lower, upper, truth)
-        return np.append(self._trials(stage), trials[np.isfinite(value)])[-KEPT_TRIALS:]
+        filled = np.isfinite(value)
+        return trials[filled], is_helped(estimates)[filled]
+
+
+def _gaps(stage: Stage, row: Array, column: Array, as_of: int) -> Gaps:
+    """A live fill sees up to its own hour, and a settled one up to `as_of`."""
+    return Gaps(row, column, np.full_like(column, as_of) if stage is Stage.DAILY else column)
 
 
 def _scramble(keys: Array, hour: int) -> Array:
@@ -135,28 +157,3 @@ def _scramble(keys: Array, hour: int) -> Array:
     mixed = (mixed ^ mixed >> np.uint64(31)) * np.uint64(0x94D049BB133111EB)
     scrambled: Array = (mixed >> np.uint64(16)).view(np.int64)
     return scrambled
-
-
-def _around(network: Network, stations: Array) -> tuple[Network, Array]:
-    """A copy of these stations and their neighbours, and the stations' rows in it."""
-    neighbours = network.neighbours[stations]
-    kept = np.union1d(stations, neighbours[neighbours >= 0])
-    return network.select(kept), kept.searchsorted(stations)
-
-
-def _scale_needed(estimates: Estimates, truth: Array, floor: Array) -> Array:
-    """The scale at which each interval would hold the truth. Every one reaches up to zero, and none below its floor."""
-    miss = truth - estimates.value
-    room = np.where(miss > 0, estimates.upper - estimates.value, estimates.value - estimates.lower)
-    needed = np.abs(miss) / np.maximum(room, 1e-3) * ~((miss > 0) & (truth <= 0))
-    return np.where(truth < floor, SCALE_LIMITS[1] + room, needed)
-
-
-def _scale_for(trials: Array) -> float:
-    """The scale that would have covered the wanted share of the trials, drawn towards 1 while they are few."""
-    needed = trials["scale_needed"][np.isfinite(trials["scale_needed"])]
-    if not len(needed):
-        return 1.0
-    rank = int(COVERAGE * len(needed))
-    measured = min(max(float(np.partition(needed, rank)[rank]), SCALE_LIMITS[0]), SCALE_LIMITS[1])
-    return float(measured ** (len(needed) / (len(needed) + PRIOR_TRIALS)))

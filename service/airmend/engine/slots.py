@@ -17,7 +17,9 @@ class Slots(Stored):
     lead_min = Column("lead_min", np.uint8(0))  # how long before the UTC hour its own hours start
     muted = Column("muted", False)  # at the clock's hour
     alerts = Column("may_alert", True)  # whether it may raise air quality alerts
-    virtual = Column("virtual", False)  # at the clock's hour
+    # Of a station that is listed as virtual: the hour of its first reading, and its present or next virtual hours.
+    monitored_from = Column("virtual/monitored_from", NEVER)
+    virtual_hours = Column("virtual/hours", np.array([FOREVER, NEVER]))  # as `Timeline.virtual_hours` gives them
     latest = Column("latest", NEVER)  # the latest hour that it has reported, open or closed
     until = Column("until", NEVER)  # the last hour that it is owed a record if it stays silent
     retired_at = Column("retired_at", NEVER)
@@ -36,13 +38,23 @@ class Slots(Stored):
         return len(self.ids)
 
     @property
+    def virtual(self) -> Array:
+        """Which are listed as virtual, and have measured nothing in a closed hour."""
+        return self.monitored_from == FOREVER
+
+    def stays_virtual(self, hour: int) -> Array:
+        """Which are virtual in this hour, or will be in a later one."""
+        staying: Array = self.virtual & (self.virtual_hours[:, 1] > hour)
+        return staying
+
+    @property
     def retire_hours(self) -> int:
         """How long a silent station is filled."""
         return int(self._retire_hours[0])
 
     def set_retire_hours(self, hours: int, closed: int) -> None:
         """Stations that are already retired stay so."""
-        active = (self.until >= closed) & (self.until > self.retired_at)
+        active = (self.until >= closed) & (self.until > self.retired_at) & ~self.virtual
         self.until[active] = np.maximum(self.until[active] + hours - self.retire_hours, closed)
         self._retire_hours[0] = hours
 

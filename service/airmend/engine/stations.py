@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import numpy as np
 
-from airmend.engine.batches import FOREVER, NEVER, Entry, Station
+from airmend.engine.batches import FOREVER, HOUR_S, NEVER, Entry, Station
 from airmend.engine.slots import Slots
 from airmend.engine.store import Column, Store
 from airmend.engine.timeline import Event, Period, Place, Timeline
@@ -25,6 +25,7 @@ class Life(NamedTuple):
 
     events: list[Event]  # in the order of their arrival
     recorded: int = NEVER  # its records reach at least this hour, whatever its slot says
+    monitored_from: int = FOREVER  # the hour of its first reading, if it was listed as virtual before that
 
 
 def stable_key(station: str) -> int:
@@ -38,6 +39,13 @@ def standard_offset_hours(timezone: str, year: int) -> int:
     zone = ZoneInfo(timezone)
     offsets = (zone.utcoffset(datetime(year, month, 1)) or timedelta() for month in (1, 7))
     return min(offsets) // timedelta(hours=1)
+
+
+def _before_monitor(event: Event, monitored_from: int) -> Event:
+    """A virtual span cut short at a station's first reading, at whatever minute its hours start."""
+    if event.state != "virtual" or monitored_from == FOREVER:
+        return event
+    return event._replace(until=min(event.until, monitored_from * HOUR_S - 59 * 60))
 
 
 class Stations(Slots):
@@ -75,6 +83,7 @@ class Stations(Slots):
 
     def release(self, slots: Array) -> None:
         """Frees slots, and remembers where their stations were in case they report again."""
+        slots = slots[~self.stays_virtual(NEVER)[slots]]  # it has had no record yet, as its first hour is to come
         for slot in slots.tolist():
             self._remember_place(self.ids[slot], self.first_place(self.ids[slot]))
             self._name(slot, None)
@@ -104,13 +113,33 @@ class Stations(Slots):
         """Descriptions that tell a new engine, before any reading, all that has happened to a station."""
         latitude, longitude = self.first_place(station) or (None, None)
         first = replace(self.described.get(station) or Station(station), latitude=latitude, longitude=longitude)
-        return [first, *(event.describe(station) for event in self.events(station))]
+        monitored_from = self.life_of(station).monitored_from
+        events = (_before_monitor(event, monitored_from) for event in self.events(station))
+        return [first, *(event.describe(station) for event in events if event.since < event.until)]
 
     def life_of(self, station: str) -> Life:
         return self._lives.get(station) or Life([])
 
     def events(self, station: str) -> list[Event]:
         return self.life_of(station).events
+
+    def was_listed_virtual(self, station: str) -> bool:
+        return any(event.state == "virtual" for event in self.events(station))
+
+    def is_virtual(self, station: str) -> bool:
+        """As `virtual`, for a station that need not have a slot."""
+        return self.was_listed_virtual(station) and self.life_of(station).monitored_from == FOREVER
+
+    def set_monitored(self, station: str, hour: int) -> None:
+        """Takes the hour of a measurement, from which on a virtual station is an ordinary one."""
+        if hour < (life := self.life_of(station)).monitored_from and self.was_listed_virtual(station):
+            self._set_life(station, life._replace(monitored_from=hour))
+
+    def keep_active(self, slot: Array, hour: Array | int) -> None:
+        hours = np.broadcast_to(hour, slot.shape)
+        for row in np.flatnonzero(hours < self.monitored_from[slot]).tolist():
+            self.set_monitored(self.ids[slot[row]], int(hours[row]))
+        super().keep_active(slot, hour)
 
     def set_events(self, station: str, events: list[Event]) -> None:
         if events != self.events(station):
@@ -144,7 +173,8 @@ class Stations(Slots):
         if lead_min is None:
             lead_min = int(self.lead_min[self.slots[station]]) if station in self.slots else 0
         if (timeline := self._timelines.get(station)) is None or timeline.lead_min != lead_min:
-            timeline = Timeline(events := self.events(station), self.first_place(station), lead_min)
+            events, _, monitored_from = self.life_of(station)
+            timeline = Timeline(events, self.first_place(station), lead_min, monitored_from)
             if events:
                 self._timelines[station] = timeline
         return timeline
@@ -195,6 +225,8 @@ class Stations(Slots):
     def _mark(self, station: str) -> None:
         if (slot := self.slots.get(station)) is not None:
             self.has_events[slot] = bool(self.events(station))
+            listed = self.was_listed_virtual(station)
+            self.monitored_from[slot] = self.life_of(station).monitored_from if listed else NEVER
             if self.has_events[slot]:
                 self._marked[slot] = self.timeline(station).marked()
 

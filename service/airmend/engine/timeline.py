@@ -12,6 +12,7 @@ from airmend_models.spatial import on_globe
 # A smaller change in a reported position is GPS noise or rounding.
 MOVE_KM = 1.0
 Place = tuple[float, float]  # latitude and longitude
+STATE, PLACE, VIRTUAL = LAYERS = range(3)
 
 
 def is_far(place: Place, other: Place) -> bool:
@@ -28,6 +29,11 @@ class Event(NamedTuple):
     place: Place | None = None
     reason: str | None = None
     dated: bool = False  # whether its message said when it starts
+
+    @property
+    def layers(self) -> list[int]:
+        """What it speaks of. A mute, and the end of one, leave a virtual station virtual."""
+        return {None: [PLACE], "virtual": [VIRTUAL], "retired": [STATE, VIRTUAL]}.get(self.state, [STATE])
 
     def hours(self, lead_min: int) -> tuple[int, int]:
         """The first hour that has any part in the span, and the first after it that has none."""
@@ -48,18 +54,23 @@ class Period(NamedTuple):
     place: Place | None
     moved_at: int  # the hour of the last move
     retired_at: int  # the last hour before the last retirement
+    virtual: bool
 
 
 class Timeline:
     """Events laid over one another, the later on top. `periods[n]` starts at the hour `starts[n]`."""
 
-    def __init__(self, events: Sequence[Event], place: Place | None, lead_min: int) -> None:
+    def __init__(
+        self, events: Sequence[Event], place: Place | None, lead_min: int, monitored_from: int = FOREVER
+    ) -> None:
         self.lead_min = lead_min
         spans = [event.hours(lead_min) for event in events]
-        edges = sorted({NEVER, FOREVER, *(hour for first, end in spans for hour in (first, first + 1, end))})
-        on_top = np.full((len(edges), 2), -1)  # the event that gives the state, and the one that gives the place
+        ends = (hour for first, end in spans for hour in (first, first + 1, end))
+        edges = sorted({NEVER, FOREVER, monitored_from, *ends})
+        on_top = np.full((len(edges), len(LAYERS)), -1)  # the event that holds in each layer
         for number, (event, (first, end)) in enumerate(zip(events, spans, strict=True)):
-            on_top[bisect_right(edges, first) - 1 : bisect_right(edges, end) - 1, int(event.state is None)] = number
+            for layer in event.layers:
+                on_top[bisect_right(edges, first) - 1 : bisect_right(edges, end) - 1, layer] = number
 
         def reason_of(number: int, hour: int) -> str | None:
             event = events[number]
@@ -71,15 +82,16 @@ class Timeline:
         self.starts: list[int] = []
         self.periods: list[Period] = []
         first_place, moved_at, retired_at = place, NEVER, NEVER
-        for hour, (stating, placing) in zip(edges[:-1], on_top.tolist(), strict=False):
+        for hour, (stating, placing, listing) in zip(edges[:-1], on_top.tolist(), strict=False):
             state = events[stating].state if stating >= 0 else None
             was, place = place, (events[placing].place if placing >= 0 else first_place) or place
             if was and place and place != was and is_far(place, was):
                 moved_at = hour
             if hour in final or (state == "retired" and hour == spans[stating][0] > NEVER):
                 retired_at = hour - 1
-            reasons = (reason_of(number, hour) for number in (stating, placing) if number >= 0)
-            period = Period(state == "muted", next(filter(None, reasons), None), place, moved_at, retired_at)
+            virtual = listing >= 0 and events[listing].state == "virtual" and hour < monitored_from
+            reasons = (reason_of(one, hour) for one in (stating, placing, listing if virtual else -1) if one >= 0)
+            period = Period(state == "muted", next(filter(None, reasons), None), place, moved_at, retired_at, virtual)
             if [period] != self.periods[-1:]:
                 self.starts.append(hour)
                 self.periods.append(period)
@@ -90,6 +102,13 @@ class Timeline:
     def next_change(self, hour: int) -> int:
         following = bisect_right(self.starts, hour)
         return self.starts[following] if following < len(self.starts) else FOREVER
+
+    def virtual_hours(self, since: int) -> tuple[int, int]:
+        """The first hour of the next virtual period that has not ended by `since`, and the first hour after it."""
+        at = bisect_right(self.starts, since) - 1
+        starts = (hour for hour, each in zip(self.starts[at:], self.periods[at:], strict=True) if each.virtual)
+        first = next(starts, None)
+        return (FOREVER, NEVER) if first is None else (first, self.next_change(first))
 
     def marked(self) -> tuple[int, int]:
         """Every hour that is muted or has a reason is from the first of these hours on, and before the second."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from airmend.engine.batches import BLANK, CELL, HOUR_S, Stage, Station, Status, as_bytes
+from airmend.engine.batches import BLANK, CELL, FOREVER, HOUR_S, NEVER, Stage, Station, Status, as_bytes
 from airmend.engine.engine import Engine
 from airmend.engine.quality import lone_leaps
 from airmend.engine.self_scoring import Score
@@ -39,7 +39,6 @@ class EngineView:
     lead_min = _StationColumn()
     muted = _StationColumn()
     alerts = _StationColumn()
-    virtual = _StationColumn()
     latest = _StationColumn()
 
     def __init__(self, engine: Engine) -> None:
@@ -69,8 +68,8 @@ class EngineView:
     def live(self) -> bool:
         return self._engine.clock.live
 
-    def score(self, stage: Stage) -> Score:
-        return self._engine.self_scoring.score(stage)
+    def score(self, stage: Stage, *, virtual: bool = False) -> Score:
+        return self._engine.self_scoring.score(stage, virtual=virtual)
 
     # The stations
 
@@ -83,6 +82,22 @@ class EngineView:
 
     def names(self, slots: Array) -> list[str | None]:
         return [known.name if (known := self.description(station)) else None for station in self.ids[slots]]
+
+    @property
+    def virtual(self) -> Array:
+        """Which stations are places with no monitor."""
+        virtual = self._engine.state.stations.virtual
+        if len(slots := np.flatnonzero(virtual & (self.latest > self.closed))):
+            virtual[slots] = self.newest_reading(slots) == LONG_AGO
+        return virtual
+
+    def never_heard(self, slots: Array) -> Array:
+        """Which stations have yet to measure anything, and are not virtual."""
+        stations = self._engine.state.stations
+        unheard: Array = (self.newest_reading(slots) == LONG_AGO) & ~stations.virtual[slots]
+        rows = np.flatnonzero(unheard)
+        unheard[rows] = [stations.life_of(station).recorded == NEVER for station in self.ids[slots[rows]]]
+        return unheard
 
     @property
     def day_end(self) -> Array:
@@ -99,13 +114,17 @@ class EngineView:
     def expected(self) -> Array:
         """The slots of the stations, of every shard, that should have reported the last closed hour."""
         stations = self._engine.state.stations
-        return np.flatnonzero((stations.until >= self.closed) & (stations.until > stations.retired_at))
+        return np.flatnonzero(
+            (stations.until >= self.closed) & (stations.until > stations.retired_at) & ~stations.virtual
+        )
 
     def is_active(self, slots: Array) -> Array:
         """False for stations that are retired, and for free slots."""
         stations, closed = self._engine.state.stations, self.closed
         retired_at, until = stations.retired_at[slots], stations.until[slots]
-        return ((until >= closed) & (until > retired_at)) | (stations.latest[slots] > np.maximum(retired_at, closed))
+        owed = ((until >= closed) & (until > retired_at)) | stations.stays_virtual(closed + 1)[slots]
+        active: Array = owed | (stations.latest[slots] > np.maximum(retired_at, closed))
+        return active
 
     def neighbours(self, slot: int, most: int) -> tuple[Array, Array]:
         """The slots of the nearest stations, and how many km away they are."""
@@ -134,9 +153,10 @@ class EngineView:
         return np.isin(slots, split_key(self._engine.hours.fills_due)[0])
 
     def last_heard(self, slots: Array) -> Array:
-        """The last closed hour in which each active station measured something."""
+        """The last closed hour in which each active station measured something, or LONG_AGO."""
         stations = self._engine.state.stations
-        return np.maximum(stations.until[slots] - stations.retire_hours, LONG_AGO)
+        heard = np.maximum(stations.until[slots] - stations.retire_hours, LONG_AGO)
+        return np.where(stations.monitored_from[slots] == FOREVER, LONG_AGO, heard)
 
     def newest_reading(self, slots: Array) -> Array:
         """As `last_heard`, but the hour may still be open."""
