@@ -63,6 +63,10 @@ class Filler:
         """Takes one run of messages. Returns why the engine refuses any, by their positions."""
         refused = self._engine.describe([station for _, station in described])
         refusals = {described[at][0]: why for at, why in refused.items()}
+        for pollutant, part in parts.items():
+            if pollutant is not self.pollutant:
+                refused = self._engine.accept_companions(pollutant, part.samples, now)
+                refusals |= {int(part.positions[at]): why for at, why in refused.items()}
         own = parts.get(self.pollutant, NO_PART)
         self._taken.append((own.samples, accepted := self._engine.accept_samples(own.samples, now)))
         return refusals | {int(own.positions[at]): why for at, why in accepted.refused.items()}
