@@ -1,7 +1,7 @@
 """A dataset's last hours as a grid of stations and hours, and as input with some of that grid left out."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,8 +9,9 @@ from airmend.engine.batches import Readings, Station, hour_of, lead_min_of
 from airmend.engine.engine import Engine
 from airmend.engine.stations import Stations
 from airmend.inputs.dataset import Dataset
-from airmend_models.arrays import Array, Network
+from airmend_models.arrays import Array, Companions, Network
 from airmend_models.paper import Paper
+from airmend_models.pollutants import Pollutant
 from airmend_models.profiles import load_profile
 from airmend_models.spatial import nearest
 
@@ -30,6 +31,30 @@ class History:
         return row, column, (row >= 0) & (column >= 0) & (column < self.network.values.shape[1])
 
 
+def _measurements(dataset: Dataset, first: int, last: int) -> Iterator[Readings]:
+    """The plausible readings and the retractions of these hours."""
+    for batch in dataset.batches():
+        hour = hour_of(batch.time)
+        yield batch.select((hour >= first) & (hour <= last) & (dataset.pollutant.plausible(batch.value) | ~batch.valid))
+
+
+def _values(batch: Readings, row: Array, stations: Stations) -> Array:
+    usable = batch.valid & ~stations.muted_in(row, hour_of(batch.time))
+    return np.where(usable, batch.value, np.nan).astype(np.float32)
+
+
+def _read_companions(dataset: Dataset, stations: Stations, first: int, last: int) -> Companions | None:
+    if not dataset.companions:
+        return None
+    grid = np.full((len(stations), len(dataset.companions), last - first + 1), np.nan, np.float32)
+    for layer, companion in enumerate(dataset.companions.values()):
+        for batch in _measurements(companion, first, last):
+            row = stations.find(batch.station)
+            batch, row = batch.select(row >= 0), row[row >= 0]
+            grid[row, layer, hour_of(batch.time) - first] = _values(batch, row, stations)
+    return Companions(tuple(dataset.companions), grid)
+
+
 def read_history(dataset: Dataset, hours: int) -> History:
     """The last `hours` hours, or all if there are fewer."""
     last = hour_of(dataset.last_time)
@@ -37,11 +62,7 @@ def read_history(dataset: Dataset, hours: int) -> History:
     engine = Engine(load_profile("paper"))  # only to read the station list as the trial's will
     engine.describe(dataset.stations)
     stations, pieces = engine.state.stations, []
-    for batch in dataset.batches():
-        hour = hour_of(batch.time)
-        batch = batch.select(
-            (hour >= first) & (hour <= last) & (dataset.pollutant.plausible(batch.value) | ~batch.valid)
-        )
+    for batch in _measurements(dataset, first, last):
         row = stations.find(batch.station)
         if (new := row < 0).any():
             times = dict(zip(batch.station[new], batch.time[new], strict=True))
@@ -53,10 +74,7 @@ def read_history(dataset: Dataset, hours: int) -> History:
         placed = np.isfinite(batch.latitude)
         stations.latitude[row[placed]] = batch.latitude[placed]
         stations.longitude[row[placed]] = batch.longitude[placed]
-        values = np.where(batch.valid & ~stations.muted_in(row, hour_of(batch.time)), batch.value, np.nan).astype(
-            np.float32
-        )
-        pieces.append((row.astype(np.int32), hour_of(batch.time).astype(np.int32), values))
+        pieces.append((row.astype(np.int32), hour_of(batch.time).astype(np.int32), _values(batch, row, stations)))
     first = min((int(hour[0]) for _, hour, _ in pieces if len(hour)), default=last)
     grid = np.full((len(stations), last - first + 1), np.nan, np.float32)
     for row, hour, values in pieces:
@@ -66,8 +84,9 @@ def read_history(dataset: Dataset, hours: int) -> History:
             stations.latitude[slot], stations.longitude[slot] = place
         stations.set_midnight(slot, first)
     limit = min(Paper.max_neighbours, MOST_NEIGHBOUR_PAIRS // max(len(stations), 1))
-    position = stations.latitude, stations.longitude
-    network = Network(grid, *nearest(*position, limit), *position, (stations.midnight - first) % 24, dataset.pollutant)
+    position, midnight = (stations.latitude, stations.longitude), (stations.midnight - first) % 24
+    companions = _read_companions(dataset, stations, first, last)
+    network = Network(grid, *nearest(*position, limit), *position, midnight, dataset.pollutant, companions)
     return History(stations, first, network)
 
 
@@ -77,11 +96,19 @@ class WithHidden:
 
     dataset: Dataset
     history: History
-    hidden: Array
+    hidden: Array  # in the shape of the history's values
+    hidden_companions: Mapping[Pollutant, Array] = field(default_factory=dict)  # a companion not named is left out
 
     @property
     def stations(self) -> list[Station]:
         return self.dataset.stations
+
+    @property
+    def companions(self) -> dict[Pollutant, "WithHidden"]:
+        return {
+            pollutant: WithHidden(self.dataset.companions[pollutant], self.history, hidden)
+            for pollutant, hidden in self.hidden_companions.items()
+        }
 
     def batches(self) -> Iterator[Readings]:
         for batch in self.dataset.batches():
