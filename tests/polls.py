@@ -7,7 +7,7 @@ import aiohttp
 from services import HOUR, KEY, OpenAQService
 from sources import START, as_rows
 
-from airmend.engine.batches import Readings, Station
+from airmend.engine.batches import Station
 from airmend.feeds import airnow
 from airmend.feeds.client import Client
 from airmend.feeds.openaq import api
@@ -26,17 +26,20 @@ class Done(Exception):
     pass
 
 
-def run(service, *changes, box=LONDON, country=None, days=1, key=KEY, every_s=600, published=None, pollutant=PM25):
+def run(service, *changes, box=LONDON, country=None, days=1, key=KEY, every_s=600, published=None, pollutants=(PM25,)):
     """What each poll published. Each of the changes is made before one more poll.
 
-    A run that is given the `published` of an earlier one is a restart.
+    A run that is given the `published` of an earlier one is a restart. Any pollutant but PM2.5 adds its name to a row.
     """
     polls, pending = [[]], list(changes)
 
     async def publish(items):
-        if isinstance(items, Readings):
-            rows = zip(as_rows(items), items.valid, strict=True)
-            items = [row if valid else (*row[:2], RETRACTED) for row, valid in rows]
+        if isinstance(items, dict):
+            items = [
+                (*(row if valid else (*row[:2], RETRACTED)), *[pollutant.name] * (pollutant != PM25))
+                for pollutant, own in items.items()
+                for row, valid in zip(as_rows(own), own.valid, strict=True)
+            ]
         polls[-1] += items
 
     class BetweenPolls:
@@ -53,11 +56,11 @@ def run(service, *changes, box=LONDON, country=None, days=1, key=KEY, every_s=60
         async with aiohttp.ClientSession(headers={"X-API-Key": key}) as session:
             if isinstance(service, OpenAQService):
                 client = Client(session, service.url, service.clock, api.LIMITS)
-                feed = OpenAQ(client, pollutant, box, country, days * 24 * HOUR)
+                feed = OpenAQ(client, pollutants, box, country, days * 24 * HOUR)
             else:
                 client = Client(session, service.url, service.clock, airnow.LIMITS)
-                feed = airnow.AirNow(client, pollutant, box, days * 24 * HOUR)
-            await follow(feed, published or Published(pollutant), publish, BetweenPolls(), every_s)
+                feed = airnow.AirNow(client, pollutants, box, days * 24 * HOUR)
+            await follow(feed, published or Published(), publish, BetweenPolls(), every_s)
 
     with suppress(Done):
         asyncio.run(main())

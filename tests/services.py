@@ -6,6 +6,7 @@ import threading
 import time
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import product
 from urllib.parse import parse_qsl, urlsplit
 
 HOUR = 3600
@@ -70,6 +71,7 @@ class OpenAQService(Service):
     def __init__(self, clock):
         super().__init__(clock)
         self.locations, self.hours = {}, {}  # hours: sensor -> start -> value
+        self.parameters = {}  # sensor -> (id, name, unit), where it is not PM2.5
         self.thin = set()  # (sensor, start) with one sample in four
         self.flagged = set()  # (sensor, start)
         self.averaged = set()  # sensors whose coverage shows a 24 h mean
@@ -80,7 +82,7 @@ class OpenAQService(Service):
         self.per_minute = 60
 
     def add(self, location, latitude, longitude, sensors, country="GB", mobile=False):
-        listed = [{"id": sensor, "parameter": {"id": 2, "name": "pm25"}} for sensor in sensors]
+        listed = [{"id": sensor, "parameter": self._parameter(sensor)} for sensor in sensors]
         self.locations[location] = {
             "id": location,
             "name": f"Site {location}",
@@ -88,9 +90,12 @@ class OpenAQService(Service):
             "country": {"code": country},
             "isMobile": mobile,
             "coordinates": {"latitude": latitude, "longitude": longitude},
-            "sensors": [{"id": -location, "parameter": {"id": 1, "name": "pm10"}}, *listed],
+            "sensors": [{"id": -location, "parameter": {"id": 19, "name": "pm1"}}, *listed],
         }
         self.hours |= sensors
+
+    def _parameter(self, sensor):
+        return dict(zip(("id", "name", "units"), self.parameters.get(sensor, (2, "pm25", "µg/m³")), strict=True))
 
     def answer(self, path, query, headers):
         if headers.get("X-API-Key") != KEY:
@@ -105,10 +110,10 @@ class OpenAQService(Service):
             return 422, limits, b"{}"
         if path == "/locations":
             results = self._locations(query)
-        elif path == "/parameters/2/latest":
+        elif path.endswith("/latest"):
             if self.latest_status != 200:
                 return self.latest_status, limits, b"{}"
-            results = self._latest(seconds(query["datetime_min"]))
+            results = self._latest(int(path.split("/")[2]), seconds(query["datetime_min"]))
         else:
             start, stop = seconds(query["datetime_from"]), seconds(query["datetime_to"])
             if stop - start > self.widest_s:
@@ -127,8 +132,9 @@ class OpenAQService(Service):
             if query.get("iso", one["country"]["code"]) == one["country"]["code"]
         ]
 
-    def _latest(self, earliest):
-        ends = {sensor: self._last_end(sensor) for sensor in self.hours.keys() - self.unlisted}
+    def _latest(self, parameter, earliest):
+        sensors = (sensor for sensor in self.hours.keys() - self.unlisted if self._parameter(sensor)["id"] == parameter)
+        ends = {sensor: self._last_end(sensor) for sensor in sensors}
         return [{"sensorsId": sensor, "datetime": {"utc": iso(end)}} for sensor, end in ends.items() if end > earliest]
 
     def _last_end(self, sensor):
@@ -140,7 +146,7 @@ class OpenAQService(Service):
         return [
             {
                 "value": value,
-                "parameter": {"id": 2, "name": "pm25", "units": "µg/m³"},
+                "parameter": self._parameter(sensor),
                 "period": {"datetimeFrom": {"utc": iso(start)}, "datetimeTo": {"utc": iso(start + HOUR)}},
                 "coordinates": None,
                 "flagInfo": {"hasFlags": (sensor, start) in self.flagged},
@@ -169,6 +175,7 @@ class AirNowService(Service):
     def __init__(self, clock):
         super().__init__(clock)
         self.hours = {}  # start -> (site, latitude, longitude) -> value
+        self.gases = {}  # column -> (unit, start -> site -> value)
         self.cut = {}  # start -> how many bytes its file lacks
 
     def answer(self, path, query, headers):
@@ -176,8 +183,11 @@ class AirNowService(Service):
             moment = datetime.fromtimestamp(start, UTC)
             if path == f"{moment:/%Y/%Y%m%d/HourlyAQObs_%Y%m%d%H.dat}":
                 when = -7, f"{moment:%m/%d/%Y}", f"{moment:%H:%M}"
-                rows = [(site, "Québec", *place, *when, 1, value, "UG/M3") for (site, *place), value in values.items()]
-                body = "".join(",".join(f'"{cell}"' for cell in row) + "\r\n" for row in [self.HEADER, *rows])
+                rows = [[site, "Québec", *place, *when, 1, value, "UG/M3"] for (site, *place), value in values.items()]
+                header = [*self.HEADER, *(title for name in self.gases for title in (name, f"{name}_Unit"))]
+                for row, (unit, gas) in product(rows, self.gases.values()):
+                    row += [gas[start][row[0]], unit] if row[0] in gas.get(start, ()) else ["", ""]
+                body = "".join(",".join(f'"{cell}"' for cell in row) + "\r\n" for row in [header, *rows])
                 body = body[: len(body) - self.cut.get(start, 0)]
                 tag = f'"{hashlib.sha256(body.encode()).hexdigest()}"'
                 unchanged = headers.get("If-None-Match") == tag

@@ -6,7 +6,6 @@ from sources import at
 from airmend.engine.batches import Station
 from airmend.feeds.published import Published
 from airmend_models.errors import AirmendError
-from airmend_models.pollutants import PM25
 
 LAST = T0 - HOUR
 SITES = [(f"00{n}", 51.5, n / 10) for n in range(8)]
@@ -51,7 +50,7 @@ def after(town, change, restart):
     """What is published once the change has been made, with the feed running or down."""
     if not restart:
         return readings(town, change)[1]
-    run(town, published=(published := Published(PM25)))
+    run(town, published=(published := Published()))
     change()
     return readings(town, published=published)[0]
 

@@ -8,7 +8,6 @@ from sources import at
 from airmend.engine.batches import Station
 from airmend.feeds.published import Published
 from airmend.feeds.region import Box
-from airmend_models.pollutants import PM25
 
 
 def test_history_comes_after_the_stations_in_time_order_and_from_the_region_alone(api):
@@ -110,7 +109,7 @@ def test_a_second_sensor_is_a_station_of_its_own(api):
 
 def test_sensors_keep_their_ids_when_the_first_falls_silent_and_through_a_restart(api):
     api.add(1, 51.5, -0.1, {10: hours(-2, -1, 30), 11: hours(*range(-2, 40), value=50.0)})
-    api.rollup_s, published = 1, Published(PM25)
+    api.rollup_s, published = 1, Published()
     polls = readings(api, nothing, nothing, every_s=10 * HOUR, published=published)
     polls += readings(api, nothing, nothing, every_s=10 * HOUR, published=published)
     rows = [row for poll in polls for row in poll]
@@ -187,7 +186,7 @@ def test_a_withdrawn_value_is_retracted_once_and_may_come_back(api, how):
 
 @pytest.mark.parametrize("how", WITHDRAWALS)
 def test_a_value_that_was_withdrawn_while_the_feed_was_down_is_retracted(api, how):
-    run(api, published=(published := Published(PM25)))
+    run(api, published=(published := Published()))
     WITHDRAWALS[how](api)
     assert readings(api, published=published) == [[("1", at(-2), RETRACTED)]]
 
@@ -199,7 +198,7 @@ def test_a_withdrawal_is_of_that_sensor_alone(api):
 
 @pytest.mark.parametrize("left", [(), (-1,)])
 def test_an_answer_that_lacks_most_hours_retracts_none(api, left):
-    api.hours[10], published = hours(*range(-9, 0)), Published(PM25)
+    api.hours[10], published = hours(*range(-9, 0)), Published()
     polls = readings(api, lambda: api.hours.update({10: hours(*left)}), every_s=7 * HOUR, published=published)
     assert (polls[1], readings(api, published=published)) == ([], [[]])
 

@@ -1,8 +1,7 @@
 """Runs a dataset through the engine, as if it had arrived on time."""
 
 import pickle
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping
 from tempfile import TemporaryFile
 from typing import BinaryIO, Protocol
 
@@ -12,9 +11,10 @@ import polars as pl
 from airmend.engine.batches import FOREVER, NO_RECORDS, Readings, Records, Station, hour_of
 from airmend.engine.clock import NO_TIME
 from airmend.engine.engine import Engine
-from airmend.inputs.dataset import Dataset
+from airmend.inputs.dataset import Dataset, in_steps
 from airmend.outputs.records import records_frame
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import Pollutant
 
 STEP_ROWS = 2_000  # a small network gives the engine several hours at a time, up to a day
 PIECE_CLOSES = 12  # of up to six hours each: daily means must see an hour before it leaves the window
@@ -22,20 +22,16 @@ FRAME_ROWS = 400_000
 FINAL_AFTER_HOURS = 9 * 24  # no day close reaches further back
 
 
-class Source(Protocol):
-    @property
-    def stations(self) -> list[Station]: ...
-
+class Series(Protocol):
     def batches(self) -> Iterator[Readings]: ...
 
 
-def _steps(readings: Readings) -> Iterator[Readings]:
-    """Runs of whole hours."""
-    hours, cuts = hour_of(readings.time), [0]
-    while (start := cuts[-1]) < len(hours):
-        last = min(hours[min(start + STEP_ROWS, len(hours) - 1)] - 1, hours[start] + 23)
-        cuts.append(int(hours.searchsorted(max(last, hours[start]), "right")))
-    return (readings.select(slice(*span)) for span in pairwise(cuts))
+class Source(Series, Protocol):
+    @property
+    def stations(self) -> list[Station]: ...
+
+    @property
+    def companions(self) -> Mapping[Pollutant, Series]: ...
 
 
 def _report(refused: dict[int, str], dataset: Source) -> None:
@@ -48,11 +44,18 @@ def _report(refused: dict[int, str], dataset: Source) -> None:
 def replay(dataset: Source, engine: Engine) -> Iterator[Records]:
     """Every revision in the order of its publication. No piece spans more than a few days of the engine's clock."""
     _report(engine.describe(dataset.stations), dataset)
-    for batch in dataset.batches():
-        for readings in _steps(batch):
+    own = engine.state.pollutant
+    batches = {pollutant: series.batches() for pollutant, series in {own: dataset, **dataset.companions}.items()}
+    for step in in_steps(batches, STEP_ROWS):
+        readings, pieces = step.pop(own, None), []
+        if readings:
             accepted = engine.accept(readings, NO_TIME)
             _report(accepted.refused, dataset)
-            pieces, complete = [accepted.records], int(hour_of(readings.time[-1]))
+            pieces.append(accepted.records)
+        for pollutant, others in step.items():
+            engine.accept_companions(pollutant, others, NO_TIME)
+        if readings:
+            complete = int(hour_of(readings.time[-1]))
             while (records := engine.advance(NO_TIME, complete)) is not None:
                 pieces.append(records)
                 if len(pieces) > PIECE_CLOSES:

@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 import click
 
 from airmend.cli.cluster import cluster_settings
-from airmend.cli.settings import Command, setting, together
+from airmend.cli.settings import Command, setting, several_pollutants, together
 from airmend.cli.watching import log_settings
 from airmend.feeds.region import Box
 from airmend.kafka.cluster import Cluster
-from airmend_models.pollutants import DEFAULT_POLLUTANT
+from airmend_models.pollutants import POLLUTANTS, Pollutant
 
 if TYPE_CHECKING:
     from airmend.feeds.client import Client
@@ -46,6 +46,7 @@ def _url(_context: click.Context, _option: click.Parameter, text: str) -> str:
 feed_settings = together(
     cluster_settings,
     setting("--bbox", callback=_box, metavar="W,S,E,N", help="Only stations in this box of degrees."),
+    several_pollutants(POLLUTANTS, "What to send. Repeat it for several."),
     setting("--history-days", type=click.FloatRange(0, 90), default=7, help="Sent first, for a warm start."),
     setting("--every", type=click.FloatRange(1), default=600, metavar="SECONDS", help="The time between polls."),
     setting("--once", is_flag=True, help="Poll once and stop."),
@@ -69,17 +70,16 @@ def _follow(
 
     from airmend.feeds.client import Client, WallClock
     from airmend.feeds.polling import follow
-    from airmend.feeds.topic import feed_publisher, recall
+    from airmend.feeds.topic import recall
+    from airmend.kafka.publisher import publisher
     from airmend.outputs.monitoring.logs import start_logging
 
     async def run() -> None:
         agent, clock = {"User-Agent": f"airmend/{version('airmend')}"}, WallClock()
         session = aiohttp.ClientSession(headers=agent | headers, trust_env=url.startswith("https"))
-        async with session, feed_publisher(cluster, source, DEFAULT_POLLUTANT) as publish:
+        async with session, publisher(cluster, key_prefix := f"{source}/") as publish:
             polled = open_feed(Client(session, url, clock, limits))
-            await follow(
-                polled, await recall(cluster, source, DEFAULT_POLLUTANT), publish, clock, None if once else every
-            )
+            await follow(polled, await recall(cluster, key_prefix), publish, clock, None if once else every)
 
     async def until_stopped() -> None:
         task = asyncio.ensure_future(run())
@@ -97,12 +97,19 @@ def feed() -> None:
     """Poll a live network into the readings topic."""
 
 
-@feed.command(cls=Command, help=f"OpenAQ's fixed {DEFAULT_POLLUTANT.label} sensors in a box or a country.")
+@feed.command(cls=Command, help="OpenAQ's fixed sensors in a box or a country.")
 @setting("--openaq-api-key", "key", help="Safer as AIRMEND_OPENAQ_API_KEY: other users can see a command line.")
 @setting("--country", metavar="CODE", help="Only stations in this country, such as PL.")
 @setting("--openaq-url", "url", default="https://api.openaq.org/v3", callback=_url)
 @feed_settings
-def openaq(key: str | None, country: str | None, bbox: Box | None, history_days: float, **others: Any) -> None:
+def openaq(
+    key: str | None,
+    country: str | None,
+    bbox: Box | None,
+    pollutants: tuple[Pollutant, ...],
+    history_days: float,
+    **others: Any,
+) -> None:
     from airmend.feeds.openaq.api import LIMITS
     from airmend.feeds.openaq.feed import MOST_SENSORS, OpenAQ
 
@@ -115,19 +122,17 @@ def openaq(key: str | None, country: str | None, bbox: Box | None, history_days:
     headers = {"X-API-Key": key}
     _follow(
         "openaq",
-        lambda client: OpenAQ(client, DEFAULT_POLLUTANT, bbox, country, history_days * DAY_S),
+        lambda client: OpenAQ(client, pollutants, bbox, country, history_days * DAY_S),
         LIMITS,
         headers,
         **others,
     )
 
 
-@feed.command(cls=Command, help=f"AirNow's {DEFAULT_POLLUTANT.label} monitors, from its hourly files. It needs no key.")
+@feed.command(cls=Command, help="AirNow's monitors, from its hourly files. It needs no key.")
 @setting("--airnow-url", "url", default="https://files.airnowtech.org/airnow", callback=_url)
 @feed_settings
-def airnow(bbox: Box | None, history_days: float, **others: Any) -> None:
+def airnow(bbox: Box | None, pollutants: tuple[Pollutant, ...], history_days: float, **others: Any) -> None:
     from airmend.feeds.airnow import LIMITS, AirNow
 
-    _follow(
-        "airnow", lambda client: AirNow(client, DEFAULT_POLLUTANT, bbox, history_days * DAY_S), LIMITS, {}, **others
-    )
+    _follow("airnow", lambda client: AirNow(client, pollutants, bbox, history_days * DAY_S), LIMITS, {}, **others)

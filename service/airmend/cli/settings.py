@@ -1,7 +1,7 @@
 """Settings come from the command line, else an AIRMEND_* variable, else the TOML file of --config."""
 
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import click
 
 from airmend.cli.endings import one_line_errors, orderly_signals
 from airmend.engine.limits import MOST_RETIRE_DAYS, RETIRE_DAYS
-from airmend_models.pollutants import DEFAULT_POLLUTANT, POLLUTANTS
+from airmend_models.pollutants import DEFAULT_POLLUTANT, POLLUTANTS, Pollutant
 
 Decorator = Callable[[Any], Any]
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -98,15 +98,19 @@ model_settings = together(
     ),
 )
 POLLUTANT_NAME = click.Choice(list(POLLUTANTS), case_sensitive=False)
-pollutants_setting = setting(
-    "--pollutant",
-    "pollutants",
-    type=POLLUTANT_NAME,
-    multiple=True,
-    default=[DEFAULT_POLLUTANT.name],
-    callback=lambda _context, _option, names: tuple(one for name, one in POLLUTANTS.items() if name in names),
-    help="What to fill. Repeat it for several.",
-)
+
+
+def several_pollutants(default: Iterable[str], help: str) -> Decorator:
+    """A repeatable --pollutant. The command gets `pollutants`, each once and in their usual order."""
+
+    def chosen(_context: click.Context, _option: click.Parameter, names: tuple[str, ...]) -> tuple[Pollutant, ...]:
+        return tuple(pollutant for name, pollutant in POLLUTANTS.items() if name in names)
+
+    details = {"type": POLLUTANT_NAME, "multiple": True, "default": list(default), "callback": chosen}
+    return setting("--pollutant", "pollutants", help=help, **details)
+
+
+pollutants_setting = several_pollutants([DEFAULT_POLLUTANT.name], "What to fill. Repeat it for several.")
 checks_setting = setting(
     "--checks/--no-checks",
     default=True,

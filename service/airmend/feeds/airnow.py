@@ -2,8 +2,9 @@
 
 import csv
 import logging
-from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,15 +17,18 @@ from airmend.feeds.client import Client, Unavailable
 from airmend.feeds.polling import Items
 from airmend.feeds.published import LATE_S, Published, as_readings, is_outage, retraction
 from airmend.feeds.region import Box
+from airmend.inputs.cells.quantities import names_for
+from airmend.inputs.dataset import in_steps
 from airmend.inputs.files import read_files
 from airmend.inputs.options import ReadOptions
 from airmend_models.errors import AirmendError
 from airmend_models.pollutants import Pollutant
 
-COLUMNS = {"pm25": "PM25"}  # AirNow's column for each pollutant
+FORMAT = "AirNow HourlyAQObs"
 LIMITS = {60: 120}  # AirNow states none for its files
 YOUNG_S = 3 * HOUR_S  # such an hour's file is looked at on every poll, and an older one hourly
 
+Step = dict[Pollutant, Readings]
 log = logging.getLogger(__name__)
 
 
@@ -44,12 +48,19 @@ EMPTY = Extent()
 
 
 @dataclass
-class File:
-    asked_at: float = 0.0
-    etag: str = ""
+class Column:
+    """One pollutant's values in a file."""
+
     latest: Extent = EMPTY
     fullest: Extent = EMPTY
     lacks: frozenset[str] = frozenset()  # sites whose published value is not in the latest version
+
+
+@dataclass
+class File:
+    asked_at: float = 0.0
+    etag: str = ""
+    columns: defaultdict[Pollutant, Column] = field(default_factory=lambda: defaultdict(Column))
 
 
 def _whole_lines(body: bytes) -> tuple[list[str], bool]:
@@ -59,56 +70,65 @@ def _whole_lines(body: bytes) -> tuple[list[str], bool]:
     return lines if is_whole else lines[:-1], is_whole
 
 
-def _read(name: str, lines: list[str], pollutant: Pollutant) -> tuple[list[Station], list[Readings]]:
+def _read(name: str, lines: list[str], pollutants: Sequence[Pollutant]) -> tuple[list[Station], list[Step]]:
     with TemporaryDirectory(prefix="airmend-") as folder:
         path = Path(folder, name)
         path.write_text("\n".join(lines), "utf-8")
         try:
-            dataset = read_files([path], options=ReadOptions(pollutant))
+            options = ReadOptions(pollutants[0], companions=len(pollutants) > 1)
+            dataset = read_files([path], options=options, need_readings=False)
         except AirmendError as error:
             log.warning("a file gave no readings", extra={"cause": str(error).replace(folder, "")})
             return [], []
-        batches = list(dataset.batches())
-    for refusal in dataset.summary.refusals():
+        found = {dataset.pollutant: dataset, **dataset.companions}
+        steps = list(in_steps({one: found[one].batches() for one in pollutants if one in found}, len(lines)))
+    for refusal in dataset.summary.refusals() + dataset.summary.left_out:
         log.warning(refusal.replace(folder, ""))
-    return dataset.stations, batches
+    return dataset.stations, steps
 
 
 class AirNow:
-    def __init__(self, client: Client, pollutant: Pollutant, box: Box | None, history_s: float) -> None:
-        self._client, self._pollutant, self._box = client, pollutant, box
+    def __init__(self, client: Client, pollutants: Sequence[Pollutant], box: Box | None, history_s: float) -> None:
+        self._client, self._pollutants, self._box = client, pollutants, box
         self._since = client.clock.now() - max(history_s, YOUNG_S)
         self._files: dict[int, File] = {}  # by hour
         self._has_found_any = False
 
+    def _wanted(self, readings: Readings) -> Readings:
+        inside = self._box.holds(readings.latitude, readings.longitude) if self._box else True
+        return readings.select(~np.isnan(readings.value) & inside)
+
     def _take(self, hour: int, name: str, body: bytes, published: Published) -> Iterator[Items]:
         lines, is_whole = _whole_lines(body)
-        stations, batches = _read(name, lines, self._pollutant)
-        for batch in batches:
-            wanted = ~np.isnan(batch.value) & (self._box.holds(batch.latitude, batch.longitude) if self._box else True)
-            inside = set(batch.station[wanted])
+        stations, steps = _read(name, lines, self._pollutants)
+        for step in steps:
+            wanted = {pollutant: self._wanted(readings) for pollutant, readings in step.items()}
+            inside = {site for readings in wanted.values() for site in readings.station}
             yield [station for station in stations if station.id in inside]
-            yield batch.select(wanted)
+            yield wanted
         # A row that the reader refuses still has its value, so the cells themselves say what is gone.
-        column = COLUMNS[self._pollutant.name]
-        rows = [(row.get("AQSID"), row.get(column)) for row in csv.DictReader(lines if batches else [])]
-        with_values = {site for site, value in rows if value}
-        file = self._files[hour]
-        file.latest = Extent(len(rows), len(with_values), frozenset(site for site, _ in rows[-2:] if site))
-        file.fullest = max(file.fullest, file.latest)
-        file.lacks = frozenset(published.at(hour) - with_values if is_whole else ())
+        rows = list(csv.DictReader(lines if steps else []))
+        last_sites = frozenset(filter(None, (row.get("AQSID") for row in rows[-2:])))
+        for pollutant in self._pollutants:
+            title = names_for(pollutant).codes.get(FORMAT, pollutant.name.upper())
+            with_values = {row.get("AQSID") for row in rows if row.get(title)}
+            column = self._files[hour].columns[pollutant]
+            column.latest = Extent(len(rows), len(with_values), last_sites)
+            column.fullest = max(column.fullest, column.latest)
+            column.lacks = frozenset(published[pollutant].at(hour) - with_values if is_whole else ())
 
-    def _retractions(self) -> Readings:
+    def _retractions(self, pollutant: Pollutant) -> Readings:
         """After a restart, a file's earlier versions are unknown, so it is also held against the hours beside it."""
-        rows = []
-        for hour, file in self._files.items():
-            around = (self._files[near].fullest for near in (hour - HOUR_S, hour, hour + HOUR_S) if near in self._files)
-            if file.lacks and any(map(file.latest.falls_short_of, around)):
-                details = {"hour": f"{datetime.fromtimestamp(hour, UTC):%Y-%m-%dT%H:%MZ}", "sites": len(file.lacks)}
+        rows, columns = [], {hour: file.columns[pollutant] for hour, file in self._files.items()}
+        for hour, column in columns.items():
+            around = (columns[near].fullest for near in (hour - HOUR_S, hour, hour + HOUR_S) if near in columns)
+            if column.lacks and any(map(column.latest.falls_short_of, around)):
+                stamp = f"{datetime.fromtimestamp(hour, UTC):%Y-%m-%dT%H:%MZ}"
+                details = {"hour": stamp, "pollutant": pollutant.name, "sites": len(column.lacks)}
                 log.warning("a file looks incomplete, so the values that it lacks are kept", extra=details)
             else:
-                rows += [retraction(site, hour) for site in sorted(file.lacks)]
-            file.lacks = frozenset()
+                rows += [retraction(site, hour) for site in sorted(column.lacks)]
+            column.lacks = frozenset()
         return as_readings(rows)
 
     async def poll(self, published: Published) -> AsyncIterator[Items]:
@@ -128,6 +148,6 @@ class AirNow:
             file.asked_at = now
         if not self._has_found_any and now - self._since > YOUNG_S:
             raise Unavailable("AirNow has no file for any of these hours: check --airnow-url")
-        yield self._retractions()
+        yield {pollutant: self._retractions(pollutant) for pollutant in self._pollutants}
         self._since = max(self._since, now - LATE_S)
         self._files = {hour: file for hour, file in self._files.items() if hour + HOUR_S > self._since}

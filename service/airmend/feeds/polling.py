@@ -1,14 +1,15 @@
 """Polls a feed and publishes what is new."""
 
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from typing import Protocol
 
 from airmend.engine.batches import Readings, Station
 from airmend.feeds.client import Unavailable, WallClock
 from airmend.feeds.published import Published
+from airmend_models.pollutants import Pollutant
 
-Items = Readings | Sequence[Station]
+Items = Mapping[Pollutant, Readings] | Sequence[Station]
 log = logging.getLogger(__name__)
 
 
@@ -30,10 +31,12 @@ async def follow(
         began, readings, invalid = clock.now(), 0, 0
         try:
             async for items in feed.poll(published):
-                if isinstance(items, Readings):
-                    await publish(news := published.note(items))
+                if isinstance(items, Mapping):
+                    news = {pollutant: published[pollutant].note(given) for pollutant, given in items.items()}
+                    await publish(news)
                     published.forget_old_hours(began)
-                    readings, invalid = readings + int(news.valid.sum()), invalid + int((~news.valid).sum())
+                    readings += sum(int(one.valid.sum()) for one in news.values())
+                    invalid += sum(int((~one.valid).sum()) for one in news.values())
                 else:
                     await publish(published.note_stations(items, began))
             has_succeeded = True

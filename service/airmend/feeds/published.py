@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, Readings, Station
-from airmend_models.pollutants import Pollutant
+from airmend_models.pollutants import POLLUTANTS, Pollutant
 
 LATE_S = 72 * HOUR_S  # both services go on revising an hour for about three days
 MEMORY_S = 2 * LATE_S  # which leaves three more for a feed to be down
@@ -32,11 +32,12 @@ def is_outage(lost: int, kept: int) -> bool:
     return lost > kept
 
 
-class Published:
+class Values:
+    """One pollutant's."""
+
     def __init__(self, pollutant: Pollutant) -> None:
         self._pollutant = pollutant
         self._hours: dict[int, dict[str, tuple[float, bool]]] = {}  # each value, and whether it is a measurement
-        self._described: dict[str, tuple[Station, float]] = {}
 
     def at(self, time: int) -> set[str]:
         """The stations that have a measurement for this hour."""
@@ -60,6 +61,18 @@ class Published:
                 new[row], known[station] = True, (value, is_measured)
         return readings._replace(valid=readings.valid & ~withdrawn).select(new)
 
+    def forget(self, before: float) -> None:
+        self._hours = {time: known for time, known in self._hours.items() if time >= before}
+
+
+class Published:
+    def __init__(self) -> None:
+        self._values = {pollutant: Values(pollutant) for pollutant in POLLUTANTS.values()}
+        self._described: dict[str, tuple[Station, float]] = {}
+
+    def __getitem__(self, pollutant: Pollutant) -> Values:
+        return self._values[pollutant]
+
     def note_stations(self, stations: Sequence[Station], now: float) -> list[Station]:
         """Returns the descriptions that are new, changed or due again."""
         news = []
@@ -71,4 +84,5 @@ class Published:
         return news
 
     def forget_old_hours(self, now: float) -> None:
-        self._hours = {time: known for time, known in self._hours.items() if time >= now - MEMORY_S}
+        for values in self._values.values():
+            values.forget(now - MEMORY_S)

@@ -1,10 +1,9 @@
 """Puts stations and readings into the readings topic."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from airmend.engine.batches import Readings, Station
-from airmend.inputs.messages import encode
+from airmend.inputs.messages import Items, with_ids
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.connection import check_connection, explained
 from airmend.kafka.outbox import Messages, open_outbox
@@ -13,22 +12,21 @@ from airmend.kafka.topics import prepare_topics
 # Each round waits for every partition, so none runs far ahead of another.
 ROUND_MESSAGES = 20_000
 
-Publish = Callable[[Readings | Sequence[Station]], Awaitable[None]]
+Publish = Callable[[Items], Awaitable[None]]
 
 
 @asynccontextmanager
-async def publisher(cluster: Cluster) -> AsyncIterator[Publish]:
+async def publisher(cluster: Cluster, key_prefix: str = "") -> AsyncIterator[Publish]:
     """Gives a function that returns once the broker has everything it was given. Raises AirmendError."""
     topic = cluster.topic("readings")
 
-    async def publish(items: Readings | Sequence[Station]) -> None:
-        ids = items.station if isinstance(items, Readings) else [station.id for station in items]
-        for start in range(0, len(ids), ROUND_MESSAGES):
-            part = slice(start, start + ROUND_MESSAGES)
-            values = encode(items.select(part) if isinstance(items, Readings) else items[part])
-            keys = list(map(str.encode, ids[part]))
+    async def publish(items: Items) -> None:
+        messages = with_ids(items)
+        for start in range(0, len(messages), ROUND_MESSAGES):
+            ids, values = zip(*messages[start : start + ROUND_MESSAGES], strict=True)
+            keys = [(key_prefix + station).encode() for station in ids]
             with explained(f"publish to {topic}"):
-                await outbox.commit([Messages(topic, keys, values, keys)])
+                await outbox.commit([Messages(topic, keys, values, list(map(str.encode, ids)))])
 
     await check_connection(cluster)
     async with AsyncExitStack() as stack:

@@ -17,7 +17,6 @@ from airmend_models.errors import AirmendError
 from airmend_models.pollutants import Pollutant
 
 LIMITS = {60: 60, 3600: 2000}
-PARAMETERS = {"pm25": 2}  # OpenAQ's number for each pollutant
 PAGE = 1000
 MAX_PAGES = 200
 NARROWEST_S = 6 * HOUR_S  # a shorter query that times out is not split again
@@ -27,10 +26,19 @@ class TooWide(Unavailable):
     """OpenAQ gave up on a query."""
 
 
+class Listed(NamedTuple):
+    id: int
+    pollutant: str  # OpenAQ's names for the six are airmend's
+    parameter: int  # OpenAQ's number for the pollutant in this sensor's unit
+
+
 class Listing(NamedTuple):
     station: Station
-    sensors: list[int]
+    sensors: list[Listed]  # lowest id first
     heard_at: float  # when it last reported any pollutant
+
+    def of(self, pollutant: Pollutant) -> list[Listed]:
+        return [sensor for sensor in self.sensors if sensor.pollutant == pollutant.name]
 
 
 class Hours(NamedTuple):
@@ -70,10 +78,9 @@ async def _pages(client: Client, path: str, **query: str | int) -> list[dict[str
     raise Unavailable(f"{path} has more than {MAX_PAGES} pages")
 
 
-async def locations(client: Client, pollutant: Pollutant, box: Box | None, country: str | None) -> list[Listing]:
+async def locations(client: Client, box: Box | None, country: str | None) -> list[Listing]:
     """The fixed ones in the region."""
-    parameter = PARAMETERS[pollutant.name]
-    query: dict[str, str | int] = {"parameters_id": parameter, "mobile": "false"}
+    query: dict[str, str | int] = {"mobile": "false"}
     if box and box.west <= box.east:
         query["bbox"] = ",".join(f"{edge:.4f}" for edge in box)
     if country:
@@ -85,7 +92,9 @@ async def locations(client: Client, pollutant: Pollutant, box: Box | None, count
         return [
             Listing(
                 station,
-                [sensor["id"] for sensor in found[at]["sensors"] if sensor["parameter"]["id"] == parameter],
+                sorted(
+                    Listed(one["id"], one["parameter"]["name"], one["parameter"]["id"]) for one in found[at]["sensors"]
+                ),
                 _seconds(last) if (last := found[at].get("datetimeLast")) else now,
             )
             for at, station in decode(list(map(msgspec.json.encode, parts)), now).stations
@@ -93,10 +102,10 @@ async def locations(client: Client, pollutant: Pollutant, box: Box | None, count
         ]
 
 
-async def latest(client: Client, pollutant: Pollutant, since: float) -> dict[int, float]:
+async def latest(client: Client, parameter: int, since: float) -> dict[int, float]:
     """The end of each sensor's latest value, worldwide. The pages have no order, so any sensor may be missing."""
     with _expecting_v3():
-        found = await _pages(client, f"/parameters/{PARAMETERS[pollutant.name]}/latest", datetime_min=_stamp(since))
+        found = await _pages(client, f"/parameters/{parameter}/latest", datetime_min=_stamp(since))
         return {one["sensorsId"]: _seconds(one["datetime"]) for one in found}
 
 
@@ -120,6 +129,7 @@ async def hours(client: Client, pollutant: Pollutant, sensor: int, since: float)
     decoded = decode(
         [msgspec.json.encode(hour | {"locationsId": sensor}) for hour in ended], now, ReadOptions(pollutant)
     )
-    whole = decoded.readings.select(decoded.readings.period_s == HOUR_S)
+    samples = decoded.of(pollutant).samples
+    whole = samples.select(samples.period_s == HOUR_S)
     values = zip(whole.value.tolist(), whole.valid.tolist(), strict=True)
     return Hours(dict(zip(whole.time.tolist(), values, strict=True)), Counter(one.reason for one in decoded.rejects))

@@ -2,8 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from airmend.engine.batches import HOUR_S, Station
 from airmend.feeds.client import Client, Unavailable
@@ -19,40 +20,63 @@ LOCATIONS_PER_POLL = 300  # after the history: the rest wait for the next poll, 
 FAILURES_IN_A_ROW = 5  # so many locations fail only when the service does
 LOCATIONS_EVERY_S = 6 * HOUR_S
 MOST_SENSORS = 1600  # that the rate limit lets the feed follow hour by hour
+COMPANION_COST = 2  # in such sensors. With no latest values for a hint, it may be asked for twice an hour
 
 log = logging.getLogger(__name__)
 
 
 class OpenAQ:
     def __init__(
-        self, client: Client, pollutant: Pollutant, box: Box | None, country: str | None, history_s: float
+        self, client: Client, pollutants: Sequence[Pollutant], box: Box | None, country: str | None, history_s: float
     ) -> None:
-        self._client, self._pollutant, self._box, self._country = client, pollutant, box, country
+        """The first pollutant is followed everywhere, and the others as far as the rate limit leaves room."""
+        self._client, self._pollutants, self._box, self._country = client, pollutants, box, country
         self._start = client.clock.now() - max(history_s, 3 * HOUR_S)
-        self._locations: dict[str, Location] = {}
+        self._locations: dict[tuple[str, Pollutant], Location] = {}
+        self._parameters: set[int] = set()  # those of the first pollutant
         self._listed_at = self._polled_at = 0.0
 
     def _sensors(self) -> list[Sensor]:
         return [sensor for location in self._locations.values() for sensor in location.sensors.values()]
 
+    def _affordable(self, listings: list[api.Listing]) -> list[tuple[api.Listing, Pollutant]]:
+        """The others come first at the first pollutant's locations, where they help its fills, and in their order."""
+        first, *others = self._pollutants
+        chosen = [(listing, first) for listing in listings if listing.of(first)]
+        room = MOST_SENSORS - sum(len(listing.of(first)) for listing, _ in chosen if listing.heard_at > self._start)
+        wanted = [(one, other) for other in others for one in listings if one.of(other) and one.heard_at > self._start]
+        wanted.sort(key=lambda pair: not pair[0].of(first))
+        costs = accumulate(COMPANION_COST * len(listing.of(other)) for listing, other in wanted)
+        fitting = sum(cost <= room for cost in costs)
+        if fitting < len(wanted):
+            details = {"followed": fitting, "left_out": len(wanted) - fitting}
+            log.warning("the rate limit leaves no room for all the other pollutants' series", extra=details)
+        return chosen + wanted[:fitting]
+
     async def _list(self, now: float) -> None:
-        if not (listings := await api.locations(self._client, self._pollutant, self._box, self._country)):
-            raise Unavailable(f"OpenAQ has no fixed {self._pollutant.label} location in this region")
+        first, listings = self._pollutants[0], await api.locations(self._client, self._box, self._country)
+        if not (chosen := self._affordable(listings)):
+            labels = " or ".join(pollutant.label for pollutant in self._pollutants)
+            raise Unavailable(f"OpenAQ has no fixed location with {labels} in this region")
         since = max(self._start, self._listed_at - LATE_S) if self._listed_at else min(self._start, now - SERIES_S)
-        for listing in listings:
-            location = self._locations.setdefault(listing.station.id, Location(listing))
+        known, self._locations = self._locations, {key: one for key, one in self._locations.items() if key[1] == first}
+        for listing, pollutant in chosen:
+            key = listing.station.id, pollutant
+            location = self._locations[key] = known.get(key) or Location(listing, pollutant)
             location.listing = listing
             location.sensors = {
-                id: location.sensors.get(id) or Sensor(id, self._pollutant, since) for id in sorted(listing.sensors)
+                id: location.sensors.get(id) or Sensor(id, pollutant, since) for id, _, _ in listing.of(pollutant)
             }
+        self._parameters = {sensor.parameter for listing in listings for sensor in listing.of(first)}
         self._listed_at = now
 
     async def _look_for_news(self, now: float) -> None:
+        latest: dict[int, float] = {}
         try:
-            latest = await api.latest(self._client, self._pollutant, now - QUIET_S - LATE_S)
+            for parameter in sorted(self._parameters):
+                latest |= await api.latest(self._client, parameter, now - QUIET_S - LATE_S)
         except Unavailable as error:
             log.warning("no latest values, so sensors are asked by the clock", extra={"cause": str(error)})
-            latest = {}
         for sensor in self._sensors():
             sensor.schedule.note_latest(latest.get(sensor.id), self._polled_at, now)
 
@@ -70,20 +94,22 @@ class OpenAQ:
     ) -> tuple[list[Row], Counter[str]]:
         """Changes nothing unless every request succeeds."""
         now, since = self._client.clock.now(), max(self._start, min(sensor.since for sensor in due))
-        answers = [await api.hours(self._client, self._pollutant, sensor.id, sensor.since) for sensor in due]
+        answers = [await api.hours(self._client, sensor.pollutant, sensor.id, sensor.since) for sensor in due]
         for sensor, answer in zip(due, answers, strict=True):
             was_known = sensor.gives_running_means
             sensor.take(answer, now)
             if sensor.gives_running_means and not was_known:
                 details = {"location": location.listing.station.id, "sensor": sensor.id}
                 log.warning("a sensor is left out: it gives running means, not hourly readings", extra=details)
-        return location.rows(since, published), sum((answer.refused for answer in answers), Counter())
+        return location.rows(since, published[location.pollutant]), sum(
+            (answer.refused for answer in answers), Counter()
+        )
 
     async def _read_all(
         self, due: list[tuple[Location, list[Sensor]]], published: Published
-    ) -> tuple[list[Station], list[Row]]:
+    ) -> tuple[list[Station], dict[Pollutant, list[Row]]]:
         stations: list[Station] = []
-        rows: list[Row] = []
+        rows: dict[Pollutant, list[Row]] = {pollutant: [] for pollutant in self._pollutants}
         failures = 0
         refused: Counter[str] = Counter()
         for location, sensors in due:
@@ -96,12 +122,12 @@ class OpenAQ:
                 )
                 failures += 1
                 if failures == min(len(due), FAILURES_IN_A_ROW):
-                    if rows:
+                    if any(rows.values()):
                         break
                     raise
                 continue
             stations += [replace(described, id=id) for id in sorted({row[0] for row in found})]
-            rows += found
+            rows[location.pollutant] += found
             refused += reasons
         if refused:
             log.info("hours were left out", extra={"reasons": dict(refused)})
@@ -116,10 +142,11 @@ class OpenAQ:
         self._polled_at = now
         due = [(location, sensors) for location in self._locations.values() if (sensors := self._due(location, now))]
         due.sort(key=lambda pair: min(sensor.schedule.asked_at for sensor in pair[1]))
+        due.sort(key=lambda pair: pair[0].pollutant != self._pollutants[0])
         if is_history:
             log.info("reading the history", extra={"locations": len(due)})
         stations, rows = await self._read_all(due if is_history else due[:LOCATIONS_PER_POLL], published)
         if (reporting := sum(now - sensor.schedule.through < QUIET_S for sensor in self._sensors())) > MOST_SENSORS:
             log.warning("the rate limit allows no hourly look at so many sensors", extra={"sensors": reporting})
         yield stations
-        yield as_readings(rows)
+        yield {pollutant: as_readings(own) for pollutant, own in rows.items()}

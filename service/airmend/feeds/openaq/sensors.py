@@ -9,7 +9,7 @@ import numpy as np
 from airmend.engine.batches import HOUR_S
 from airmend.feeds.openaq.api import Hours, Listing
 from airmend.feeds.openaq.schedule import Schedule
-from airmend.feeds.published import LATE_S, Published, Row, is_outage, retraction
+from airmend.feeds.published import LATE_S, Row, Values, is_outage, retraction
 from airmend.inputs.dataset.running_means import is_running_mean
 from airmend_models.pollutants import Pollutant
 
@@ -56,15 +56,16 @@ class Sensor:
 
 @dataclass
 class Location:
-    """One sensor at a time has the location's id. Any that reports beside it is the station LOCATION-SENSOR."""
+    """One pollutant's sensors at a place. One at a time has its id, and any beside it is the station LOCATION-SENSOR."""
 
     listing: Listing
+    pollutant: Pollutant
     sensors: dict[int, Sensor] = field(default_factory=dict)  # by id, lowest first
 
     def _own_id(self, sensor: Sensor) -> str:
         return f"{self.listing.station.id}-{sensor.id}"
 
-    def _give_turn(self, sensor: Sensor, published: Published) -> None:
+    def _give_turn(self, sensor: Sensor, published: Values) -> None:
         """A new sensor gets none until it is clear whether it replaces the one before or joins it."""
         holder = next((one for one in self.sensors.values() if one.turn and one.turn[1] == math.inf), None)
         handover = max(holder.times(), default=-math.inf) if holder else -math.inf
@@ -77,7 +78,7 @@ class Location:
             if holder and holder.turn:
                 holder.turn = holder.turn[0], handover
 
-    def _rows_of(self, sensor: Sensor, since: float, published: Published) -> Iterator[Row]:
+    def _rows_of(self, sensor: Sensor, since: float, published: Values) -> Iterator[Row]:
         if not sensor.turn:
             return
         after, until = sensor.turn
@@ -88,7 +89,7 @@ class Location:
             if not is_outage(len(gone), len(hours)):
                 yield from (retraction(station, time) for time in gone)
 
-    def _running_means(self, published: Published) -> Iterator[tuple[str, int]]:
+    def _running_means(self, published: Values) -> Iterator[tuple[str, int]]:
         """Those that were published before the series showed what they are."""
         for sensor in self.sensors.values():
             for station in (self.listing.station.id, self._own_id(sensor)) if sensor.gives_running_means else ():
@@ -96,7 +97,7 @@ class Location:
                     if time in sensor.hours and sensor.hours[time][0] == value:
                         yield station, time
 
-    def rows(self, since: float, published: Published) -> list[Row]:
+    def rows(self, since: float, published: Values) -> list[Row]:
         """The hours from `since` on, and retractions of those that the sensors no longer have."""
         for sensor in self.sensors.values():
             if not sensor.turn and sensor.times() and not sensor.gives_running_means:

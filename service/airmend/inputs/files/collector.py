@@ -88,6 +88,10 @@ class Collector:
             summary.notes.append(f"{tables}, such as {self._lacking[0]}")
         if self.options.companions and (dataset.rows or not need_readings):
             self._add_companions(dataset, sources)
+        if not need_readings:  # nothing is to be filled, so the stations of all pollutants count
+            known = {station.id for station in stations}
+            more = (one for found in dataset.companions.values() for one in found.stations if one.id not in known)
+            stations += dict.fromkeys(more)
         if not (dataset.rows or dataset.companions) and (need_readings or summary.conventions or not stations):
             if self._lacking and not summary.conventions:
                 raise AirmendError(self._lacking[0])
