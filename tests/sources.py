@@ -3,6 +3,7 @@
 import json
 import math
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import polars as pl
 from click.testing import CliRunner
@@ -48,8 +49,11 @@ def table(folder, rows, header="station,time,pm25", name="in.csv"):
 
 
 def decoded(*messages, now=NOW, **options):
+    """With the `readings` and `positions` of the options' pollutant."""
     values = [one if one is None or isinstance(one, bytes) else json.dumps(one).encode() for one in messages]
-    return decode(values, now, ReadOptions(**options))
+    result = decode(values, now, reading := ReadOptions(**options))
+    samples, positions = result.of(reading.pollutant)
+    return SimpleNamespace(**result._asdict(), runs=result.runs, readings=samples, positions=positions)
 
 
 def run_fill(*arguments):

@@ -9,6 +9,7 @@ from airmend.engine.batches import Readings, Station
 from airmend.inputs.faults import REASONS
 from airmend.inputs.messages import codec, decode, encode
 from airmend.inputs.messages.shapes import Shape
+from airmend_models.pollutants import PM25
 
 READING = {"station": "001001", "time": at(9), "pm25": 12.4}
 FETCH = {
@@ -127,8 +128,8 @@ def test_a_producers_clock_may_run_a_little_fast():
 def test_descriptions_keep_their_place_among_their_stations_readings():
     mute, wake = {"station": "A", "state": "muted"}, {"station": "A", "state": "Active", "timezone": "asia/tokyo"}
     own = READING | {"station": "A"}
-    runs = list(decoded(own, mute, b"?", own, READING, wake, READING, mute | {"station": "B"}).in_order())
-    assert [(stations, positions.tolist()) for stations, _, positions in runs] == [
+    runs = list(decoded(own, mute, b"?", own, READING, wake, READING, mute | {"station": "B"}).runs())
+    assert [(stations, parts[PM25].positions.tolist()) for stations, parts in runs] == [
         ([], [0]),
         ([(1, Station("A", state="muted"))], [3, 4]),
         ([(5, Station("A", timezone="Asia/Tokyo", state="active")), (7, Station("B", state="muted"))], [6]),
@@ -138,7 +139,7 @@ def test_descriptions_keep_their_place_among_their_stations_readings():
 def test_decode_undoes_encode():
     placed = READING | {"station": 'é"\\', "latitude": 0, "longitude": -0.1, "valid": False}
     readings = decoded(READING, placed, READING | {"pm25": None, "time": at(9.5)}).readings
-    np.testing.assert_equal(tuple(decode(encode(Readings(*readings[:6])), NOW).readings[:6]), readings[:6])
+    np.testing.assert_equal(tuple(decoded(*encode(Readings(*readings[:6]))).readings[:6]), readings[:6])
     stations = [Station("A", 51.5, 0.0, "Europe/London"), Station("B", state="retired")]
     assert [station for _, station in decode(encode(stations), NOW).stations] == stations
 
@@ -214,7 +215,7 @@ def mutants(count, *seeds):
 
 def test_every_mutated_message_is_accounted_for():
     values = list(mutants(10_000))
-    result = decode(values, NOW)
+    result = decoded(*values)
     used = {*result.positions.tolist(), *(position for position, _ in result.stations)}
     rejected = {reject.position for reject in result.rejects}
     assert used | rejected == set(range(len(values))) and not used & rejected
@@ -245,7 +246,7 @@ def test_the_quick_way_agrees_with_the_rules(usual, options, monkeypatch):
     values = [*odd[:300], *[json.dumps(usual).encode()] * 700, *odd[300:]]
     quick = decoded(*values, **options)
     monkeypatch.setattr(Shape, "read", lambda *args: ({}, np.zeros(len(args[1]), bool)))
-    np.testing.assert_equal(tuple(quick), tuple(decoded(*values, **options)))
+    np.testing.assert_equal(*[(one.parts, one.stations, one.rejects) for one in (quick, decoded(*values, **options))])
     assert len(quick.positions) > 700
 
 

@@ -7,6 +7,7 @@ from sources import as_rows, read, rows_of
 
 from airmend.inputs.messages import decode
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import PM25
 
 INDIA, CHINA, NAMED = {"timezone": "Asia/Kolkata"}, {"timezone": "Asia/Shanghai"}, {"station_id": "X"}
 BENGALURU = "BWSSB Kadabesanahalli, Bengaluru - CPCB"
@@ -112,7 +113,7 @@ def test_the_archive_as_it_is_served(formats, tmp_path):
 
 def test_fetch_records_on_the_topic_are_those_of_the_file(formats):
     path = formats / "openaq-fetch-ndjson/realtime_sample.ndjson"
-    samples = decode(path.read_bytes().splitlines(), 2e9).readings
+    samples = decode(path.read_bytes().splitlines(), 2e9).of(PM25).samples
     hours = set(as_rows(samples.select(samples.period_s == 3600)))
     assert len(hours) > 200 and hours <= set(rows_of(read(path)))
 

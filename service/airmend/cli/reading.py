@@ -1,7 +1,8 @@
 """The settings that say how to read a source, shared by every command that reads one."""
 
 import codecs
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from functools import wraps
 from pathlib import Path
@@ -50,6 +51,17 @@ def _encoding(_context: click.Context, _option: click.Parameter, name: str) -> s
         raise click.BadParameter(f"{name!r} is not an encoding such as utf-8, cp1252 or utf-16") from None
 
 
+_TIMEZONE = setting(
+    "--timezone", metavar="ZONE", callback=_zone, help="For times without one: UTC, Asia/Kolkata, +01:00."
+)
+_NOTATION = (
+    setting("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For dates such as 01/02/2024."),
+    setting("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, for numbers such as 1,234."),
+)
+_OPENING = (
+    setting("--encoding", default=ReadOptions.encoding, callback=_encoding, help="Of text files."),
+    setting("--sheet", metavar="NAME", help="Of workbooks.  [default: all]"),
+)
 _FOR_ANY_SOURCE = (
     setting("--station-column", metavar="NAME[,NAME]", help="The column or field of station ids."),
     setting("--time-column", metavar="NAME[,NAME]", help="That of times, or of dates and then times of day."),
@@ -59,10 +71,9 @@ _FOR_ANY_SOURCE = (
     setting("--valid-column", metavar="NAME", help="That of a flag which is false or at most 0 for a bad reading."),
     setting("--valid-codes", metavar="CODES", help="The flags of good readings, such as 0 or V,R or 1..2.5."),
     setting("--missing", metavar="CODES", help="Values that stand for no reading, such as 985,-1."),
-    setting("--timezone", metavar="ZONE", callback=_zone, help="For times without one: UTC, Asia/Kolkata, +01:00."),
+    _TIMEZONE,
     setting("--stamps", type=click.Choice(["start", "end"]), help="Which end of its hour a time is.  [default: start]"),
-    setting("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="For dates such as 01/02/2024."),
-    setting("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark, for numbers such as 1,234."),
+    *_NOTATION,
 )
 _FOR_FILES = (
     setting(
@@ -79,8 +90,7 @@ _FOR_FILES = (
     setting("--unit", metavar="UNIT", callback=_unit, help="The pollutant's, if unstated: ug/m3, mg/m3, ppb or ppm."),
     setting("--wide", is_flag=True, help="Each column is a station."),
     setting("--period", "period_minutes", type=click.IntRange(1, 60), help="The minutes that each value is a mean of."),
-    setting("--encoding", default=ReadOptions.encoding, callback=_encoding, help="Of text files."),
-    setting("--sheet", metavar="NAME", help="Of workbooks.  [default: all]"),
+    *_OPENING,
 )
 
 
@@ -99,6 +109,7 @@ def _as_one_argument(*options: Decorator) -> Decorator:
 # Each hands the command one argument, `reading`.
 message_settings = _as_one_argument(*_FOR_ANY_SOURCE)
 reading_settings = _as_one_argument(*_FOR_ANY_SOURCE, *_FOR_FILES)
+text_settings = _as_one_argument(_TIMEZONE, *_NOTATION, *_OPENING)
 
 input_files = together(
     click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)),
@@ -115,9 +126,9 @@ def progress_bar() -> "Progress":
     return Progress(console=console, transient=True, disable=not console.is_terminal)
 
 
-def load(files: tuple[Path, ...], stations: Path | None, reading: ReadOptions, need_readings: bool = True) -> "Dataset":
-    from airmend.inputs.files import read_files
-
+@contextmanager
+def counting_rows() -> Iterator[Callable[[int], None]]:
+    """Gives a function that adds to the count of rows read, which a terminal shows."""
     with progress_bar() as bar:
         task, read = bar.add_task("Reading", total=None), 0
 
@@ -126,4 +137,11 @@ def load(files: tuple[Path, ...], stations: Path | None, reading: ReadOptions, n
             read += rows
             bar.update(task, description=f"Reading: {read:,} rows")
 
+        yield advance
+
+
+def load(files: tuple[Path, ...], stations: Path | None, reading: ReadOptions, need_readings: bool = True) -> "Dataset":
+    from airmend.inputs.files import read_files
+
+    with counting_rows() as advance:
         return read_files(files, stations, reading, need_readings, advance)

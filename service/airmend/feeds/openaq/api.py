@@ -54,6 +54,10 @@ def _seconds(moment: dict[str, str]) -> float:
     return datetime.fromisoformat(moment["utc"]).timestamp()
 
 
+def _listed(sensor: dict[str, Any]) -> Listed:
+    return Listed(sensor["id"], sensor["parameter"]["name"], sensor["parameter"]["id"])
+
+
 @contextmanager
 def _expecting_v3() -> Iterator[None]:
     try:
@@ -92,9 +96,7 @@ async def locations(client: Client, box: Box | None, country: str | None) -> lis
         return [
             Listing(
                 station,
-                sorted(
-                    Listed(one["id"], one["parameter"]["name"], one["parameter"]["id"]) for one in found[at]["sensors"]
-                ),
+                sorted(map(_listed, found[at]["sensors"])),
                 _seconds(last) if (last := found[at].get("datetimeLast")) else now,
             )
             for at, station in decode(list(map(msgspec.json.encode, parts)), now).stations

@@ -101,9 +101,8 @@ class OpenAQ:
             if sensor.gives_running_means and not was_known:
                 details = {"location": location.listing.station.id, "sensor": sensor.id}
                 log.warning("a sensor is left out: it gives running means, not hourly readings", extra=details)
-        return location.rows(since, published[location.pollutant]), sum(
-            (answer.refused for answer in answers), Counter()
-        )
+        refused: Counter[str] = sum((answer.refused for answer in answers), Counter())
+        return location.rows(since, published[location.pollutant]), refused
 
     async def _read_all(
         self, due: list[tuple[Location, list[Sensor]]], published: Published

@@ -56,7 +56,7 @@ class Sensor:
 
 @dataclass
 class Location:
-    """One pollutant's sensors at a place. One at a time has its id, and any beside it is the station LOCATION-SENSOR."""
+    """One pollutant's sensors at a place. One at a time has its id, and any beside it is LOCATION-SENSOR."""
 
     listing: Listing
     pollutant: Pollutant

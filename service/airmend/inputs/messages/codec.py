@@ -47,13 +47,6 @@ class Decoded(NamedTuple):
     def readings(self) -> Samples:
         return self.of(PM25).samples
 
-    @property
-    def positions(self) -> Array:
-        return self.of(PM25).positions
-
-    def in_order(self) -> Iterator[tuple[list[tuple[int, Station]], Samples, Array]]:
-        return ((stations, *parts.get(PM25, NO_PART)) for stations, parts in self.runs())
-
     def _between(self, start: int, stop: float) -> dict[Pollutant, Part]:
         spans = ((one, part, part.positions.searchsorted([start, stop])) for one, part in self.parts.items())
         return {one: part.select(slice(low, high)) for one, part, (low, high) in spans if low < high}
