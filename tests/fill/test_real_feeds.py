@@ -25,9 +25,10 @@ class Worker:
     def send(self, *messages, now=NOW, **options):
         result = decoded(*messages, now=now, **options)
         self.rejects += result.rejects
-        for stations, readings, _ in result.in_order():
+        for stations, parts in result.runs():
             self.engine.describe([station for _, station in stations])
-            self._keep(self.engine.accept_samples(readings, now).records)
+            for samples, _ in parts.values():
+                self._keep(self.engine.accept_samples(samples, now).records)
         while (records := self.engine.advance(now)) is not None:
             self._keep(records)
 

@@ -30,9 +30,6 @@ class Source(Series, Protocol):
     @property
     def stations(self) -> list[Station]: ...
 
-    @property
-    def companions(self) -> Mapping[Pollutant, Series]: ...
-
 
 def _report(refused: dict[int, str], dataset: Source) -> None:
     if isinstance(dataset, Dataset):
@@ -45,7 +42,8 @@ def replay(dataset: Source, engine: Engine) -> Iterator[Records]:
     """Every revision in the order of its publication. No piece spans more than a few days of the engine's clock."""
     _report(engine.describe(dataset.stations), dataset)
     own = engine.state.pollutant
-    batches = {pollutant: series.batches() for pollutant, series in {own: dataset, **dataset.companions}.items()}
+    companions: Mapping[Pollutant, Series] = getattr(dataset, "companions", {})
+    batches = {pollutant: series.batches() for pollutant, series in {own: dataset, **companions}.items()}
     for step in in_steps(batches, STEP_ROWS):
         readings, pieces = step.pop(own, None), []
         if readings:
