@@ -30,3 +30,12 @@ def test_outages_come_in_every_shape():
 def test_neighbours_agree_more_than_distant_cities():
     agreement = np.corrcoef(np.log1p(SimulatedNetwork(36 * 25).take(500).truth))
     assert agreement[:36, :36].mean() > 0.8 > 0.5 > agreement[:36, -36:].mean()
+
+
+def test_other_pollutants_leave_pm25_as_it_is_and_go_with_it():
+    alone, period = (SimulatedNetwork(others=others).take(1000) for others in ((), ("pm10", "no2", "o3", "so2", "co")))
+    assert np.array_equal(alone.truth, period.truth) and np.array_equal(alone.reported, period.reported)
+    truth = {name: other.truth.ravel() for name, other in period.others.items()}
+    agreement = {name: np.corrcoef(period.truth.ravel(), values)[0, 1] for name, values in truth.items()}
+    assert agreement["pm10"] > 0.85 > agreement["no2"] > 0.3 and agreement["o3"] < 0
+    assert 0.2 < period.others["pm10"].reported[~period.reported].mean() < 0.6

@@ -170,3 +170,18 @@ def test_its_daily_means_are_marked(learned):
     days = pl.concat([pipeline.follow(records, LATER).days for records in replay.published])
     fields = "station", "virtual", "filled_hours", "observed_hours", "reported_hours"
     assert sorted(days.select(fields).rows()) == [*((one, False, 0, 24, 24) for one in IDS), ("school", True, 24, 0, 0)]
+
+
+def test_a_listed_station_with_no_reading_is_awaited_until_it_is_retired(learned):
+    listed = [Station(one, 51.5, 0.1, name=one.title()) for one in ("new", "cancelled", "broken")]
+    replay = running(learned, 3, SCHOOL, *listed).send(readings(("broken", 2, np.nan)))
+    view = EngineView(replay.describe(Station("cancelled", state="retired")).restart().engine)
+    assert view.awaited() == listed[:1]
+    assert view.ids[view.never_heard(np.arange(len(view.ids)))].tolist() == ["broken"]
+
+
+def test_names_and_alert_switches_are_kept(learned):
+    replay = running(learned, 3, Station("a", name="Mill Lane", alerts=False), Station("b", alerts=False))
+    view = EngineView(replay.describe(Station("b", alerts=True), Station("a", timezone="UTC")).restart().engine)
+    slots = np.array(list(map(view.slot_of, IDS)))
+    assert (view.names(slots), view.alerts[slots].tolist()) == (["Mill Lane", None, None], [False, True, True])

@@ -109,3 +109,33 @@ def test_encode_writes_the_documented_keys():
     (message,) = encode([station])
     assert json.loads(message) == MUTE | {"from": at(5), "until": at(8), "reason": "calibration"}
     assert decode([message], NOW).stations == [(0, station)]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"name": "Mill Lane roof", "alerts": False}, {"name": "Mill Lane roof", "alerts": False}),
+        ({"name": " Mill\nLane\t"}, {"name": "Mill Lane"}),
+        ({"Site name": "x" * 300, "Alerts": "Yes"}, {"name": "x" * 199 + "…", "alerts": True}),
+        ({"lat": 51.5, "lon": 2, "state": "Virtual"}, {"latitude": 51.5, "longitude": 2, "state": "virtual"}),
+    ],
+)
+def test_names_alert_switches_and_virtual_stations(tmp_path, fields, expected):
+    station = Station("B", **expected)
+    assert each_way(tmp_path, {"station": "B"} | fields) == [[station]] * 4
+    assert decode(encode([station]), NOW).stations == [(0, station)]
+
+
+def test_an_alerts_switch_that_is_neither_true_nor_false_is_a_clear_error(tmp_path):
+    (reject,) = decoded({"station": "B", "alerts": "maybe"}).rejects
+    assert "give true or false" in reject.detail
+    listed = write(tmp_path, "station,lat,lon,alerts\nA,1,2,no\nB,1,2,maybe", "list.csv")
+    with pytest.raises(AirmendError, match=r"line 3: .*give true or false"):
+        read(table(tmp_path, [("A", at(0), 1)]), stations=listed)
+
+
+def test_a_list_may_use_name_state_and_alerts_for_other_things(tmp_path):
+    listed = write(tmp_path, "name,lat,lon,state,alerts\nA,37.5,-77.4,Virginia,duty@example.org", "list.csv")
+    dataset = read(table(tmp_path, [("A", at(0), 1)]), stations=listed)
+    assert dataset.stations == [Station("A", 37.5, -77.4)]
+    assert "its alerts column is left out" in str(dataset.summary)

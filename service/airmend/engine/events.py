@@ -124,6 +124,8 @@ class Events(Stored):
         if description.since is not None and description.state == "active" and events != stations.events(station):
             self._lift_unknown_mutes(station, span)
         stations.set_events(station, events)
+        if description.state and station not in stations.slots:
+            stations.set_awaited(station, description.state != "retired")
         return None
 
     def _lift_unknown_mutes(self, station: str, span: Event) -> None:

@@ -26,6 +26,7 @@ class Life(NamedTuple):
     events: list[Event]  # in the order of their arrival
     recorded: int = NEVER  # its records reach at least this hour, whatever its slot says
     monitored_from: int = FOREVER  # the hour of its first reading, if it was listed as virtual before that
+    awaited: bool = True  # False if it was retired before it reported, which leaves no event
 
 
 def stable_key(station: str) -> int:
@@ -151,6 +152,10 @@ class Stations(Slots):
             self.remember(Station(station))
             self._set_life(station, life._replace(recorded=hour) if life.events or hour > NEVER else None)
 
+    def set_awaited(self, station: str, awaited: bool) -> None:
+        if (life := self.life_of(station)).awaited != awaited:
+            self._set_life(station, life._replace(awaited=awaited))
+
     def recorded_hours(self) -> list[int]:
         return [life.recorded for life in self._lives.values()]
 
@@ -173,9 +178,9 @@ class Stations(Slots):
         if lead_min is None:
             lead_min = int(self.lead_min[self.slots[station]]) if station in self.slots else 0
         if (timeline := self._timelines.get(station)) is None or timeline.lead_min != lead_min:
-            events, _, monitored_from = self.life_of(station)
-            timeline = Timeline(events, self.first_place(station), lead_min, monitored_from)
-            if events:
+            life = self.life_of(station)
+            timeline = Timeline(life.events, self.first_place(station), lead_min, life.monitored_from)
+            if life.events:
                 self._timelines[station] = timeline
         return timeline
 

@@ -99,6 +99,17 @@ class EngineView:
         unheard[rows] = [stations.life_of(station).recorded == NEVER for station in self.ids[slots[rows]]]
         return unheard
 
+    def awaited(self) -> list[Station]:
+        """This shard's stations that are listed but have never reported, apart from virtual and retired ones."""
+        state, stations = self._engine.state, self._engine.state.stations
+        ids = np.array([station for station in stations.described if station not in stations.slots], object)
+        lives = ((station, stations.life_of(station)) for station in ids[state.owns_ids(ids)])
+        return [
+            stations.described[station]
+            for station, life in lives
+            if life.awaited and life.recorded == NEVER and not stations.was_listed_virtual(station)
+        ]
+
     @property
     def day_end(self) -> Array:
         """The last hour of each station's last closed day."""

@@ -1,6 +1,6 @@
 """A made-up monitoring network whose truth is known, for the demo, tests and benchmarks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +8,15 @@ import numpy as np
 from airmend.engine.batches import HOUR_S, Readings, Station
 from airmend_models.arrays import Array
 from airmend_models.outages import BLACKOUTS, LOST_HOURS, STATION_OUTAGES, OutageKind, load_for
+from airmend_models.pollutants import POLLUTANTS
 
 FIRST_HOUR = 482_136  # 2025-01-01T00:00Z
 KM_PER_DEGREE = 111.2
 CITY_SPACING_KM = 90
 WAVES = 12
+# The share of station outages in which all instruments are down. In the rest, only one is.
+POWER_CUTS = 0.4
+Hour = tuple[Array, Array]  # what each station's instrument read, and whether it reported
 
 
 class Period(NamedTuple):
@@ -22,6 +26,7 @@ class Period(NamedTuple):
     first_hour: int  # hours since 1970
     truth: Array  # (stations, hours): what each monitor read, whether or not it reported
     reported: Array  # bool (stations, hours)
+    others: Mapping[str, "Period"] = {}  # the same hours of the stations' other instruments, by pollutant
 
     def readings(self) -> Readings:
         """What was reported, in time order. Positions come from the stations' descriptions."""
@@ -74,9 +79,55 @@ class OngoingOutages:
         return self._hours_left > 0
 
 
+class Air(NamedTuple):
+    """One hour at each station."""
+
+    fine: Array  # PM2.5, as a perfect instrument would read it
+    stagnation: Array  # the log of how much more than usual of any emission stays near the ground
+    traffic: Array  # the PM2.5 that comes from the nearest road
+    clock: Array  # the local hour of the day
+
+
+class OtherInstruments:
+    """PM10 and the gases, which share PM2.5's weather, sources and power supply, and have faults of their own."""
+
+    def __init__(self, rng: np.random.Generator, names: Sequence[str], place_km: Array, load: float) -> None:
+        stations = len(place_km)
+        self._rng, self._names, self._power_cut = rng, names, np.zeros(stations, bool)
+        self._dust, self._industry = Field(rng, place_km, 700, 40), Field(rng, place_km, 60, 6)
+        self._sunshine, self._sources = Field(rng, place_km, 900, 48), Drift(rng, 5 * stations, 4)
+        self._siting = rng.normal(0, 0.15, (5, stations))
+        self._faults = OngoingOutages(rng, 5 * stations, STATION_OUTAGES, 0.4 * load)
+
+    def step(self, age: int, air: Air, unheard: Array, pm25_down: Array) -> dict[str, Hour]:
+        """The next hour, by pollutant. No instrument of an `unheard` station reports."""
+        coarse, nitrogen, ozone, sulphur, carbon = np.exp(self._siting + 0.15 * self._sources.step().reshape(5, -1))
+        trapped, afternoon = np.exp(air.stagnation), np.maximum(np.cos((air.clock - 15) * np.pi / 12), 0)
+        no2 = nitrogen * (14 * trapped + 4 * air.traffic)
+        background_o3 = 45 + 55 * afternoon * np.exp(0.3 * self._sunshine.step(age))
+        levels = {
+            "pm10": 1.15 * air.fine + 6 * coarse * np.exp(0.6 * self._dust.step(age)),
+            "no2": no2,
+            "o3": ozone * background_o3 * np.exp(-no2 / 80),  # traffic's nitric oxide consumes it
+            "so2": 3 * sulphur * trapped**0.5 * np.exp(0.5 * self._industry.step(age)),
+            "co": carbon * (0.15 + 0.01 * air.fine + 0.02 * air.traffic),
+        }
+        noise = 1 + 0.03 * self._rng.standard_normal((5, len(unheard)))
+        self._power_cut = np.where(pm25_down, self._power_cut, self._rng.random(len(unheard)) < POWER_CUTS)
+        lost = unheard | (pm25_down & self._power_cut) | self._faults.step().reshape(5, -1)
+        return {
+            name: ((level * noise[at]).round(POLLUTANTS[name].decimals), ~lost[at] | (age == 0))
+            for at, (name, level) in enumerate(levels.items())
+            if name in self._names
+        }
+
+
 class SimulatedNetwork:
     """Stations in cities, with weather, smoke, rush hours and outages. The same seed gives the same hours however
-    they are asked for. Every station reports the first hour; about `missing` of the rest is lost."""
+    they are asked for. Every station reports the first hour; about `missing` of the rest is lost.
+
+    It measures PM2.5, and also the pollutants that are named in `others`. Those change nothing about its PM2.5.
+    """
 
     def __init__(
         self,
@@ -86,6 +137,7 @@ class SimulatedNetwork:
         first_hour: int = FIRST_HOUR,
         missing: float = 0.1,
         city_size: int = 36,
+        others: Sequence[str] = (),
     ) -> None:
         self._rng = rng = np.random.default_rng(seed)
         self.first_hour = self.next_hour = first_hour
@@ -114,29 +166,38 @@ class SimulatedNetwork:
         self._dropouts = OngoingOutages(rng, stations, LOST_HOURS, 0.26 * load)
         self._outages = OngoingOutages(rng, stations, STATION_OUTAGES, 0.65 * load)
         self._blackouts = OngoingOutages(rng, 1, BLACKOUTS, 0.09 * load)
+        self._others = OtherInstruments(rng.spawn(1)[0], others, place_km, load) if others else None
 
     def stations(self) -> list[Station]:
         return list(map(Station, self.ids, self.latitude.tolist(), self.longitude.tolist()))
 
     def take(self, hours: int) -> Period:
         """The next hours."""
-        truth, reported = zip(*(self._hour(self.next_hour + ahead) for ahead in range(hours)), strict=True)
-        self.next_hour += hours
-        return Period(self.ids, self.next_hour - hours, np.array(truth).T, np.array(reported).T)
+        first, self.next_hour = self.next_hour, self.next_hour + hours
+        pm25, others = zip(*map(self._hour, range(first, self.next_hour)), strict=True)
+
+        def period(hours: Sequence[Hour]) -> Period:
+            truth, reported = zip(*hours, strict=True)
+            return Period(self.ids, first, np.array(truth).T, np.array(reported).T)
+
+        return period(pm25)._replace(others={name: period([hour[name] for hour in others]) for name in others[0]})
 
     def periods(self, hours: int, at_a_time: int = 24) -> Iterator[Period]:
         """The next hours in pieces, so that a year of a large network fits in memory."""
         for done in range(0, hours, at_a_time):
             yield self.take(min(at_a_time, hours - done))
 
-    def _hour(self, hour: int) -> tuple[Array, Array]:
+    def _hour(self, hour: int) -> tuple[Hour, dict[str, Hour]]:
+        """Of PM2.5, and of the others."""
         age, clock, local = hour - self.first_hour, np.arange(24), (hour + self._utc_offset) % 24
         still_night = 0.2 * np.cos((clock - 2) * 2 * np.pi / 24)
         rush_hours = 0.2 + np.exp(-(((clock - 8) / 2) ** 2)) + 0.8 * np.exp(-(((clock - 18) / 2.5) ** 2))
         log_air = self._level + still_night[local] + 0.5 * self._weather.step(age) + 0.15 * self._haze.step(age)
         log_air += 0.12 * self._city_air.step()[self._city] + 0.08 * self._street_air.step()
-        log_air += 1.2 * np.maximum(self._smoke.step(age) - 1, 0)
-        air = np.exp(np.minimum(log_air, 6.4)) + self._traffic * rush_hours[local]
-        measured = air + (0.6 + 0.03 * air) * self._rng.standard_normal(len(air))
-        lost = self._dropouts.step() | self._outages.step() | self._blackouts.step()
-        return np.maximum(measured, 0).round(1), ~lost | (age == 0)
+        smoke, traffic = 1.2 * np.maximum(self._smoke.step(age) - 1, 0), self._traffic * rush_hours[local]
+        fine = np.exp(np.minimum(log_air + smoke, 6.4)) + traffic
+        measured = fine + (0.6 + 0.03 * fine) * self._rng.standard_normal(len(fine))
+        dropped, down, blackout = self._dropouts.step(), self._outages.step(), self._blackouts.step()
+        pm25 = np.maximum(measured, 0).round(1), ~(dropped | down | blackout) | (age == 0)
+        air = Air(fine, 0.7 * (log_air - self._level), traffic, local)
+        return pm25, self._others.step(age, air, dropped | blackout, down) if self._others else {}
