@@ -91,10 +91,10 @@ class Watch:
         self.days += self._messages(derived.days, DAILY_MEAN)
 
     def _messages(self, frame, schema):
-        """The schemas are those of PM2.5, whose name stands where another pollutant has its own."""
-        name, lines = self.engine.state.pollutant.name, frame.drop("key").write_ndjson().splitlines()
+        """The schemas do not know DUST, so PM2.5's name stands in for it."""
+        lines = frame.drop("key").write_ndjson().splitlines()
         for line in lines:
-            schema.validate(json.loads(line.replace(f'{name}":', 'pm25":')))
+            schema.validate(json.loads(line.replace(f'{DUST.name}":', 'pm25":')))
         return list(map(json.loads, lines))
 
     def open_alerts(self):

@@ -8,6 +8,7 @@ from watches import Watch, told
 from airmend.engine.batches import Station
 from airmend.inputs.messages import decode
 from airmend.outputs.alerts.settings import AlertSettings
+from airmend_models.pollutants import PM25
 from airmend_models.profiles import load_profile
 
 AIR = {"kind": "air_quality"}
@@ -162,7 +163,7 @@ def test_the_first_of_a_new_stations_samples_is_not_taken_for_its_hour():
     for minute, pm25 in zip(range(0, 60, 10), [120, 10, 12, 10, 12, 10], strict=True):
         watch.late_h = minute / 60 - 1
         sample = {"station": "new", "time": f"2015-08-20T12:{minute:02}:00Z", "pm25": pm25}
-        samples = decode([json.dumps(sample).encode()], watch.now).readings
+        samples = decode([json.dumps(sample).encode()], watch.now).of(PM25).samples
         watch.follow(watch.engine.accept_samples(samples, watch.now).records)
     watch.late_h = 0
     watch.send(*((station, watch.hour, 15) for station in "abcd"))

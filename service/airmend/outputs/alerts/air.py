@@ -32,10 +32,12 @@ class AirAlerts:
         if not (self._state.alert["last_high"] > LONG_AGO).any():
             return alerts
         slots = self._keep_the_high(self._with_news(records))
-        if len(judged := slots[self._can_move(slots)]):
+        enabled = self._view.alerts[slots]
+        if len(judged := slots[enabled & self._can_move(slots)]):
             alerts += self._report(Decision(self._view, self._state, self.scale, self._recency, judged).make())
         if not self._recency.alerting:  # these may turn out to be the last hours of a feed that is late
             self._state.alert["waiting"][slots] = True
+        self._state.alert["waiting"][slots[~enabled]] = True  # so that they fire as soon as they are turned on
         return alerts
 
     def firing(self) -> Array:
@@ -72,7 +74,8 @@ class AirAlerts:
     def _keep_the_high(self, slots: Array) -> Array:
         """Stops watching stations that have no alert and whose high values have left their average."""
         view, alert = self._view, self._state.alert
-        high = (alert["last_high"][slots] > view.last_heard(slots) - self._span) | (alert["level"][slots] > 0)
+        hour = np.where(view.virtual[slots], view.closed, view.last_heard(slots))
+        high = (alert["last_high"][slots] > hour - self._span) | (alert["level"][slots] > 0)
         alert["last_high"][slots[~high]], alert["waiting"][slots] = LONG_AGO, False
         return slots[high & view.owns(slots) & view.is_active(slots)]
 
@@ -85,20 +88,21 @@ class AirAlerts:
         return self._state.rules.tobytes() == self._rules.tobytes()
 
     def _end_the_obsolete(self) -> list[Alert]:
-        """Resolves the alerts of retired stations, or all of them if the scale has changed."""
-        state, slots, reason = self._state, self.firing(), "retired" if self._same_rules() else "settings"
+        """Resolves the alerts of stations that are retired or turned off, or all of them if the scale has changed."""
+        view, state, slots, same_rules = self._view, self._state, self.firing(), self._same_rules()
         state.rules = self._rules
-        if len(slots) and reason == "retired":
-            slots = slots[~self._view.is_active(slots)]
+        if len(slots) and same_rules:
+            slots = slots[~(view.is_active(slots) & view.alerts[slots])]
         if not len(slots):
             return []
         for held in (state.by_measured, state.by_newest, state.alert):
             held["level"][slots] = 0
-        since, count = state.alert["since"][slots], len(slots)
-        hour = np.maximum(since.astype(int), self._view.closed)
-        return self._compose.for_stations(
-            KIND, slots, since, hour, reason=[reason] * count, summary=[ENDINGS[reason]] * count
-        )
+        state.alert["waiting"][slots[~view.alerts[slots]]] = True
+        reasons = np.where(same_rules, np.where(view.is_active(slots), "disabled", "retired"), "settings").tolist()
+        since = state.alert["since"][slots]
+        hour = np.maximum(since.astype(int), view.closed)
+        summaries = [ENDINGS[reason] for reason in reasons]
+        return self._compose.for_stations(KIND, slots, since, hour, reason=reasons, summary=summaries)
 
     def _report(self, news: News) -> list[Alert]:
         slots, evidence, is_measured, was_level, reason = news

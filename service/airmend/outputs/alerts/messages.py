@@ -11,6 +11,7 @@ import polars as pl
 from airmend.engine.batches import HOUR_S
 from airmend.engine.view import EngineView
 from airmend.outputs.alerts.recency import Recency
+from airmend.outputs.alerts.wording import VIRTUAL
 from airmend.outputs.records import time_text
 from airmend_models.arrays import Array
 from airmend_models.pollutants import DEFAULT_POLLUTANT, Pollutant
@@ -40,7 +41,9 @@ class Composer:
         self._id_start, self._summary_start = (view.pollutant.name, f"{view.pollutant.label}: ") if named else ("", "")
 
     def for_stations(self, kind: str, slots: Array, since: Array, hour: Array, **details: list) -> list[Alert]:
-        view = self._view
+        view, virtual = self._view, self._view.virtual[slots].tolist()
+        summaries = [VIRTUAL * each + text for each, text in zip(virtual, details["summary"], strict=True)]
+        details |= {"virtual": virtual, "summary": summaries}
         return self._rows(
             kind, view.ids[slots].tolist(), view.start_s(slots, since), view.start_s(slots, hour), details
         )

@@ -65,7 +65,7 @@ class NetworkAlerts:
         return self._report(kind, slots[np.argsort(-self._state.since(kind)[slots], kind="stable")[:most]])
 
     def overdue(self, slots: Array) -> Array:
-        return self._delays.has_missed(slots, self._silent_after_h)
+        return self._delays.has_missed(slots, self._silent_after_h) & ~self._view.virtual[slots]
 
     def ends_in_leap(self, slots: Array) -> Array:
         """Whether a station's newest reading is a spike, high enough to alert, that may yet have been smoke."""

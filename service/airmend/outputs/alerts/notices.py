@@ -55,7 +55,7 @@ def _texts(fields: Mapping[str, Any]) -> dict[str, str]:
 
 def _notice(alert: Mapping[str, Any], view: EngineView, service: str) -> Notice:
     station, kind, pollutant = alert["station"], alert["kind"], view.pollutant
-    name = None
+    name = described.name if (described := view.description(station)) else None
     labels = {
         "alertname": f"Airmend{kind.title().replace('_', '')}",
         "service": service,

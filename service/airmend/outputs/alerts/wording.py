@@ -16,7 +16,9 @@ ENDINGS = {
     "muted": "The station was muted",
     "retired": "The station was retired",
     "settings": "The alert settings changed",
+    "disabled": "The station's alerts were turned off",
 }
+VIRTUAL = "Virtual station, with no monitor. "
 MONITOR_HEADLINES = {
     "silent": "Silent for {hours} h",
     "stuck": "Repeats the same value",
