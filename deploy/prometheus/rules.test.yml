@@ -111,20 +111,24 @@ tests:
       - {eval_time: 80m, expr: &rejects 'count(ALERTS{alertname="AirmendManyRejects", alertstate="firing"})'}
       - {eval_time: 150m, expr: *rejects, exp_samples: *fires}
 
-  - name: scores are poor, and then good
+  - name: scores are poor, and then good, but CO's stay poor
     interval: 5m
     input_series:
       - {series: 'airmend_score_trials{job="airmend", stage="live"}', values: 900x170}
       - {series: 'airmend_score_error_ugm3{job="airmend", stage="live", estimator="airmend"}', values: 9x150 4x20}
       - {series: 'airmend_score_error_ugm3{job="airmend", stage="live", estimator="last_value"}', values: 7x170}
       - {series: 'airmend_score_coverage_ratio{job="airmend", stage="live"}', values: 0.7x150 0.9x20}
+      - {series: 'airmend_pollutant_score_trials{job="airmend", pollutant="co", stage="live"}', values: 900x170}
+      - {series: 'airmend_pollutant_score_error_mgm3{job="airmend", pollutant="co", stage="live", estimator="airmend"}', values: 0.2x170}
+      - {series: 'airmend_pollutant_score_error_mgm3{job="airmend", pollutant="co", stage="live", estimator="last_value"}', values: 0.1x170}
     promql_expr_test:
-      - {eval_time: 11h, expr: &worse 'count(ALERTS{alertname="AirmendWorseThanLastValue", alertstate="firing"})'}
+      - {eval_time: 11h, expr: &worse 'count(ALERTS{alertname="AirmendWorseThanLastValue", pollutant="", alertstate="firing"})'}
       - {eval_time: 11h, expr: &off 'count(ALERTS{alertname="AirmendIntervalsMiscalibrated", alertstate="firing"})'}
       - {eval_time: 12h20m, expr: *worse, exp_samples: *fires}
       - {eval_time: 12h20m, expr: *off, exp_samples: *fires}
       - {eval_time: 13h, expr: *worse}
       - {eval_time: 13h, expr: *off}
+      - {eval_time: 13h, expr: 'count(ALERTS{alertname="AirmendWorseThanLastValue", pollutant="co", alertstate="firing"})', exp_samples: *fires}
 
   - name: one station is silent, then there is an outage and smoke
     interval: 1m
@@ -156,3 +160,28 @@ tests:
     promql_expr_test:
       - {eval_time: 1h, expr: &paused 'count(ALERTS{alertname="AirmendAlertsPaused", alertstate="firing"})'}
       - {eval_time: 5h, expr: *paused, exp_samples: *fires}
+
+  - name: a service fills no PM2.5, and then one of its shards comes back without CO
+    interval: 1m
+    input_series:
+      - {series: 'airmend_shards{job="airmend"}', values: 2x30}
+      - {series: 'up{job="airmend"}', values: 1x30}
+      - {series: 'airmend_pollutant_stations{job="airmend", pollutant="no2", shard="0"}', values: 9x30}
+      - {series: 'airmend_pollutant_stations{job="airmend", pollutant="no2", shard="1"}', values: 9x30}
+      - {series: 'airmend_pollutant_stations{job="airmend", pollutant="co", shard="0"}', values: 9x30}
+      - {series: 'airmend_pollutant_stations{job="airmend", pollutant="co", shard="1"}', values: 9x15 stale}
+    promql_expr_test:
+      - {eval_time: 15m, expr: &unfilled 'count by (pollutant) (ALERTS{alertname="AirmendPollutantUnfilled", alertstate="firing"})'}
+      - {eval_time: 25m, expr: *unfilled, exp_samples: &fires_for_co [{labels: '{pollutant="co"}', value: 1}]}
+      - {eval_time: 25m, expr: *unowned}
+
+  - name: a healthy PM2.5 hides nothing that is wrong with CO
+    interval: 5m
+    input_series:
+      - {series: 'airmend_readings_total{job="airmend", outcome="accepted"}', values: 0+3x15}
+      - {series: 'airmend_pollutant_readings_total{job="airmend", pollutant="co", outcome="accepted"}', values: 72x15}
+      - {series: 'airmend_open_alerts{job="airmend", shard="0", kind="air_quality"}', values: 0x15}
+      - {series: 'airmend_pollutant_open_alerts{job="airmend", pollutant="co", shard="0", kind="air_quality"}', values: 1x15}
+    promql_expr_test:
+      - {eval_time: 70m, expr: 'count by (pollutant) (ALERTS{alertname="AirmendNoReadings", alertstate="firing"})', exp_samples: *fires_for_co}
+      - {eval_time: 70m, expr: 'count by (pollutant) (ALERTS{alertname="AirmendPoorAirQuality", alertstate="firing"})', exp_samples: *fires_for_co}

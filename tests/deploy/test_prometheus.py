@@ -19,10 +19,12 @@ from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.messages import encode
 from airmend.outputs.records import time_text
+from airmend_models.pollutants import POLLUTANTS
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 NAME, HOURS = "watched", 11 * 24
 DEAD, SMOKY_HOURS = 0, 4
+CLOSED = '{__name__=~"airmend_(pollutant_)?last_closed_hour_timestamp_seconds"}'
 
 
 class Prometheus(Process):
@@ -37,7 +39,7 @@ class Prometheus(Process):
         super().__init__(["prometheus", *options, f"--web.listen-address={self.address}"], folder / "log")
 
     def wait_for_close(self, hour):
-        self.wait_until(lambda: self.query(f"airmend_last_closed_hour_timestamp_seconds >= {hour * HOUR_S}"))
+        self.wait_until(lambda: self.query(f"min({CLOSED}) >= {hour * HOUR_S}"))
 
     def query(self, expression):
         """The values that are numbers; none while Prometheus is starting."""
@@ -50,6 +52,11 @@ class Prometheus(Process):
         return [float(result["value"][1]) for result in results if result["value"][1] != "NaN"]
 
 
+def with_co(period):
+    """Its readings, with a CO that never alerts."""
+    return [each | {"co": round(each["pm25"] / 100, 2)} for each in map(json.loads, encode(period.readings()))]
+
+
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     if not shutil.which("prometheus"):
@@ -60,14 +67,15 @@ def watched(tmp_path_factory):
     smoke.reported[DEAD] = False
     history.truth[:, -24:] = history.truth[:, -24:] % 10 + 5
     smoke.truth[:] = smoke.truth % 10 + 300
+    options = "--grace", "0", "--settle", "0.5", "--station-metrics", "--pollutant", "pm25", "--pollutant", "co"
     with (
-        broker.worker(NAME, "--grace", "0", "--settle", "0.5", "--station-metrics") as worker,
+        broker.worker(NAME, *options) as worker,
         Prometheus(tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{worker.port}") as prometheus,
     ):
         worker.wait_ready()
-        broker.produce(f"{NAME}.readings", [*encode(network.stations()), *encode(history.readings()), b"{broken"])
+        broker.produce(f"{NAME}.readings", [*encode(network.stations()), *with_co(history), b"{broken"])
         prometheus.wait_for_close(smoke.first_hour - 1)
-        broker.produce(f"{NAME}.readings", encode(smoke.readings()))
+        broker.produce(f"{NAME}.readings", with_co(smoke))
         prometheus.wait_for_close(network.next_hour - 1)
         sent = int(history.reported.sum() + smoke.reported.sum())
         prometheus.wait_until(lambda: prometheus.query(f'airmend_readings_total{{outcome="accepted"}} == {sent}'))
@@ -88,25 +96,32 @@ def test_the_counters_agree_with_the_topics(watched):
 
     def agree():
         counted = [prometheus.query(f"sum(airmend_{counter}_total)") for counter in counters.values()]
+        counted[1] = prometheus.query('sum({__name__=~"airmend_(pollutant_)?alerts_total"})')  # they share a topic
         return counted == [[len(shared_broker().read(f"{NAME}.{role}"))] for role in counters]
 
     prometheus.wait_until(agree, 20)
 
 
-def test_every_dashboard_query_returns_data(watched):
+@pytest.mark.parametrize("pollutant", ["PM2.5", "CO"])
+def test_every_dashboard_query_returns_data(watched, pollutant):
     _, prometheus, _ = watched
-    panels = json.loads((DEPLOY / "grafana" / "airmend.json").read_text("utf-8"))["panels"]
-    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    dashboard = json.loads((DEPLOY / "grafana" / "airmend.json").read_text("utf-8"))
+    choices = dict(choice.split(" : ") for choice in dashboard["templating"]["list"][-1]["query"].split(", "))
+    assert list(choices) == [each.label for each in POLLUTANTS.values()]
+    targets = (target for panel in dashboard["panels"] for target in panel["targets"])
+    queries = [target["expr"].replace("$pollutant", choices[pollutant]) for target in targets]
     assert len(queries) > 20
     queries = [query.replace("$job", "airmend").replace("$__rate_interval", "1m") for query in queries]
     assert [query for query in queries if not prometheus.query(query)] == []
+    [by_state] = (query for query in queries if query.startswith("sum by (state)"))
+    assert sum(prometheus.query(by_state)) == 12
 
 
 def test_the_rules_read_series_that_exist_and_notice_only_the_smoke(watched):
     _, prometheus, _ = watched
     groups = yaml.safe_load((DEPLOY / "prometheus" / "rules.yml").read_text())["groups"]
     expressions = " ".join(rule["expr"] for group in groups for rule in group["rules"])
-    selectors = set(re.findall(r"airmend_\w+(?:\{.*?\})?", expressions))
+    selectors = set(re.findall(r"\{__name__.*?\}|airmend_\w+(?:\{.*?\})?", expressions))
     assert [selector for selector in selectors if not prometheus.query(selector)] == []
     prometheus.wait_until(lambda: prometheus.query('ALERTS{alertname="AirmendPoorAirQuality"}'))
     prometheus.wait_until(lambda: prometheus.query("count(ALERTS)") == [1], 20)
@@ -119,7 +134,9 @@ def test_smoke_reaches_the_alerts_topic_even_from_the_dead_monitor(watched):
     for key, alert in alerts.items():
         ALERT.validate(alert)
         assert key == alert["id"]
-    firing = {(each["kind"], each["station"]): each["basis"] for each in alerts.values() if each["state"] == "firing"}
+    still_open = [each for each in alerts.values() if each["state"] == "firing"]
+    assert [(each["kind"], each["station"]) for each in still_open if "co" in each] == [("silent", network.ids[DEAD])]
+    firing = {(each["kind"], each["station"]): each["basis"] for each in still_open if "pm25" in each}
     measured = {("air_quality", station): "measured" for station in network.ids}
     assert firing == measured | {("air_quality", network.ids[DEAD]): "estimated", ("silent", network.ids[DEAD]): None}
 
