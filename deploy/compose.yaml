@@ -36,12 +36,43 @@ services:
     ports: ["127.0.0.1:8000:8000"]
     environment:
       AIRMEND_BROKER: kafka:19092
+      AIRMEND_ALERTMANAGER: http://alertmanager:9093
     read_only: true
     tmpfs: [/tmp]
     volumes: ["compiled:/var/cache/airmend"]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     stop_grace_period: 60s
+
+  # It has no password, and its port is not published: docker compose exec postgres psql -U airmend
+  postgres:
+    image: postgres:17.6
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: airmend
+      POSTGRES_HOST_AUTH_METHOD: trust
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=airmend]
+      interval: 10s
+
+  sink:
+    image: airmend:0.1.0
+    pull_policy: never # it is the one that the worker builds
+    command: [sink, postgres]
+    restart: unless-stopped
+    depends_on:
+      airmend: {condition: service_started}
+      postgres: {condition: service_healthy}
+    environment:
+      AIRMEND_BROKER: kafka:19092
+      AIRMEND_DSN: postgresql://airmend@postgres/airmend
+    healthcheck: {disable: true} # the image's asks a worker
+    read_only: true
+    tmpfs: [/tmp]
+    volumes: ["compiled:/var/cache/airmend"]
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -72,5 +103,6 @@ services:
 volumes:
   kafka:
   compiled:
+  postgres:
   prometheus:
   alertmanager:

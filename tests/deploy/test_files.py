@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from airmend.cli.run import run
+from airmend.cli.sink import postgres
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 
@@ -49,7 +50,7 @@ def test_compose_is_valid_and_publishes_on_loopback_only():
     name = compose.pop("name")  # Compose 1, which Debian 12 has, takes it only as an option
     check("docker-compose", "--project-name", name, "--file", "-", "config", "--quiet", given=yaml.safe_dump(compose))
     services = compose["services"].values()
-    assert {port.split(":")[0] for service in services for port in service["ports"]} == {"127.0.0.1"}
+    assert {port.split(":")[0] for service in services for port in service.get("ports", [])} == {"127.0.0.1"}
     sources = {volume.split(":")[0] for service in services for volume in service.get("volumes", [])}
     mounted = sources - compose["volumes"].keys()
     assert mounted and all((DEPLOY / path).exists() for path in mounted)
@@ -61,10 +62,12 @@ def test_the_manifests_build_and_fit_the_kubernetes_schemas(tmp_path):
     assert check("kubernetes-validate", "--strict", built).count(" passed ") == 4
 
 
-def test_every_variable_is_a_setting_of_the_worker():
+def test_every_variable_is_a_setting_of_the_worker_or_the_sink():
     files = "Dockerfile", "compose.yaml", "kubernetes/airmend.yaml", "kubernetes/kustomization.yaml"
     used = {name for file in files for name in re.findall(r"AIRMEND_\w+", (DEPLOY / file).read_text())}
-    assert used and used <= {option.envvar for option in run.params if isinstance(option, click.Option)}
+    assert used and used <= {
+        option.envvar for option in run.params + postgres.params if isinstance(option, click.Option)
+    }
 
 
 def test_compiled_code_has_a_folder_of_its_own_that_stays_writable_in_a_read_only_container():

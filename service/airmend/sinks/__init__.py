@@ -1,0 +1,1 @@
+"""Copies records and daily means from their topics into a database."""
