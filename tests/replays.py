@@ -9,6 +9,8 @@ from scipy.signal import lfilter
 from airmend.engine.batches import HOUR_S, Readings, Records, Station
 from airmend.engine.engine import Engine, EngineSettings
 from airmend.outputs.records import records_frame
+from airmend_models.arrays import Estimates
+from airmend_models.pollutants import NO2, PM10
 
 START = 400_008  # midnight UTC on 20 August 2015, in hours since 1970
 LATER = 1.8e9  # a wall time at which all of that is history
@@ -63,6 +65,46 @@ def patchy(seed, stations=6, hours=80, newcomer=True):
     present[-1, : hours // 3] &= not newcomer
     ids = [f"s{at}" for at in range(stations)]
     return town(*ids), readings(*((ids[at], hour, pm25[at, hour]) for hour, at in np.argwhere(present.T)))
+
+
+def with_companions(batch, seed):
+    """For a batch of `patchy`, the readings of two more instruments, which also report in most of its gaps."""
+    rng = np.random.default_rng(seed)
+    hours = range((batch.time.max() - batch.time.min()) // HOUR_S + 1)
+    rows = [(station, hour) for hour in hours for station in sorted({*batch.station, "other"})]
+    return {
+        pollutant: readings(*((*row, round(rng.uniform(5, 90), 1)) for row in rows if rng.random() < 0.8))
+        for pollutant in (PM10, NO2)
+    }
+
+
+class Attentive:
+    """A profile whose fills change with every fit and companion reading that an estimator may use."""
+
+    version, max_neighbours, remembers = "attentive", 32, True
+
+    def live(self, network, gaps):
+        value = 10 + self._remembered(network, gaps) + self._measured(network, gaps)
+        return Estimates(value, value / 2, value * 2, np.ones(len(value), np.uint8))
+
+    daily = live
+
+    def _remembered(self, network, gaps):
+        fits, identity = network.memory.fits[gaps.station], network.memory.identity
+        usable = (fits["hours"] > 0) & (fits["made"] <= network.memory.origin + gaps.as_of[:, None])
+        fit = fits[np.arange(len(fits)), np.where(usable, fits["made"], -1).argmax(axis=1)]
+        nearest = network.neighbours[gaps.station, 0]
+        knows_nearest = (fit["neighbours"] == identity[nearest, None]).any(axis=1) & (nearest >= 0)
+        digest = (np.abs(fit["settled"]).sum(axis=1) + fit["hours"]).astype(float) * 1000 % 100
+        return usable.any(axis=1) * (100 + digest + 50 * knows_nearest)
+
+    def _measured(self, network, gaps):
+        if network.companions is None:
+            return 0
+        rows = np.column_stack([gaps.station, network.neighbours[gaps.station, 0]])
+        hours = np.column_stack([gaps.hour - 300, gaps.hour, gaps.as_of])
+        values = network.companions.values[rows[:, :, None], :, hours[:, None, :]]
+        return np.nansum(np.round(values) * (rows >= 0)[:, :, None, None], axis=(1, 2, 3), dtype=float)
 
 
 class Replay:

@@ -9,6 +9,7 @@ from replays import LATER, START, town
 
 from airmend.engine.batches import HOUR_S
 from airmend.inputs.messages import decode
+from airmend_models.pollutants import PM25
 
 STATIONS = town(*"ABCDEF")
 SEEDS = st.sampled_from(range(75))
@@ -24,7 +25,7 @@ def every(minutes, values, first=0, station="A", **fields):
 
 
 def samples_of(messages):
-    return decode([json.dumps(one).encode() for one in messages], LATER).readings
+    return decode([json.dumps(one).encode() for one in messages], LATER).of(PM25).samples
 
 
 def untidy(rng, hours=30):

@@ -9,6 +9,7 @@ from airmend.engine.averaging import HOURLY_RUN, QUARTER_S, WHOLE, judge, means
 from airmend.engine.batches import FOREVER, HOUR_S, Readings, Samples, hour_of
 from airmend.engine.companion_window import Companion
 from airmend.engine.corrections import RECENT_HOURS
+from airmend.engine.geography import Geography
 from airmend.engine.intake import TOO_MANY_OLD
 from airmend.engine.sample_window import as_rows
 from airmend.engine.state import State
@@ -32,7 +33,8 @@ def keys_of(ids: Array) -> Array:
 class CompanionIntake:
     """Samples are averaged when an hour closes, and at once if they are late."""
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, geography: Geography) -> None:
+        self._geography = geography
         self._state, self._window, self._companions = state, state.window, state.companions
         self._unaveraged: dict[str, dict[int, int]] = {}  # by pollutant and key, the time of the earliest such sample
 
@@ -45,6 +47,7 @@ class CompanionIntake:
         if (old := hour < self._window.oldest).any() and not self._state.corrections.has_room():
             refused, samples = dict.fromkeys(np.flatnonzero(old).tolist(), TOO_MANY_OLD), samples.select(~old)
         companion, keys = self._companions.of(pollutant), keys_of(samples.station)
+        self._note_positions(keys, Readings(*samples[:6]))
         if isinstance(samples, Readings):
             self._take_hours(companion, keys, samples)
         else:
@@ -74,6 +77,12 @@ class CompanionIntake:
             return None
         changed_from, column[:] = column.copy(), FOREVER
         return changed_from
+
+    def _note_positions(self, keys: Array, readings: Readings) -> None:
+        """They place a station that has reported and has no position, and move none."""
+        stations = self._state.stations
+        if np.isfinite(readings.latitude).any() and (unplaced := np.isnan(stations.latitude)).any():
+            self._geography.note_first_positions(readings.select(np.isin(keys, stations.key[unplaced])))
 
     def _note_changes(self, slot: Array, hour: Array) -> None:
         if len(slot):

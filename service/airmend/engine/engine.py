@@ -28,6 +28,7 @@ from airmend.engine.geography import Geography
 from airmend.engine.hours import Hours
 from airmend.engine.intake import Intake
 from airmend.engine.limits import RETIRE_DAYS
+from airmend.engine.memory import LongMemory
 from airmend.engine.quality import NO_DOUBTS, Checks, Doubts
 from airmend.engine.sampling import Sampler
 from airmend.engine.self_scoring import SelfScoring
@@ -70,10 +71,11 @@ class Engine:
         self.days = Days(state)
         self.self_scoring = SelfScoring(state, profile)
         self._geography = Geography(state, profile.max_neighbours)
+        self.memory = LongMemory(state, self._geography, getattr(profile, "remembers", True))
         self._intake = Intake(state, self._geography, self.clock, self.days, self.absences)
         self._events = Events(state, self._intake, self._geography, self.clock)
         self._sampler = Sampler(state, self._intake)
-        self._companions = CompanionIntake(state)
+        self._companions = CompanionIntake(state, self._geography)
         self._checks = Checks(state)
         self.before_jump: Callable[[], None] | None = None  # the clock is about to pass over all that is kept
         self.adoption = Adoption(state, self._intake, self.hours, self.days)
@@ -84,7 +86,7 @@ class Engine:
         return None if self._window.closed == NEVER else self._window.closed
 
     def network(self) -> Network:
-        return self._geography.network()._replace(companions=self.state.companions.shown())
+        return self._geography.network()._replace(companions=self.state.companions.shown(), memory=self.memory.shown())
 
     def describe(self, descriptions: Sequence[Station]) -> dict[int, str]:
         """Adds, moves, mutes or retires stations. Returns the reasons for refusals, by position.
@@ -203,6 +205,7 @@ class Engine:
             doubts = self._review(network)
             if earlier and (len(doubts.slot) or network.neighbours is not earlier.neighbours):
                 # The hours before must not learn of this.
+                earlier = earlier._replace(memory=network.memory)  # history may have slid
                 records.append(self._fill(Stage.LIVE, earlier, self.hours.take_some(), now))
             records.append(self._take_in_changes(network, doubts, now))
             # 3. The hour's gaps are to be filled, and some stations' days to close.
@@ -227,7 +230,8 @@ class Engine:
         if hour % 24 == 0 and not jumps:  # their alerts must be ended first
             self.state.release_retired()
             self._companions.forget_silent()
-        return self.network()
+        self.memory.note_close(network := self.network())
+        return network
 
     def _may_fill_later(self) -> bool:
         return not (

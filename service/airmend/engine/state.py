@@ -24,7 +24,7 @@ class State(Stored):
     def __init__(self, max_stations: int, shard: int, shards: int, pollutant: Pollutant) -> None:
         super().__init__(Store())
         self.stations = Stations(self.store, max_stations)
-        self.window = Window()
+        self.window = Window(pollutant)
         self.samples = SampleWindow(pollutant)
         self.old_samples = SampleWindow(pollutant, "old_samples")
         self.corrections = Corrections()
@@ -48,6 +48,8 @@ class State(Stored):
         if not len(slot):
             return NO_RECORDS
         self.window.write(slot, hour, cells)
+        if (elsewhere := hour < self.stations.moved_at[slot]).any():  # a late reading from where it used to be
+            self.window.amend_values(slot[elsewhere], hour[elsewhere], np.full(elsewhere.sum(), np.nan))
         owed = cells["status"] != Status.EMPTY.value
         if self.shards > 1 or self.only is not None:
             owed &= self.owns(slot)
@@ -132,4 +134,7 @@ class State(Stored):
             cells = pick(other.window.column(hour), theirs)
             gap = (cells["status"] > Status.OBSERVED) & (self.window.column(hour)["status"][ours] != Status.OBSERVED)
             self.window.write(ours[gap], np.full(gap.sum(), hour), pick(cells, gap))
+        if self.window.closed == other.window.closed:  # a restatement corrects them for its own shard's stations
+            self.window.past.ring[ours] = other.window.past.ring[theirs]
+            self.window.past.set_fits(ours, other.window.past.fits[theirs])
         self._last_revision = np.maximum(self._last_revision, other._last_revision)

@@ -8,6 +8,7 @@ import numpy as np
 from airmend.engine.batches import (
     BLANK,
     CELL,
+    FOREVER,
     NEVER,
     OPAQUE_CELL,
     Entry,
@@ -17,8 +18,11 @@ from airmend.engine.batches import (
     join_cells,
     pick,
 )
+from airmend.engine.past import Past
 from airmend.engine.store import Rows
 from airmend_models.arrays import LOOKBACK_HOURS, Array
+from airmend_models.memory import MEMORY_HOURS
+from airmend_models.pollutants import Pollutant
 
 # A day can be redone for a week after it closes.
 WINDOW_HOURS = 9 * 24
@@ -28,6 +32,7 @@ SLIDE_HOURS = 48
 SLOT_BITS = 24
 BLOCK_SLOTS = 256
 OBSERVED = np.uint8(Status.OBSERVED)
+NO_VALUES = np.empty(0, np.float32)
 
 
 class Edit(IntEnum):
@@ -35,7 +40,8 @@ class Edit(IntEnum):
     ROLL = 1
     FORGET = 2
     CLEAR = 3
-    AMEND = 4
+    AMEND = 4  # with cells, in state of version 2
+    AMEND_VALUES = 5
 
 
 def key_of(slot: Array, hour: Array | int) -> Array:
@@ -66,18 +72,19 @@ class Window:
     """Cells by slot and hour.
 
     `cells[slot, hour % WINDOW_HOURS]` holds the last closed hours as they were published, and
-    `history[slot, hour - origin]` their usable values, for longer. Cells of open hours wait apart from both,
-    so an estimator cannot see them.
+    `history[slot, hour - origin]` their usable values, for longer. `past` takes those of each hour that leaves
+    `cells`. Cells of open hours wait apart, so an estimator cannot see them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, pollutant: Pollutant) -> None:
         self.closed = NEVER
+        self.past = Past(pollutant)
         self._cell_rows = Rows(as_bytes(blank_cells(WINDOW_HOURS)))
         self._history_rows = Rows(np.full(HISTORY_HOURS + SLIDE_HOURS, np.nan, np.float32))
         self.grow(0)
         self.waiting_keys = np.empty(0, np.int64)
         self._waiting = np.empty(0, OPAQUE_CELL)
-        self._edits: list[tuple[Edit, Array, Array]] | None = None
+        self._edits: list[tuple[Edit, Array, Array, Array]] | None = None
 
     @property
     def origin(self) -> int:
@@ -126,17 +133,29 @@ class Window:
         self._store(slot, hour, cells)
 
     def amend(self, slot: Array, hour: Array, cells: Array) -> None:
-        """Corrects the history of hours that are older than `oldest`, as far as it reaches."""
-        rows = np.flatnonzero((hour >= self.origin) & (hour < self.oldest))
-        values, held = usable(pick(cells, rows)).astype(np.float32), self.history[slot[rows], hour[rows] - self.origin]
-        rows = rows[(values != held) & ~(np.isnan(values) & np.isnan(held))]
-        self._note(Edit.AMEND, slot[rows], hour[rows], pick(cells, rows))
-        self.history[slot[rows], hour[rows] - self.origin] = usable(pick(cells, rows))
+        """Has fills and fits read these cells, of hours that are older than `oldest`."""
+        old = hour < self.oldest
+        self.amend_values(slot[old], hour[old], usable(pick(cells, old)))
+
+    def amend_values(self, slot: Array, hour: Array, values: Array) -> None:
+        """Corrects the usable values of closed hours, as far back as history and the past reach, and no cell."""
+        rows = np.flatnonzero((hour >= self.oldest - MEMORY_HOURS) & (hour <= self.closed))
+        slot, hour, values = slot[rows], hour[rows], values[rows].astype(np.float32)
+        held, left = hour >= self.origin, hour < self.oldest
+        at = slot[held], hour[held] - self.origin
+        changed = np.zeros(len(slot), bool)
+        changed[held] = (self.history[at] != values[held]) & ~(np.isnan(self.history[at]) & np.isnan(values[held]))
+        changed[left] |= self.past.differs(slot[left], hour[left], values[left])
+        self._note(Edit.AMEND_VALUES, slot[changed], hour[changed], values=values[changed])
+        self.history[at] = values[held]
+        self.past.write(slot[left], hour[left], values[left])
 
     def roll(self, hour: int) -> tuple[Array, Array]:
         """Closes `hour`, before which nothing may be waiting. Returns the slots and cells that waited for it."""
         self._note(Edit.ROLL, np.zeros(1, int), np.array([hour]))
         origin = self.origin
+        if self.closed > NEVER:
+            self._leave_to_past(hour - WINDOW_HOURS)
         for passed in range(max(self.closed, hour - WINDOW_HOURS) + 1, hour + 1):
             as_bytes(self.cells)[:, passed % WINDOW_HOURS] = as_bytes(BLANK)
         self.closed = hour
@@ -153,16 +172,19 @@ class Window:
         self._note(Edit.FORGET, slot, before)
         earlier = np.arange(self.history.shape[1]) < (before - self.origin)[:, None]
         self.history[slot] = np.where(earlier, np.nan, self.history[slot])
+        self.past.forget(slot, before, self.oldest - 1)
 
     def clear(self, slot: Array) -> None:
         """Empties the closed hours of these slots."""
         self._note(Edit.CLEAR, slot, np.zeros_like(slot))
         as_bytes(self.cells)[slot] = as_bytes(BLANK)
         self.history[slot] = np.nan
+        self.past.forget(slot, np.full(len(slot), FOREVER), self.oldest - 1)
 
     def grow(self, size: int) -> None:
         self._cell_rows.grow(size)
         self._history_rows.grow(size)
+        self.past.grow(size)
         self.cells, self.history = self._cell_rows.array.view(CELL), self._history_rows.array
 
     def track_changes(self) -> None:
@@ -171,12 +193,14 @@ class Window:
     def changes(self) -> Entry:
         edits, self._edits = self._edits, []
         if not edits:
-            return {}
-        kinds, keys, cells = zip(*edits, strict=True)
+            return self.past.changes()
+        kinds, keys, cells, values = zip(*edits, strict=True)
         return {
             "edits": np.array([kinds, [len(key) for key in keys]]).T,
             "edits/keys": np.concatenate(keys),
             "edits/cells": join_cells(cells),
+            **({"edits/values": np.concatenate(values)} if Edit.AMEND_VALUES in kinds else {}),
+            **self.past.changes(),
         }
 
     def open_hours(self) -> Entry:
@@ -190,7 +214,13 @@ class Window:
         for first in range(0, len(self.cells), BLOCK_SLOTS):
             rows = slice(first, first + BLOCK_SLOTS)
             cells = as_bytes(self.cells)[rows].copy().view(CELL)
-            yield {"rows": np.array([first]), "rows/cells": cells, "rows/history": self.history[rows].copy()}
+            yield {
+                "rows": np.array([first]),
+                "rows/cells": cells,
+                "rows/history": self.history[rows].copy(),
+                "rows/past": self.past.ring[rows].copy(),
+                **self.past.fits_entry(first + np.arange(len(cells))),
+            }
 
     def apply(self, entry: Entry) -> None:
         if "closed" in entry:
@@ -199,7 +229,12 @@ class Window:
         if "rows" in entry:
             rows = slice(entry["rows"][0], entry["rows"][0] + len(entry["rows/cells"]))
             as_bytes(self.cells)[rows], self.history[rows] = as_bytes(entry["rows/cells"]), entry["rows/history"]
-        keys_at = cells_at = 0
+            if "rows/past" in entry:
+                self.past.ring[rows] = entry["rows/past"]
+            elif self.closed > NEVER:  # state of versions 1 and 2 has only its history to begin the past with
+                left = self.history[rows, : self.oldest - self.origin]
+                self.past.write(rows, np.arange(self.origin, self.oldest), left)
+        keys_at = cells_at = values_at = 0
         for kind, count in entry.get("edits", ()):
             slot, hour = split_key(entry["edits/keys"][keys_at : keys_at + count])
             keys_at += count
@@ -207,16 +242,27 @@ class Window:
                 case Edit.WRITE | Edit.AMEND:
                     cells, cells_at = entry["edits/cells"][cells_at : cells_at + count].view(CELL), cells_at + count
                     (self.write if kind == Edit.WRITE else self.amend)(slot, hour, cells)
+                case Edit.AMEND_VALUES:
+                    self.amend_values(slot, hour, entry["edits/values"][values_at : values_at + count])
+                    values_at += count
                 case Edit.ROLL:
                     self.roll(int(hour[0]))
                 case Edit.FORGET:
                     self.forget(slot, hour)
                 case Edit.CLEAR:
                     self.clear(slot)
+        self.past.apply(entry)
 
-    def _note(self, kind: Edit, slot: Array, hour: Array, cells: Array = BLANK[:0]) -> None:
+    def _note(self, kind: Edit, slot: Array, hour: Array, cells: Array = BLANK[:0], values: Array = NO_VALUES) -> None:
         if self._edits is not None and len(slot):
-            self._edits.append((kind, key_of(slot, hour), cells))
+            self._edits.append((kind, key_of(slot, hour), cells, values))
+
+    def _leave_to_past(self, last_hour: int) -> None:
+        hours = np.arange(max(self.oldest, last_hour - MEMORY_HOURS + 1), last_hour + 1)
+        if last_hour > self.closed:  # the clock jumps
+            self.past.erase(hours)
+            hours = hours[hours <= self.closed]
+        self.past.write(slice(None), hours, self.history[:, hours - self.origin])
 
     def _store(self, slot: Array, hour: Array | int, cells: Array) -> None:
         as_bytes(self.cells)[slot, hour % WINDOW_HOURS] = as_bytes(cells)
