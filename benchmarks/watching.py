@@ -30,7 +30,7 @@ const done = arguments[0];
 import('./static/main.js').then(({ map }) => {
   const frames = Array.from({ length: 21 }, () => {
     const began = performance.now();
-    map.view.left += 1, map.moved = true, map.draw();
+    map.view.pan(1, 0), map.draw();
     map.canvas.getContext('2d').getImageData(0, 0, 1, 1);
     return performance.now() - began;
   });
@@ -76,9 +76,14 @@ def measure(stations, browser):
         "scrape after a step": "metrics",
         "scrape otherwise": "metrics",
         "/api/station": f"api/station?id={station}",
+        "/api/stations": "api/stations",
+        "/api/stations.geojson": "api/stations.geojson",
+        "/api/alerts": "api/alerts",
     }
-    with serving(Metrics(lambda: [pipeline])) as url:
-        for name, path in (pages | {"/api/stations": "api/stations", "/api/alerts": "api/alerts"}).items():
+    metrics = Metrics(lambda: [pipeline])
+    metrics.role.state("active")
+    with serving(metrics) as url:
+        for name, path in pages.items():
             timed(spent, f"{name}, ms", lambda path: OPENER.open(f"{url}/{path}").read(), path)
         figures |= {name: 1e3 * seconds for name, seconds in spent.items()}
         browser.get(url)

@@ -1,5 +1,7 @@
 """The status page's JSON. These functions wait for the pipelines, so they run off the event loop."""
 
+import io
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from airmend.engine.batches import HOUR_S, Records, Status, pick
+from airmend.engine.self_scoring import Score
 from airmend.engine.view import EngineView
 from airmend.engine.window import WINDOW_HOURS, usable
 from airmend.outputs.alerts.messages import KINDS, alerts_frame
@@ -17,73 +20,154 @@ from airmend.outputs.monitoring.series import RESTATED_COUNTERS
 from airmend.outputs.pipeline import Pipeline
 from airmend.outputs.records import json_ready, records_frame, time_text
 from airmend.outputs.status import STATES, StatusSnapshot
-from airmend_models.pollutants import Pollutant, Scale
+from airmend_models.pollutants import DEFAULT_POLLUTANT, Pollutant, Scale
 
 PATIENCE_S = 10.0
 MOST_NEIGHBOURS = 32
+BUSY = "the worker is busy"
 
 Json = dict[str, Any]
 
 
-def status(metrics: Metrics) -> Json:
+class NotFoundError(Exception):
+    pass
+
+
+class UnavailableError(Exception):
+    """The answer is not known now, which is not the same as an empty one."""
+
+
+def worker(metrics: Metrics) -> Json:
+    """This one waits for nothing, so that the page can tell a busy worker from one that has gone."""
+    return {
+        "role": metrics.current_role(),
+        "stuck_seconds": round(metrics.stuck_s(), 1),
+        "now": time_text(int(time.time())),
+        "pollutants": [pollutant.name for pollutant in _filled(metrics)],
+    }
+
+
+def status(metrics: Metrics, pollutant: str | None = None) -> Json:
     """A worker that holds no shard has no model, pollutant, scale, restatements or accuracy."""
-    pipeline, snapshots = next(iter(metrics.pipelines()), None), metrics.statuses()
+    pipelines, everything = _pipelines(metrics, pollutant), metrics.statuses()
+    pipeline = next(iter(pipelines), None)
+    snapshots = [snapshot for snapshot in everything if pipeline and snapshot.pollutant == pipeline.view.pollutant]
     closed = min((snapshot.closed for snapshot in snapshots if snapshot.closed is not None), default=None)
+    newest_s = max((each.newest_reading_s for each in snapshots if each.newest_reading_s is not None), default=None)
     return {
         "version": VERSION,
         "role": metrics.current_role(),
         "model": pipeline and pipeline.view.model,
         "pollutant": pipeline and _pollutant(pipeline.view.pollutant),
+        "pollutants": [_pollutant(each) | {"open_alerts": _open_alerts(each, everything)} for each in _filled(metrics)],
         "shards": pipeline and pipeline.view.shards,
         "held_shards": sorted(snapshot.shard for snapshot in snapshots),
         "closed_hour": None if closed is None else time_text(closed * HOUR_S),
+        "newest_reading": None if newest_s is None else time_text(newest_s),
+        "live": any(each.view.live for each in pipelines),
         "alerting": bool(snapshots) and all(snapshot.alerting for snapshot in snapshots),
         "scale": pipeline and _scale(pipeline.scale),
         "stations": _summed(snapshot.states for snapshot in snapshots) or dict.fromkeys(STATES, 0),
         "bands": _summed(snapshot.bands for snapshot in snapshots),
         "open_alerts": _summed(snapshot.open_alerts for snapshot in snapshots),
         "restatements": _restatements(snapshots) if snapshots else None,
-        "accuracy": {stage: score._asdict() for stage, score in snapshots[0].scores.items()} if snapshots else None,
+        "accuracy": _scores(snapshots[0].scores) if snapshots else None,
+        "virtual_accuracy": _scores(snapshots[0].virtual_scores) if snapshots else None,
     }
 
 
-def stations(metrics: Metrics) -> bytes:
-    frames = [snapshot.stations for snapshot in metrics.statuses()]
+def stations(metrics: Metrics, pollutant: str | None = None) -> bytes:
+    frames = _station_frames(_pipelines(metrics, pollutant))
     return pl.concat(frames).write_json().encode() if frames else b"[]"
 
 
-def alerts(metrics: Metrics, most: int) -> Json:
+def geojson(metrics: Metrics, pollutant: str | None = None) -> bytes:
+    """An empty collection would wipe a map, so a worker that cannot answer says so."""
+    pipelines = _pipelines(metrics, pollutant)
+    _require_all(metrics, pipelines)
+    position = pl.concat_list("longitude", "latitude")
+    features = pl.concat(_station_frames(pipelines)).select(
+        type=pl.lit("Feature"),
+        id="station",
+        geometry=pl.when(pl.col("latitude").is_not_null()).then(pl.struct(type=pl.lit("Point"), coordinates=position)),
+        properties=pl.struct(pl.exclude("latitude", "longitude"), virtual=pl.col("state") == "virtual"),
+    )
+    body = io.BytesIO()
+    body.write(b'{"type":"FeatureCollection","features":')
+    features.write_json(body)
+    body.write(b"}")
+    return body.getvalue()
+
+
+def alerts(metrics: Metrics, most: int, pollutant: str | None = None) -> Json:
     found, total = [], 0
-    if not (pipelines := metrics.pipelines()):
+    if not (pipelines := _pipelines(metrics, pollutant)):
         return {"total": 0, "alerts": []}
     for pipeline in pipelines:
         with _looking_at(pipeline):
             found += [alert for kind in KINDS for alert in pipeline.open_alerts(kind, most)]
             total += sum(pipeline.count_open_alerts().values())
-    pollutant = pipelines[0].view.pollutant
-    ranked = alerts_frame(found, pollutant).sort(
-        pl.col("kind").cast(pl.Enum(KINDS)), -pl.col(pollutant.name), nulls_last=True, maintain_order=True
+    measured, bands = pipelines[0].view.pollutant, pipelines[0].scale.bands
+    ranked = alerts_frame(found, measured).sort(
+        pl.col("kind").cast(pl.Enum(KINDS)),
+        pl.col("band").cast(pl.Enum(bands)),
+        measured.name,
+        descending=[False, True, True],
+        nulls_last=True,
+        maintain_order=True,
     )
     return {"total": total, "alerts": ranked.head(most).drop("key").to_dicts()}
 
 
-def station(metrics: Metrics, station_id: str) -> Json | None:
-    for pipeline in metrics.pipelines():
-        snapshot = pipeline.status()
-        if snapshot and (rows := snapshot.stations.filter(station=station_id).to_dicts()):
+def station(metrics: Metrics, station_id: str, pollutant: str | None = None) -> Json:
+    for pipeline in (pipelines := _pipelines(metrics, pollutant)):
+        if rows := _station_frames([pipeline])[0].filter(station=station_id).to_dicts():
             with _looking_at(pipeline) as view:
-                if (slot := view.slot_of(station_id)) is not None:
-                    return rows[0] | _history(view, slot)
-    return None
+                slot = view.slot_of(station_id)
+                return rows[0] | ({"hours": [], "neighbours": []} if slot is None else _history(view, slot))
+    _require_all(metrics, pipelines)
+    raise NotFoundError("this worker has no such station")
+
+
+def _filled(metrics: Metrics) -> list[Pollutant]:
+    """The pollutants that the worker fills. A request that names none is about the first."""
+    filled = dict.fromkeys([*metrics.pollutants, *(pipeline.view.pollutant for pipeline in metrics.pipelines())])
+    return sorted(filled, key=lambda pollutant: pollutant != DEFAULT_POLLUTANT)
+
+
+def _pipelines(metrics: Metrics, pollutant: str | None) -> list[Pipeline]:
+    """One for each shard that the worker holds."""
+    names = [each.name for each in _filled(metrics)]
+    if pollutant is not None and pollutant not in names:
+        raise NotFoundError(f"this worker fills only {', '.join(names)}")
+    wanted = [pollutant] if pollutant else names[:1]
+    return [pipeline for pipeline in metrics.pipelines() if pipeline.view.pollutant.name in wanted]
+
+
+def _require_all(metrics: Metrics, pipelines: list[Pipeline]) -> None:
+    if not pipelines or metrics.current_role() == "recovering":
+        raise UnavailableError(f"this worker does not hold its stations: its role is {metrics.current_role()}")
+
+
+def _station_frames(pipelines: list[Pipeline]) -> list[pl.DataFrame]:
+    frames = [snapshot.stations for pipeline in pipelines if (snapshot := pipeline.status())]
+    if len(frames) < len(pipelines):
+        raise UnavailableError(BUSY)
+    return frames
+
+
+def _open_alerts(pollutant: Pollutant, snapshots: list[StatusSnapshot]) -> int | None:
+    counts = [sum(snapshot.open_alerts.values()) for snapshot in snapshots if snapshot.pollutant == pollutant]
+    return sum(counts) if counts else None
 
 
 def _history(view: EngineView, slot: int) -> Json:
     slots, oldest_first = np.array([slot]), np.arange(WINDOW_HOURS)[::-1]
     last = np.maximum(view.newest_reading(slots), view.closed)
     cells = pick(view.cells_back_from(slots, last, WINDOW_HOURS)[0], oldest_first)
-    time = (last - oldest_first) * HOUR_S - 60 * cells["lead_min"].astype(int)
+    start_s = (last - oldest_first) * HOUR_S - 60 * cells["lead_min"].astype(int)
     blank = np.zeros(WINDOW_HOURS, int)
-    records = Records(blank.astype(str), blank, time, blank, cells, np.full(len(time), None)).select(
+    records = Records(blank.astype(str), blank, start_s, blank, cells, np.full(WINDOW_HOURS, None)).select(
         cells["status"] != Status.EMPTY.value
     )
     hours = json_ready(records_frame(records, view.model, view.pollutant)).drop("station", "revision").to_dicts()
@@ -95,6 +179,7 @@ def _neighbours(view: EngineView, slot: int, hour: int) -> list[Json]:
     nearby, km = view.neighbours(slot, MOST_NEIGHBOURS)
     columns = {
         "station": view.ids[nearby],
+        "name": np.array(view.names(nearby), object),
         "latitude": view.latitude[nearby],
         "longitude": view.longitude[nearby],
         "km": km.astype(float).round(2),
@@ -123,6 +208,10 @@ def _pollutant(pollutant: Pollutant) -> Json:
     return {"name": pollutant.name, "label": pollutant.label, "unit": pollutant.unit, "decimals": pollutant.decimals}
 
 
+def _scores(by_stage: dict[str, Score]) -> Json:
+    return {stage: score._asdict() for stage, score in by_stage.items()}
+
+
 def _scale(scale: Scale) -> Json:
     return {"name": scale.name, "average": scale.average, "bands": scale.bands, "bounds": scale.bounds}
 
@@ -137,7 +226,7 @@ def _summed(counts: Iterable[dict[str, int]]) -> dict[str, int]:
 @contextmanager
 def _looking_at(pipeline: Pipeline) -> Iterator[EngineView]:
     if not pipeline.lock.acquire(timeout=PATIENCE_S):
-        raise TimeoutError
+        raise UnavailableError(BUSY)
     try:
         yield pipeline.view
     finally:

@@ -16,11 +16,10 @@ from prometheus_client import (
 )
 from prometheus_client.core import Metric
 
-from airmend.engine.batches import Accepted, Records, Samples
 from airmend.inputs.faults import REASONS
 from airmend.outputs.monitoring.counters import Counters
 from airmend.outputs.monitoring.series import status_metrics
-from airmend.outputs.pipeline import Derived, Pipeline
+from airmend.outputs.pipeline import Pipeline
 from airmend.outputs.status import StatusSnapshot
 from airmend_models.pollutants import DEFAULT_POLLUTANT, Pollutant
 
@@ -75,12 +74,6 @@ class Metrics:
             self._rejects.labels(reason)
         self.counters = Counters(pollutants or [DEFAULT_POLLUTANT], registry)
         registry.register(self)
-
-    def count_readings(self, readings: Samples, accepted: Accepted, now: float) -> None:
-        self.counters.count_readings(DEFAULT_POLLUTANT, readings, accepted, now)
-
-    def count_published(self, records: Records, derived: Derived) -> None:
-        self.counters.count_published(DEFAULT_POLLUTANT, records, derived)
 
     def count_rejects(self, reasons: Iterable[str]) -> None:
         """Each reason is one of a few fixed words, never text from a message."""

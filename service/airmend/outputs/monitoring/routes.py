@@ -16,11 +16,12 @@ from airmend.outputs.monitoring.metrics import Metrics
 NO_MAPS = MapSettings()
 MOST_ALERTS = 10_000
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src {images}; connect-src 'self'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+)
 HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
-    ),
+    "Content-Security-Policy": POLICY.format(images="'self'"),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-cache",
@@ -28,42 +29,64 @@ HEADERS = {
 
 
 def routes(metrics: Metrics, maps: MapSettings = NO_MAPS) -> list[web.RouteDef]:
-    # A thread each, so that viewers of the page take turns and never keep a scrape waiting.
-    viewers, scrapers = ThreadPoolExecutor(1, "viewers"), ThreadPoolExecutor(1, "scrapers")
+    # A thread each, so that other sites' maps never keep the status page waiting, and neither does a scrape.
+    viewers, mappers, scrapers = (ThreadPoolExecutor(1, name) for name in ("viewers", "mappers", "scrapers"))
 
-    async def answer(look: Callable[..., Any], *arguments: Any) -> web.Response:
+    async def answer(
+        request: web.Request, look: Callable[..., Any], *arguments: Any, thread: ThreadPoolExecutor = viewers
+    ) -> web.Response:
+        arguments = metrics, *arguments, request.query.get("pollutant")
         try:
-            found = await asyncio.get_running_loop().run_in_executor(viewers, look, metrics, *arguments)
-        except TimeoutError:
-            return _json({"error": "the worker is busy"}, 503)
-        return _json({"error": "this worker has no such station"}, 404) if found is None else _json(found)
+            return _json(await asyncio.get_running_loop().run_in_executor(thread, look, *arguments))
+        except api.NotFoundError as error:
+            return _json({"error": str(error)}, 404)
+        except api.UnavailableError as error:
+            return _json({"error": str(error)}, 503)
 
-    async def status(_request: web.Request) -> web.Response:
-        return await answer(api.status)
+    async def worker(_request: web.Request) -> web.Response:
+        return _json(api.worker(metrics))
 
-    async def stations(_request: web.Request) -> web.Response:
-        return await answer(api.stations)
+    async def tiles(_request: web.Request) -> web.Response:
+        return _json({"url": maps.tiles, "attribution": maps.attribution})
+
+    async def status(request: web.Request) -> web.Response:
+        return await answer(request, api.status)
+
+    async def stations(request: web.Request) -> web.Response:
+        return await answer(request, api.stations)
+
+    async def geojson(request: web.Request) -> web.Response:
+        response = await answer(request, api.geojson, thread=mappers)
+        if response.status == 200:
+            response.content_type = "application/geo+json"
+        response.headers["Vary"] = "Origin"
+        if (origin := request.headers.get("Origin")) and maps.allows(origin):
+            response.headers["Access-Control-Allow-Origin"] = origin
+        return response
 
     async def station(request: web.Request) -> web.Response:
         if "id" not in request.query:
             return _json({"error": "name the station with ?id="}, 400)
-        return await answer(api.station, request.query["id"])
+        return await answer(request, api.station, request.query["id"])
 
     async def alerts(request: web.Request) -> web.Response:
         limit = request.query.get("limit", "100")
         if not (limit.isdecimal() and len(limit) < 9 and int(limit) <= MOST_ALERTS):
             return _json({"error": f"limit must be a whole number up to {MOST_ALERTS}"}, 400)
-        return await answer(api.alerts, int(limit))
+        return await answer(request, api.alerts, int(limit))
 
     async def scrape(_request: web.Request) -> web.Response:
         body = await asyncio.get_running_loop().run_in_executor(scrapers, metrics.text)
         return web.Response(body=body, headers=HEADERS | {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
+    images = " ".join(filter(None, ["'self'", maps.tiles_origin]))
+    page_headers = HEADERS | {"Content-Security-Policy": POLICY.format(images=images)}
     return [
         web.get("/metrics", scrape),
-        *(web.get(f"/api/{handler.__name__}", handler) for handler in (status, stations, station, alerts)),
+        web.get("/api/stations.geojson", geojson),
+        *(web.get(f"/api/{each.__name__}", each) for each in (worker, tiles, status, stations, station, alerts)),
         *(
-            _file(file.name, file.read_bytes())
+            _file(file.name, file.read_bytes(), page_headers)
             for file in files("airmend.outputs.monitoring").joinpath("static").iterdir()
         ),
     ]
@@ -74,8 +97,8 @@ def _json(content: Any, status: int = 200) -> web.Response:
     return web.Response(body=body, status=status, content_type="application/json", headers=HEADERS)
 
 
-def _file(name: str, body: bytes) -> web.RouteDef:
+def _file(name: str, body: bytes, headers: dict[str, str]) -> web.RouteDef:
     async def serve(_request: web.Request) -> web.Response:
-        return web.Response(body=body, content_type=TYPES.get(name.rpartition(".")[2]), headers=HEADERS)
+        return web.Response(body=body, content_type=TYPES.get(name.rpartition(".")[2]), headers=headers)
 
     return web.get("/" if name == "index.html" else f"/static/{name}", serve)

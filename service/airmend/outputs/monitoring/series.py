@@ -27,9 +27,13 @@ STATUS_GAUGES = {
     "score_error_{unit}": "Mean absolute error on readings that the worker hid from itself.",
     "score_bias_{unit}": "Mean of estimate minus reading, on the same readings.",
     "score_coverage_ratio": "Share of those readings inside their 90% interval.",
+    "virtual_score_trials": "Readings behind the scores of virtual stations.",
+    "virtual_score_error_{unit}": "Mean absolute error at monitors that the worker treated as virtual stations.",
+    "virtual_score_coverage_ratio": "Share of those readings inside their 90% interval.",
     "station_{pollutant}_{unit}": "A station's newest hour.",
     "station_average_{unit}": "A station's NowCast, or whichever average the alert scale applies to.",
     "station_estimated": "1 if a station's newest hour is a fill, 0 if it is a reading.",
+    "station_virtual": "1 for a station that has no monitor.",
 }
 # By the field of `Restated`. They start again from 0 when a shard is recovered.
 RESTATED_COUNTERS = {
@@ -92,10 +96,17 @@ def _samples(status: StatusSnapshot, per_station: bool) -> Iterator[tuple[str, L
         yield "score_coverage_ratio", {"stage": stage}, score.coverage
         yield from (("score_error_{unit}", ours, score.mae), ("score_error_{unit}", plain, score.last_value_mae))
         yield from (("score_bias_{unit}", ours, score.bias), ("score_bias_{unit}", plain, score.last_value_bias))
+    for stage, score in status.virtual_scores.items():
+        if score.trials:
+            yield "virtual_score_trials", {"stage": stage}, score.trials
+            yield "virtual_score_error_{unit}", {"stage": stage}, score.mae
+            yield "virtual_score_coverage_ratio", {"stage": stage}, score.coverage
     if per_station:
         name = status.pollutant.name
-        valued = status.stations.select("station", name, "average", "estimated").drop_nulls(name)
-        for station, value, average, estimated in valued.fill_null(math.nan).iter_rows():
+        valued = status.stations.select("station", name, "average", "estimated", "state").drop_nulls(name)
+        for station, value, average, estimated, state in valued.fill_null(math.nan).iter_rows():
             yield "station_{pollutant}_{unit}", {"station": station}, value
             yield "station_average_{unit}", {"station": station}, average
             yield "station_estimated", {"station": station}, estimated
+            if state == "virtual":
+                yield "station_virtual", {"station": station}, 1
