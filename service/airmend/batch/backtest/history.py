@@ -1,7 +1,7 @@
-"""A dataset's last hours as a grid of stations and hours, and as input with some of that grid left out."""
+"""A dataset's last hours as a grid of stations and hours."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from airmend.engine.stations import Stations
 from airmend.inputs.dataset import Dataset
 from airmend_models.arrays import Array, Companions, Network
 from airmend_models.paper import Paper
-from airmend_models.pollutants import Pollutant
 from airmend_models.profiles import load_profile
 from airmend_models.spatial import nearest
 
@@ -21,6 +20,7 @@ MOST_NEIGHBOUR_PAIRS = 16_000_000
 
 @dataclass(frozen=True)
 class History:
+    descriptions: list[Station]  # the station list, in which no station is virtual: one has nothing to score
     stations: Stations  # a station's slot is its row
     first_hour: int  # of column 0, in hours since 1970
     network: Network  # the measurements: no sentinel, retraction or muted reading
@@ -60,7 +60,8 @@ def read_history(dataset: Dataset, hours: int) -> History:
     last = hour_of(dataset.last_time)
     first = last - hours + 1
     engine = Engine(load_profile("paper"))  # only to read the station list as the trial's will
-    engine.describe(dataset.stations)
+    descriptions = [replace(one, state=None) if one.state == "virtual" else one for one in dataset.stations]
+    engine.describe(descriptions)
     stations, pieces = engine.state.stations, []
     for batch in _measurements(dataset, first, last):
         row = stations.find(batch.station)
@@ -87,31 +88,4 @@ def read_history(dataset: Dataset, hours: int) -> History:
     position, midnight = (stations.latitude, stations.longitude), (stations.midnight - first) % 24
     companions = _read_companions(dataset, stations, first, last)
     network = Network(grid, *nearest(*position, limit), *position, midnight, dataset.pollutant, companions)
-    return History(stations, first, network)
-
-
-@dataclass(frozen=True)
-class WithHidden:
-    """The dataset from the history's first hour on, without any row of a hidden station-hour."""
-
-    dataset: Dataset
-    history: History
-    hidden: Array  # in the shape of the history's values
-    hidden_companions: Mapping[Pollutant, Array] = field(default_factory=dict)  # a companion not named is left out
-
-    @property
-    def stations(self) -> list[Station]:
-        return self.dataset.stations
-
-    @property
-    def companions(self) -> dict[Pollutant, "WithHidden"]:
-        return {
-            pollutant: WithHidden(self.dataset.companions[pollutant], self.history, hidden)
-            for pollutant, hidden in self.hidden_companions.items()
-        }
-
-    def batches(self) -> Iterator[Readings]:
-        for batch in self.dataset.batches():
-            row, column, kept = self.history.cells(batch.station, batch.time)
-            kept[kept] = ~self.hidden[row[kept], column[kept]]
-            yield batch.select(kept)
+    return History(descriptions, stations, first, network)

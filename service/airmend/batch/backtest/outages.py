@@ -1,15 +1,34 @@
 """Masks in the shapes of outages. Every array is (stations, hours), and a mask is True where a reading is hidden."""
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d
 
-from airmend_models.arrays import Array
-from airmend_models.outages import BLACKOUTS, LOST_HOURS, STATION_OUTAGES, OutageKind, load_for, outages_of
+from airmend_models.arrays import Array, Network
+from airmend_models.outages import BLACKOUTS, LOST_HOURS, STATION_OUTAGES, OutageKind, Outages, load_for, outages_of
+from airmend_models.pollutants import Pollutant
 
+WARM_UP_HOURS = 48
 # A longer silence is a station out of service more than an outage, and would crowd out all others.
 LONGEST_HOURS = 7 * 24
 # With fewer outages than this, a network's own say too little about those to come.
 FEWEST_OUTAGES = 20
 MOST_COPIES = 10
+# Which instruments fail together depends on the kind of outage: up to so many hours, longer, or a blackout.
+KIND_HOURS = (1, 6, 24)
+KINDS = len(KIND_HOURS) + 2
+
+
+def hidden_readings(present: Array, lead_in: int, share: float, rng: np.random.Generator) -> tuple[Array, bool]:
+    """The mask, and whether it has the network's own shapes. Breaks between campaigns are passed over."""
+    running = maximum_filter1d(present.any(axis=0), LONGEST_HOURS)
+    warm_up = max(WARM_UP_HOURS - running[:lead_in].sum(), 0)
+    running[:lead_in] = False
+    hidden, present = np.zeros_like(present), present[:, running]
+    own = own_outages(present, share, rng)
+    mask = typical_outages(present, share, rng) if own is None else own
+    mask[:, : min(warm_up, mask.shape[1] // 4)] = False
+    hidden[:, running] = mask
+    return hidden, own is not None
 
 
 def own_outages(present: Array, share: float, rng: np.random.Generator) -> Array | None:
@@ -46,3 +65,40 @@ def typical_outages(present: Array, share: float, rng: np.random.Generator) -> A
 
     hidden: Array = mask(LOST_HOURS, 0.3, stations) | mask(STATION_OUTAGES, 0.6, stations) | mask(BLACKOUTS, 0.1, 1)
     return hidden & present
+
+
+def _kinds(outages: Outages, present: Array) -> Array:
+    """In a blackout, under half of the usual number of stations report as the outage begins."""
+    reporting = present.sum(axis=0)
+    is_blackout = 2 * reporting < maximum_filter1d(reporting, LONGEST_HOURS)
+    return np.where(is_blackout[outages.start], KINDS - 1, np.searchsorted(KIND_HOURS, outages.length))
+
+
+def _shares_lost(outages: Outages, kind: Array, measured: Array) -> Array:
+    """For each kind of outage, the share of its hours in which another instrument at the station was silent too."""
+    station, start, length = outages
+    has_instrument = measured[station, start - 1] | measured[station, start + length]
+    so_far = measured.cumsum(axis=1, dtype=np.int32)
+    kept = (so_far[station, start + length - 1] - so_far[station, start - 1]) / length
+    weight = has_instrument * np.minimum(length, LONGEST_HOURS)
+    hours, lost = np.bincount(kind, weight, KINDS), np.bincount(kind, weight * (1 - kept), KINDS)
+    # A kind that has never been seen is taken to be like the others. A blackout, or a first outage, takes everything.
+    usual = np.append(np.full(KINDS - 1, (lost[:-1].sum() + 1) / (hours[:-1].sum() + 1)), 1)
+    shares: Array = (lost + usual) / (hours + 1)
+    return shares
+
+
+def companions_lost(network: Network, hidden: Array, rng: np.random.Generator) -> dict[Pollutant, Array]:
+    """Masks of the other instruments, which go down in a hidden outage as often as in the real ones of its kind."""
+    if not network.companions:
+        return {}
+    present = np.isfinite(network.values)
+    given = present & ~hidden
+    real, made = outages_of(present), outages_of(given)
+    real_kind, made_kind = _kinds(real, present), _kinds(made, given)
+    # One draw serves all of a station's instruments, since what takes the sturdiest takes the others too.
+    draw, masks = rng.random(len(made.start)), {}
+    for layer, pollutant in enumerate(network.companions.pollutants):
+        shares = _shares_lost(real, real_kind, np.isfinite(network.companions.values[:, layer]))
+        masks[pollutant] = hidden & ~made.select(draw >= shares[made_kind]).mask(hidden.shape)
+    return masks

@@ -1,12 +1,12 @@
-"""A report as one HTML file that runs no script and loads nothing."""
-
-from jinja2 import Environment, PackageLoader, StrictUndefined
+"""A report as a page that runs no script."""
 
 from airmend.batch.backtest import plots, wording
 from airmend.batch.backtest.scores import INCUMBENTS, Scores
 from airmend.batch.backtest.trial import AIRMEND, Trial
+from airmend.batch.pages import render_page
 
 LISTED_STATIONS = 12
+FEWEST_READINGS = 24  # on which a station is judged
 
 
 def _advantage(station: Scores) -> float:
@@ -15,15 +15,18 @@ def _advantage(station: Scores) -> float:
 
 
 def render(trial: Trial, report: Scores) -> str:
-    environment = Environment(
-        loader=PackageLoader("airmend.batch.backtest"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-    )
-    environment.globals.update(plots=plots, wording=wording, incumbents=INCUMBENTS)
-    stations = sorted(report["stations"], key=_advantage)
-    return environment.get_template("report.html").render(
+    judged = sorted((one for one in report["stations"] if one["readings"] >= FEWEST_READINGS), key=_advantage)
+    return render_page(
+        "backtest.html",
+        plots=plots,
+        terms=wording,
+        wording=wording.Wording(report),
+        incumbents=INCUMBENTS,
         trial=trial,
         unit=trial.pollutant.unit,
         report=report,
-        weakest=stations[:LISTED_STATIONS],
-        improved=sum(_advantage(station) > 0 for station in stations),
+        fewest_readings=FEWEST_READINGS,
+        judged=len(judged),
+        weakest=judged[:LISTED_STATIONS],
+        improved=sum(_advantage(station) > 0 for station in judged),
     )

@@ -1,4 +1,4 @@
-"""The geometry of the page's plots. The template draws them as SVG."""
+"""The geometry of the page's plots. The template stretches the marks to fit, and sets the labels as plain text."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,28 +22,26 @@ class Mark(NamedTuple):
 
 @dataclass
 class Plot:
-    """Values from 0 to `right` across and from 0 to at least `top` up."""
+    """Values from 0 to `right` across, and from `bottom` or less to `top` or more up. Places are in percent."""
 
     right: float
     top: float
-    width: int = 520
-    height: int = 250
+    bottom: float = 0.0
     marks: list[Mark] = field(default_factory=list)
     labels: list[tuple[float, str]] = field(default_factory=list)  # along the bottom
-    margin = (40, 10, 14, 26)  # left, top, right, bottom
 
     def __post_init__(self) -> None:
-        self.top = max(self.top, 0.1)
-        steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(self.top / 5))
-        step = steps[steps.searchsorted(self.top / 5)]
-        self.ticks = (np.arange(np.ceil(self.top / step) + 1) * step).round(6)
-        self.top = self.ticks[-1]
+        least_step = max(self.top - self.bottom, 0.01) / 5
+        steps = np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(least_step))
+        step = steps[steps.searchsorted(least_step)]
+        self.ticks = (np.arange(np.floor(self.bottom / step), max(np.ceil(self.top / step), 1) + 1) * step).round(6)
+        self.bottom, self.top = self.ticks[[0, -1]]
 
     def x(self, value: Array | float) -> Array:
-        return np.round(np.interp(value, (0, self.right), (self.margin[0], self.width - self.margin[2])), 1)
+        return np.round(np.interp(value, (0, self.right), (0, 100)), 1)
 
     def y(self, value: Array | float) -> Array:
-        return np.round(np.interp(value, (0, self.top), (self.height - self.margin[3], self.margin[1])), 1)
+        return np.round(np.interp(value, (self.bottom, self.top), (100, 0)), 1)
 
     def _runs(self, x: Array, y: Array) -> list[str]:
         """The points of each unbroken run of values."""
@@ -86,17 +84,25 @@ def error_by_group(methods: Scores, split: str) -> Plot:
     return plot
 
 
-def scatter(trial: Trial, stage: str, method: str) -> Plot:
-    """A sample of the estimates against their readings. Those beyond the axes lie on its edge."""
-    truth = trial.truth
-    plot = Plot(1, float(np.quantile(truth, 0.998)), width=270, height=262)
+def scatter(trial: Trial, stage: str, method: str) -> tuple[Plot, str]:
+    """A sample of the estimates against their readings, and what to say of any that are beyond the axes."""
+    plot = Plot(1, float(np.quantile(trial.truth, 0.998)))
     plot.right, plot.labels = plot.top, [(tick, f"{tick:g}") for tick in plot.ticks]
-    sample = np.random.default_rng(0).permutation(len(truth))[:SCATTER_POINTS]
+    points = np.array([trial.truth, complete(trial, stage, method)])
+    beyond = ((points < 0) | (points > plot.top)).any(axis=0)
+    order = np.random.default_rng(0).permutation(len(beyond))
     plot.line("diagonal", plot.ticks, plot.ticks)
     # Dots of one path don't darken where they overlap, so they are spread over several.
-    for rows in np.array_split(sample, 12):
-        plot.dots(f"cloud {style_of(method)}", truth[rows], complete(trial, stage, method)[rows])
-    return plot
+    for rows in np.array_split(order[~beyond[order]][:SCATTER_POINTS], 12):
+        plot.dots(f"cloud {style_of(method)}", *points[:, rows])
+    if not beyond.any():
+        return plot, ""
+    plot.dots("beyond", *points[:, order[beyond[order]][:SCATTER_POINTS]])
+    extent = f"{points.min():.4g} to {points.max():.4g}"
+    return (
+        plot,
+        f"Red points on the edge are beyond the axes: {beyond.sum():,} of {len(beyond):,}. Values span {extent}.",
+    )
 
 
 def examples(trial: Trial) -> list[Example]:
@@ -126,8 +132,9 @@ def _example(trial: Trial, rows: Array) -> Example:
     live = through_gap(trial.estimates["live"][AIRMEND], hours == start - 1)
     settled, linear = (through_gap(trial.estimates["settled"][method]) for method in (AIRMEND, INCUMBENTS["settled"]))
     lower, upper = map(through_gap, trial.intervals["settled"])
-    plot = Plot(x[-1], np.nanmax([truth, live, settled, upper]), height=220)
-    plot.band("outage", x[edges], np.zeros(2), np.full(2, plot.top))
+    drawn = [truth, live, settled, lower, upper]
+    plot = Plot(x[-1], np.nanmax(drawn), min(np.nanmin(drawn), 0))
+    plot.band("outage", x[edges], np.full(2, plot.bottom), np.full(2, plot.top))
     plot.band("airmend", x, lower, upper)
     plot.line("linear", x, linear)
     plot.line("truth faint", x, truth)
@@ -135,7 +142,7 @@ def _example(trial: Trial, rows: Array) -> Example:
     plot.line("airmend live", x, live)
     plot.line("airmend", x, settled)
     plot.dots("truth", x, np.where(hidden, truth, np.nan))
-    every = next(step for step in (6, 12, 24, 48) if len(hours) <= 7 * step)
+    every = next(step for step in (6, 12, 24) if len(hours) <= 5 * step)
     times = [
         (at, moment(trial, hour)) for at, hour in enumerate(hours) if (trial.history.first_hour + hour) % every == 0
     ]

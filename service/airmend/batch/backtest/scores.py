@@ -31,7 +31,7 @@ def moment(trial: Trial, column: int) -> datetime:
     return datetime.fromtimestamp((trial.history.first_hour + int(column)) * HOUR_S, UTC)
 
 
-def _plain(value: float) -> float | None:
+def plain(value: float) -> float | None:
     return round(float(value), 4) if np.isfinite(value) else None
 
 
@@ -56,7 +56,7 @@ def _method_scores(trial: Trial, stage: str, method: str, exceedance: float) -> 
             measures["coverage"] = coverage(np.nan_to_num(covered(lower, upper, truth)[rows]))
             measures["width"] = np.nanmean((upper - lower)[rows])
         counts = {"readings": rows, "exceedances": over, "missed": over & ~said_over, "false": ~over & said_over}
-        return {name: _plain(value) for name, value in measures.items()} | {
+        return {name: plain(value) for name, value in measures.items()} | {
             name: int(chosen[rows].sum()) for name, chosen in counts.items()
         }
 
@@ -79,23 +79,28 @@ def _station_scores(trial: Trial) -> list[Scores]:
             # A trial's readings are in the order of their stations.
             by_station = np.split(complete(trial, stage, method) - trial.truth, counts.cumsum()[:-1])
             for score, error in zip(scores, by_station, strict=True):
-                score.setdefault(stage, {})[method] = _plain(mae(error))
+                score.setdefault(stage, {})[method] = plain(mae(error))
     return scores
 
 
 def report(trial: Trial, exceedance: float, settings: dict[str, Any]) -> Scores:
-    values = trial.history.network.values
+    values = trial.history.network.values[:, trial.lead_in :]
     return {
         "format": FORMAT_VERSION,
-        "settings": settings | {"exceedance": exceedance},
+        "settings": settings | {"pollutant": trial.pollutant.name, "exceedance": exceedance},
         "network": {
             "stations": len(values),
-            "first_hour": moment(trial, 0).strftime(TIME_FORMAT),
-            "last_hour": moment(trial, values.shape[1] - 1).strftime(TIME_FORMAT),
+            "first_hour": moment(trial, trial.lead_in).strftime(TIME_FORMAT),
+            "last_hour": moment(trial, trial.hidden.shape[1] - 1).strftime(TIME_FORMAT),
+            "earlier_days": trial.lead_in // 24,
             "readings": int(np.isfinite(values).sum()),
             "hidden": int(trial.hidden.sum()),
             "scored": len(trial.station),
             "outage_shapes": "own" if trial.own_shapes else "typical",
+        },
+        "companions": {
+            "hidden": {pollutant.name: plain(share) for pollutant, share in trial.companions_lost.items()},
+            "helped": plain(trial.helped.mean()),
         },
         **{
             stage: {method: _method_scores(trial, stage, method, exceedance) for method in methods}
