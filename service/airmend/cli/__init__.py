@@ -8,7 +8,7 @@ import click
 from airmend.cli.endings import one_line_errors
 from airmend_models.pollutants import DEFAULT_POLLUTANT
 
-COMMANDS = ("demo", "run", "send", "restate", "fill", "backtest", "feed", "sink")
+COMMANDS = ("demo", "run", "send", "restate", "fill", "backtest", "summarize", "feed", "sink")
 
 
 class Commands(click.Group):
