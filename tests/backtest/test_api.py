@@ -32,6 +32,23 @@ def test_a_frame_is_filled_as_the_command_fills_a_file(days, records, tmp_path):
     assert_frame_equal(records, airmend.fill(days[0].lazy(), stations))
 
 
+def test_daily_means_of_another_pollutant_and_a_virtual_station_are_the_commands(days, tmp_path):
+    readings = days[0].with_columns(no2=pl.col("pm25") * 2)
+    school = days[1].head(1).with_columns(station=pl.lit("school"), state=pl.lit("virtual"))
+    stations = pl.concat([days[1], school], how="diagonal")
+    files = {name: str(tmp_path / f"{name}.parquet") for name in ("in", "stations", "out", "days")}
+    readings.write_parquet(files["in"])
+    stations.write_parquet(files["stations"])
+    options = ["--stations", files["stations"], "-o", files["out"], "--daily-means", files["days"]]
+    CliRunner().invoke(main, ["fill", files["in"], *options, "--pollutant", "no2"], catch_exceptions=False)
+    records, means = airmend.fill(readings.to_pandas(), stations, pollutant="no2", daily_means=True)
+    pd.testing.assert_frame_equal(records, pl.read_parquet(files["out"]).to_pandas())
+    pd.testing.assert_frame_equal(means, pl.read_parquet(files["days"]).to_pandas())
+    assert set(means[means.virtual & means.no2.notna()].station) == {"school"}
+    from_files = airmend.fill(files["in"], files["stations"], pollutant="no2", daily_means=True)[0]
+    assert_frame_equal(from_files, pl.read_parquet(files["out"]))
+
+
 SHAPES = {
     "long": lambda frame: frame,
     "indexed by time": lambda frame: frame.set_index("time"),
@@ -69,7 +86,8 @@ def test_rows_that_are_left_out_bring_a_warning():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"profile": "best"}, {"stamps": "END"}, {"timezone": "Mars"}, {"model": "nowhere"}]
+    "setting",
+    [{"profile": "best"}, {"stamps": "END"}, {"timezone": "Mars"}, {"model": "nowhere"}, {"pollutant": "radon"}],
 )
 def test_a_wrong_setting_is_named(days, setting):
     with pytest.raises(airmend.AirmendError, match=next(iter(setting.values()))):

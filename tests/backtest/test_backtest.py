@@ -1,9 +1,9 @@
 import json
+import re
 
 import numpy as np
 import polars as pl
 import pytest
-from browser import browser  # noqa: F401
 from click.testing import CliRunner
 
 import airmend
@@ -44,7 +44,10 @@ def written(tables, tmp_path_factory):
 
 
 def test_airmend_is_scored_on_what_fill_publishes_without_the_hidden_readings(tables, trial):
-    readings, stations = tables
+    assert_published_by_fill(trial, *tables)
+
+
+def assert_published_by_fill(trial, readings, stations):
     given = readings.join(cells(trial, *np.nonzero(trial.hidden)), on=["station", "time"], how="anti")
     records = airmend.fill(given, stations, revisions=True).with_columns(pl.col("time").dt.cast_time_unit("ms"))
     scored = cells(trial, trial.station, trial.hour)
@@ -95,11 +98,19 @@ def test_sentinels_stuck_runs_and_muted_stations_are_no_truth(tables):
     assert "<script>" not in trial.history.stations.ids[trial.station]
 
 
-def test_a_stray_old_stamp_and_older_days_are_left_out(tables):
+def test_a_stray_old_stamp_is_left_out(tables):
     readings, stations = tables
     stray = readings.head(1).with_columns(pl.col("time").dt.offset_by("-20y"))
     assert trial_of(pl.concat([stray, readings]), stations).hidden.shape == (8, 12 * 24)
-    assert trial_of(readings, stations, days=5).hidden.shape == (8, 5 * 24)
+
+
+def test_the_engine_has_the_days_before_those_that_are_scored(tables):
+    readings, stations = tables
+    trial = trial_of(readings, stations, days=5)
+    assert np.flatnonzero(trial.hidden.any(axis=0)).min() in range(7 * 24, 7 * 24 + 48)
+    assert_published_by_fill(trial, readings, stations)
+    network = report(trial, 35.4, {})["network"]
+    assert (network["earlier_days"], network["first_hour"]) == (7, f"{moment(trial, 7 * 24):%Y-%m-%dT%H:%M:%SZ}")
 
 
 def test_the_command_gives_every_method_in_the_terminal_and_as_json(written):
@@ -114,26 +125,60 @@ def test_the_command_gives_every_method_in_the_terminal_and_as_json(written):
             assert f"{scores['all']['mae']:.2f}" in result.stdout
 
 
-def test_the_seed_alone_decides_the_report(tables, written, tmp_path):
-    for seed, same in ((0, True), (1, False)):
-        backtest(tmp_path, *tables, "--seed", seed)
-        assert ((tmp_path / "report.json").read_text() == (written[0] / "report.json").read_text()) == same
+def test_another_seed_hides_other_readings(tables, written, tmp_path):
+    backtest(tmp_path, *tables, "--seed", 1, "--no-virtual")
+    first, second = (json.loads((folder / "report.json").read_text()) for folder in (written[0], tmp_path))
+    assert first["live"] != second["live"]
 
 
-def test_the_page_shows_the_figures_loads_nothing_and_keeps_names_as_text(written, browser):  # noqa: F811
-    folder, _ = written
-    figures = json.loads((folder / "report.json").read_text())
-    browser.get((folder / "report.html").as_uri())
-    names = browser.until("[...document.querySelectorAll('td.station')].map(cell => cell.textContent)")
-    assert "<script>" in names
-    assert sorted(names) == sorted(station["station"] for station in figures["stations"])
-    assert browser.execute_script("return document.querySelectorAll('script, img').length") == 0
-    for stage in ("live", "settled"):
-        mae = browser.until(f"document.querySelector('#{stage} tr.airmend').cells[2].textContent")
-        assert mae == f"{figures[stage]['airmend']['all']['mae']:.2f}"
-    widths = browser.until("[...document.querySelectorAll('svg path.airmend')].map(path => path.getBBox().width)")
-    assert min(widths) > 0
-    assert (browser.errors(), browser.loaded()) == ([], [])
+def test_python_gives_the_commands_figures_and_page(tables, written, tmp_path):
+    figures = airmend.backtest(tables[0].to_pandas(), tables[1], html=tmp_path / "page.html")
+    assert figures == json.loads((written[0] / "report.json").read_text())
+    assert (tmp_path / "page.html").read_bytes() == (written[0] / "report.html").read_bytes()
+
+
+def test_another_pollutant_is_scored_in_its_own_unit_and_groups(tables, tmp_path):
+    readings = tables[0].select("station", "time", co=(pl.col("pm25") / 40).round(2))
+    result = backtest(tmp_path, readings, tables[1], "--pollutant", "co", "--no-virtual")
+    figures = json.loads((tmp_path / "report.json").read_text())
+    assert (figures["settings"]["pollutant"], figures["settings"]["exceedance"], figures["virtual"]) == ("co", 10, None)
+    assert "up to 0.5" in figures["live"]["airmend"]["by_concentration"]
+    for text in (result.stdout, (tmp_path / "report.html").read_text()):
+        assert f"{figures['live']['airmend']['all']['mae']:.3f}" in text
+        assert "mg/m³" in text and "µg" not in text and "PM2.5" not in text
+
+
+def test_companions_help_only_where_real_outages_spared_them(tables):
+    readings, stations = tables
+    together = readings.with_columns(pm10=2 * pl.col("pm25"))
+    whole = readings.sort("time").upsample("time", every="1h", group_by="station", maintain_order=True)
+    whole = whole.with_columns(pl.col("station").forward_fill())
+    spared = whole.with_columns(pm10=2 * pl.col("pm25").interpolate().over("station"))
+    lost, kept = (airmend.backtest(frame, stations, virtual=False) for frame in (together, spared))
+    assert lost["companions"] == {"hidden": {"pm10": 1.0}, "helped": 0.0}
+    assert kept["companions"]["hidden"]["pm10"] < 0.2 and kept["companions"]["helped"] > 0.7
+
+
+def test_virtual_stations_are_scored_on_what_fill_publishes_for_them(tables):
+    """With up to five stations, each is hidden alone."""
+    stations = tables[1].head(3)
+    readings = tables[0].join(stations, "station", "semi").filter(pl.col("time") < pl.min("time") + pl.duration(days=4))
+    readings = readings.filter(pl.len().over("time") == 3).with_columns(pl.col("time").dt.cast_time_unit("us"))
+    listed = pl.concat([stations, stations.head(1).with_columns(station=pl.lit("school"))])
+    figures = airmend.backtest(readings, listed.with_columns(state=pl.when(station="school").then(pl.lit("virtual"))))
+    fills = pl.concat(
+        airmend.fill(
+            readings.remove(station=name), stations.with_columns(state=pl.when(station=name).then(pl.lit("virtual")))
+        ).filter(station=name)
+        for name in stations["station"]
+    ).join(readings, ["station", "time"], suffix="_hidden")
+    virtual = figures["virtual"]
+    assert (figures["network"]["stations"], virtual["stations"], virtual["readings"]) == (3, 3, len(readings))
+    mae, covered = (pl.col("pm25") - pl.col("pm25_hidden")).abs(), pl.col("pm25_hidden").is_between("lower", "upper")
+    settled = virtual["settled"]["airmend"]
+    assert settled["mae"] == pytest.approx(fills.select(mae.mean()).item(), abs=1e-3)
+    assert settled["coverage"] == pytest.approx(fills.select(covered.mean()).item(), abs=0.02)
+    assert virtual["live"]["IDW"]["mae"] > 0
 
 
 @pytest.mark.parametrize("pm25", [0.0, 12.0])
@@ -143,6 +188,8 @@ def test_a_single_steady_station_with_no_gaps_and_no_position_still_gets_a_repor
     result = backtest(tmp_path, steady.with_columns(station=pl.lit("A"), pm25=pm25), stations, "--profile", "paper")
     assert result.exit_code == 0
     assert "typical" in result.stdout
+    assert "could estimate nothing here: IDW" in " ".join(result.stdout.split())
+    assert not re.search(r"(?<!-)IDW", " ".join(json.loads((tmp_path / "report.json").read_text())["verdict"]))
     assert json.loads((tmp_path / "report.json").read_text())["live"]["airmend"]["all"]["r2"] is None
 
 

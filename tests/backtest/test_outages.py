@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from cities import network_of
 
-from airmend.batch.backtest.outages import own_outages, typical_outages
+from airmend.batch.backtest.outages import companions_lost, own_outages, typical_outages
+from airmend_models.arrays import Companions
 from airmend_models.outages import outages_of
+from airmend_models.pollutants import NO2, PM10
 
 
 def lengths(hidden):
@@ -49,3 +52,27 @@ def test_a_complete_network_has_no_shapes_of_its_own():
     assert hidden.all(axis=0).any()
     assert lengths(hidden).min() == 1
     assert lengths(hidden).max() > 48
+
+
+def test_companions_are_lost_as_often_as_in_real_outages_of_the_same_kind():
+    """PM10 goes in every other short outage and NO2 in every fourth. Both go in blackouts, and neither in long ones."""
+    values, others = np.ones((8, 12_000)), np.ones((8, 2, 12_000), np.float32)
+    hidden = {kind: np.zeros(values.shape, bool) for kind in ("short", "long", "blackout")}
+    for number, start in enumerate(range(10, 11_900, 60)):
+        station = number // 4 % 8
+        values[station, start : start + 3] = values[station, start + 5 : start + 15] = values[:, start + 20] = np.nan
+        others[station, : (number % 2 == 0) + (number % 4 == 0), start : start + 3] = others[..., start + 20] = np.nan
+        hidden["short"][:3, start + 25 : start + 28] = hidden["long"][:3, start + 30 : start + 40] = True
+        hidden["blackout"][:, start + 45] = True
+    network = network_of(values, np.arange(8), np.arange(8))._replace(companions=Companions((PM10, NO2), others))
+    every = np.any(list(hidden.values()), axis=0)
+    lost = companions_lost(network, every, np.random.default_rng(0))
+    shares = [mask[hidden[kind]].mean() for kind in hidden for mask in lost.values()]
+    assert shares == pytest.approx([0.5, 0.25, 0, 0, 1, 1], abs=0.06)
+    assert not (lost[NO2] & ~lost[PM10]).any() and not (lost[PM10] & ~every).any()
+
+
+def test_with_no_real_outage_to_go_by_every_companion_is_lost():
+    values, hidden = np.ones((2, 100), np.float32), np.arange(200).reshape(2, 100) % 10 == 5
+    network = network_of(values, [0, 1], [1, 1])._replace(companions=Companions((PM10,), values[:, None]))
+    assert (companions_lost(network, hidden, np.random.default_rng(0))[PM10] == hidden).all()

@@ -1,113 +1,180 @@
-"""The Python API: a data frame in, filled records out."""
+"""The Python API: what the commands `fill`, `backtest` and `summarize` do, for data frames.
 
-import os
-import sys
+Each function takes a pandas or polars frame, a file or a folder, or a list of them. `stations` is a frame or a file.
+Other keywords are the command's reading options, such as timezone="UTC". Input that cannot be read raises AirmendError.
+"""
+
 import warnings
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import polars as pl
 
-from airmend.batch.replay import record_frames
+from airmend.batch.api_arguments import PathLike, check, in_kind_of, read_options, source_of, sources_of, whole_number
+from airmend.batch.backtest import page as backtest_page
+from airmend.batch.backtest.run import Backtest
+from airmend.batch.daily_means import with_daily_means
+from airmend.batch.output_files import check_target, write_text
+from airmend.batch.replay import frames, replay
+from airmend.batch.summary import annual
+from airmend.batch.summary import page as summary_page
 from airmend.engine.engine import Engine, EngineSettings
 from airmend.engine.limits import MOST_RETIRE_DAYS, RETIRE_DAYS
-from airmend.inputs.cells.times import zone
-from airmend.inputs.files import read_frame
+from airmend.inputs.dataset import Dataset
+from airmend.inputs.files.collector import Collector
 from airmend.inputs.options import ReadOptions
 from airmend_models.errors import AirmendError
+from airmend_models.pollutants import DEFAULT_POLLUTANT, POLLUTANTS
 from airmend_models.profiles import load_profile
-
-Frame = TypeVar("Frame")
-CHOICES = {
-    "profile": ("learned", "paper"),
-    "stamps": ("start", "end"),
-    "date_order": ("dmy", "mdy", "ymd"),
-    "decimal": ("point", "comma"),
-}
 
 
 def fill(
-    readings: Frame,
+    readings: Any,
     stations: Any = None,
     *,
+    pollutant: str = DEFAULT_POLLUTANT.name,
     profile: Literal["learned", "paper"] = "learned",
-    model: str | os.PathLike[str] | None = None,
+    model: PathLike | None = None,
     revisions: bool = False,
+    daily_means: bool = False,
     checks: bool = True,
     retire_after: int = RETIRE_DAYS,
     **options: Any,
-) -> Frame:
-    """Fill the gaps in a table of PM2.5 readings, exactly as the `airmend fill` command does.
+) -> Any:
+    """Fill the gaps in a table of readings, exactly as the `airmend fill` command does.
 
     Args:
-        readings: A pandas or polars data frame, long (station, time, pm25) or wide (a column per station).
-        stations: A data frame or a file with station, latitude and longitude, and optionally timezone,
-            state, from, until and reason.
+        readings: A frame or files, long (station, time, a column per pollutant) or wide (a column per station).
+        stations: A frame or a file with station, latitude and longitude, and optionally timezone, state, from, until
+            and reason. A station whose state is "virtual" is estimated in every hour.
+        pollutant: The one to fill: "pm25", "pm10", "no2", "o3", "so2" or "co". The readings' others help.
         profile: "learned", or "paper" for the published cascade.
         model: A folder written by airmend-train, to use instead of the shipped model.
         revisions: Return every revision in order, not only each station-hour's last.
+        daily_means: Return a pair: the records, and each station's daily means.
         checks: Flag stuck and miscalibrated sensors and lone spikes, and keep them out of fills.
         retire_after: For how many days a silent station is filled.
         **options: The command's reading options, such as timezone="UTC" or value_column="conc".
 
     Returns:
-        A record for each station and hour, in the same kind of frame as `readings`.
+        A record for each station and hour, as pandas for pandas and otherwise as polars.
 
     Raises:
         AirmendError: The input cannot be read. Single rows that cannot are left out with a warning.
     """
-    _check({"profile": profile, **options})
-    if "pollutant" in options:
-        raise TypeError("fill() got an unexpected keyword argument 'pollutant'")
-    if retire_after not in range(1, MOST_RETIRE_DAYS + 1):
-        raise AirmendError(f"retire_after must be 1 to {MOST_RETIRE_DAYS} whole days, not {retire_after!r}")
-    settings = EngineSettings(checks=checks, retire_hours=24 * int(retire_after))
+    check(pollutant=pollutant, profile=profile, **options)
+    reading = read_options(options | {"pollutant": pollutant})
+    retire_hours = 24 * whole_number("retire_after", retire_after, range(1, MOST_RETIRE_DAYS + 1))
+    settings = EngineSettings(checks=checks, retire_hours=retire_hours, pollutant=reading.pollutant)
     engine = Engine(load_profile(profile, Path(model) if model else None), settings)
-    if stations is not None:
-        stations = Path(stations) if isinstance(stations, str | os.PathLike) else _to_polars(stations)
-    dataset = read_frame(_to_polars(readings), stations, _read_options(options))
-    records = pl.concat(record_frames(dataset, engine, engine.profile.version, revisions))
+    dataset, days = _read(readings, stations, reading), list[pl.DataFrame]()
+    pieces = replay(dataset, engine)
+    if daily_means:
+        pieces = with_daily_means(pieces, engine, days.append)
+    records = in_kind_of(readings, pl.concat(frames(pieces, engine, engine.profile.version, revisions)))
+    _warn_of_trouble(dataset)
+    return (records, in_kind_of(readings, pl.concat(days))) if daily_means else records
+
+
+def backtest(
+    readings: Any,
+    stations: Any = None,
+    *,
+    pollutant: str = DEFAULT_POLLUTANT.name,
+    last_days: int = 365,
+    hide: float = 0.1,
+    seed: int = 0,
+    exceedance: float | None = None,
+    virtual: bool = True,
+    html: PathLike | None = None,
+    profile: Literal["learned", "paper"] = "learned",
+    model: PathLike | None = None,
+    checks: bool = True,
+    **options: Any,
+) -> dict[str, Any]:
+    """Measure accuracy on your own readings, exactly as the `airmend backtest` command does.
+
+    Args:
+        last_days: How much of the input's end to score.
+        hide: The share of the readings to hide.
+        seed: Another seed hides other readings.
+        exceedance: An hour over this is an exceedance. Each pollutant has a default.
+        virtual: Also hide whole stations, to score virtual ones.
+        html: Also write the report, with plots, to this .html file.
+
+        The other arguments are those of `fill`.
+
+    Returns:
+        Every figure, as the command's --json writes them. For example, `report["live"]["airmend"]["all"]["mae"]`.
+    """
+    check(pollutant=pollutant, profile=profile, **options)
+    if not 0.001 <= hide <= 0.5:
+        raise AirmendError(f"hide must be a share from 0.001 to 0.5, not {hide!r}")
+    reading, page = read_options(options | {"pollutant": pollutant}), _page_path(html)
+    planned = Backtest(
+        reading.pollutant,
+        profile=profile,
+        model=Path(model) if model else None,
+        checks=checks,
+        last_days=whole_number("last_days", last_days, range(1, 36_501)),
+        hide=hide,
+        seed=seed,
+        exceedance=exceedance,
+        virtual=virtual,
+    )
+    dataset = _read(readings, stations, reading)
+    trial, report = planned.run(dataset)
+    if page:
+        write_text(page, backtest_page.render(trial, report))
+    _warn_of_trouble(dataset)
+    return report
+
+
+def summarize(
+    records: Any,
+    stations: Any = None,
+    *,
+    pollutant: str | None = None,
+    limit: float | None = None,
+    html: PathLike | None = None,
+    **options: Any,
+) -> Any:
+    """Give each station's annual figures, exactly as the `airmend summarize` command does.
+
+    Args:
+        records: What `fill` returned, or files of records.
+        stations: A frame or a file, whose timezone or position sets each station's days.
+        pollutant: The one to take, if the records are of several.
+        limit: Count the days whose mean is over this. Each pollutant has a default.
+        html: Also write a page with a calendar for each station to this .html file.
+        **options: timezone, date_order, decimal, encoding or sheet.
+
+    Returns:
+        A row for each station and year, as pandas for pandas and otherwise as polars.
+    """
+    check(pollutant=pollutant, **options)
+    listed, page, wanted = source_of(stations), _page_path(html), POLLUTANTS[pollutant] if pollutant else None
+    summary = annual.summarize(sources_of(records, listed), listed, read_options(options), wanted, limit)
+    if page:
+        write_text(page, summary_page.render(summary))
+    for note in summary.notes:
+        warnings.warn(note, stacklevel=2)
+    return in_kind_of(records, summary.table)
+
+
+def _page_path(html: PathLike | None) -> Path | None:
+    if html is None:
+        return None
+    check_target(Path(html), [], (".html",))
+    return Path(html)
+
+
+def _read(readings: Any, stations: Any, options: ReadOptions) -> Dataset:
+    listed = source_of(stations)
+    return Collector(options).dataset(sources_of(readings, listed), listed)
+
+
+def _warn_of_trouble(dataset: Dataset) -> None:
     summary = dataset.summary
-    if summary.refused or summary.turned_away or summary.changed or summary.no_position:
-        warnings.warn(str(summary), stacklevel=2)
-    result: Any = records.to_pandas() if _is_pandas(readings) else records
-    return result
-
-
-def _check(settings: dict[str, Any]) -> None:
-    for name, choices in CHOICES.items():
-        if settings.get(name) not in (None, *choices):
-            raise AirmendError(f"{name} must be {' or '.join(map(repr, choices))}, not {settings[name]!r}")
-    if (name := settings.get("timezone") or "UTC") and not (isinstance(name, str) and zone(name)):
-        raise AirmendError(f"timezone must be a name such as 'UTC', 'Europe/London' or '+05:30', not {name!r}")
-
-
-def _read_options(options: dict[str, Any]) -> ReadOptions:
-    """Codes may be a list, and `where` is a dict from a column to its value or a list of them."""
-
-    def codes(given: Any) -> str:
-        return ",".join(map(str, given)) if isinstance(given, list | tuple | set) else str(given)
-
-    if not isinstance(where := options.get("where") or {}, dict):
-        raise AirmendError(f"where must be a dict such as {{'POC': 1}}, not {where!r}")
-    options = options | {
-        name: codes(options[name]) for name in ("valid_codes", "missing") if options.get(name) is not None
-    }
-    options["where"] = tuple(f"{column}={codes(values)}" for column, values in where.items())
-    return ReadOptions(**options)
-
-
-def _is_pandas(frame: object) -> bool:
-    return "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame)
-
-
-def _to_polars(frame: Any) -> pl.DataFrame:
-    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
-        return frame.lazy().collect()
-    if not _is_pandas(frame):
-        raise TypeError(f"expected a pandas or polars DataFrame, not {type(frame).__name__}")
-    if frame.index.names == [None] and frame.index.inferred_type in ("datetime64", "datetime"):
-        frame = frame.rename_axis("time")
-    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame.columns])
-    # An object column may mix numbers with words for "missing", which no typed column can hold.
-    return pl.from_pandas(frame.astype({name: "string" for name, kind in frame.dtypes.items() if kind == "object"}))
+    if summary.refused or summary.turned_away or summary.changed or summary.no_position or summary.left_out:
+        warnings.warn(str(summary), stacklevel=3)
