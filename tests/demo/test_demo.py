@@ -12,7 +12,9 @@ QUICK = [AIRMEND, "demo", "--simulated-days", "2", "--hour-seconds", "0"]
 def test_the_demo_shows_fills_and_corrections_and_ends_with_its_score():
     done = subprocess.run(QUICK, capture_output=True, text=True, timeout=240, check=False)
     assert (done.returncode, done.stderr) == (0, "")
-    assert all(f" {event} " in done.stdout for event in ("filled", "corrected", "arrived", "alert"))
+    assert all(f" {event} " in done.stdout for event in ("filled", "corrected", "arrived", "alert", "virtual"))
+    assert re.search(r" filled .*companions: its PM10 helped", done.stdout)
+    assert 0.5 < float(re.search(r"no monitor, the error was (\S+)\.", done.stdout)[1]) < 10
     for baseline in ("last value", "linear interpolation"):
         ours, theirs = map(float, re.search(rf"([\d.]+) +([\d.]+) +{baseline}", done.stdout).groups())
         assert 0.5 < ours < theirs

@@ -1,6 +1,7 @@
 """A made-up monitoring network whose truth is known, for the demo, tests and benchmarks."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -166,10 +167,19 @@ class SimulatedNetwork:
         self._dropouts = OngoingOutages(rng, stations, LOST_HOURS, 0.26 * load)
         self._outages = OngoingOutages(rng, stations, STATION_OUTAGES, 0.65 * load)
         self._blackouts = OngoingOutages(rng, 1, BLACKOUTS, 0.09 * load)
+        self.virtual: dict[int, str] = {}  # their names, by row
         self._others = OtherInstruments(rng.spawn(1)[0], others, place_km, load) if others else None
 
     def stations(self) -> list[Station]:
-        return list(map(Station, self.ids, self.latitude.tolist(), self.longitude.tolist()))
+        stations = list(map(Station, self.ids, self.latitude.tolist(), self.longitude.tolist()))
+        for row, name in self.virtual.items():
+            stations[row] = replace(stations[row], state="virtual", name=name)
+        return stations
+
+    def make_virtual(self, kind: str, station: str, name: str) -> None:
+        """Takes the monitors away from the first station of a kind, such as "urban", and renames the place."""
+        row = next(row for row, old in enumerate(self.ids) if old.startswith(kind))
+        self.ids[row], self.virtual[row] = station, name
 
     def take(self, hours: int) -> Period:
         """The next hours."""
@@ -177,8 +187,9 @@ class SimulatedNetwork:
         pm25, others = zip(*map(self._hour, range(first, self.next_hour)), strict=True)
 
         def period(hours: Sequence[Hour]) -> Period:
-            truth, reported = zip(*hours, strict=True)
-            return Period(self.ids, first, np.array(truth).T, np.array(reported).T)
+            truth, reported = (np.array(each).T for each in zip(*hours, strict=True))
+            reported[list(self.virtual)] = False
+            return Period(self.ids, first, truth, reported)
 
         return period(pm25)._replace(others={name: period([hour[name] for hour in others]) for name in others[0]})
 

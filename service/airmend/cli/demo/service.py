@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -20,12 +20,12 @@ from airmend.cli.demo.warm_up import compile_the_rest
 from airmend.engine.batches import HOUR_S, Readings
 from airmend.engine.days import CLOSE_DELAY_HOURS
 from airmend.kafka.cluster import Cluster
-from airmend.kafka.publisher import publisher
+from airmend.kafka.publisher import Publish, publisher
 from airmend.kafka.settings import WorkerSettings
 from airmend.kafka.worker import Worker
 from airmend.outputs.alerts.settings import AlertSettings
 from airmend_models.arrays import Profile
-from airmend_models.pollutants import DEFAULT_POLLUTANT
+from airmend_models.pollutants import DEFAULT_POLLUTANT, PM10
 
 STATIONS, TOWN_SIZE = 90, 23
 # A few missing readings are not lost, only late.
@@ -68,11 +68,12 @@ async def run_demo(settings: DemoSettings, profile: Profile, wait_for_compiler: 
 
 async def _show(settings: DemoSettings, cluster: Cluster, page: str, wait_for_compiler: Callable[[], object]) -> None:
     async with publisher(cluster) as publish:
-        network = SimulatedNetwork(STATIONS, settings.seed, city_size=TOWN_SIZE)
+        network = SimulatedNetwork(STATIONS, settings.seed, city_size=TOWN_SIZE, others=[PM10.name])
+        network.make_virtual("urban", "school", "Hillside school")
         tally = Tally(network.ids, network.first_hour, 24 * settings.days - 1, DEFAULT_POLLUTANT)
         console.print(f"{page}\n")
         console.print(
-            f"{STATIONS} simulated stations lose a tenth of their readings. "
+            f"{STATIONS - 1} simulated stations lose a tenth of their readings, and a school has no monitor. "
             f"A sample of the records, in {DEFAULT_POLLUTANT.unit}:"
         )
         await publish(network.stations())
@@ -112,7 +113,7 @@ async def _until_day_close(hours: AsyncIterator[int], tally: Tally, midnight: in
 
 
 async def _feed(
-    network: SimulatedNetwork, tally: Tally, publish: Callable[[Readings], Awaitable[None]], rng: np.random.Generator
+    network: SimulatedNetwork, tally: Tally, publish: Publish, rng: np.random.Generator
 ) -> AsyncIterator[int]:
     """Sends an hour each time that it is asked to."""
     delayed: deque[Readings] = deque()
@@ -122,9 +123,11 @@ async def _feed(
         while (len(sent) == LEAD_HOURS and tally.newest.min() < sent[0]) or time.time() < network.next_hour * HOUR_S:
             await asyncio.sleep(0.02)
         tally.hold_back(hour)
-        delayed.append(hour._replace(reported=~hour.reported & (rng.random(hour.truth.shape) < LATE_SHARE)).readings())
+        late = ~hour.reported & (rng.random(hour.truth.shape) < LATE_SHARE)
+        late[list(network.virtual)] = False
+        delayed.append(hour._replace(reported=late).readings())
         if hour.reported.any():
-            await publish(hour.readings())
+            await publish({DEFAULT_POLLUTANT: hour.readings(), PM10: hour.others[PM10.name].readings()})
             sent.append(hour.first_hour)
             while len(delayed) > LATE_HOURS:
                 await publish(delayed.popleft())

@@ -14,7 +14,12 @@ from airmend.cli.demo.tally import Change, Message, Result, hour_in
 from airmend.engine.batches import NEVER
 
 CORRECTIONS_SHOWN = 3  # of a day's
-EVERY_HOURS = {"fill": 3, "alert": 10, "late": 18}
+EVERY_HOURS = {"fill": 5, "helped": 9, "virtual": 12, "alert": 10, "late": 18}
+FILLS = {
+    "fill": ("filled", "blue", "  {method}"),
+    "helped": ("filled", "blue", "  {method}: its PM10 helped"),
+    "virtual": ("virtual", "cyan", "  a place with no monitor"),
+}
 
 
 class Screen(Console):
@@ -34,6 +39,10 @@ def _line(message: Message, what: str, style: str, rest: str, aside: str = "") -
     console.print(Text.assemble((when, "dim"), station, (f"{what:<10}", style), rest, (aside, "dim")))
 
 
+def _kind_of(fill: Message) -> str:
+    return "virtual" if "virtual" in fill["flags"] else "helped" if "companions" in fill["method"] else "fill"
+
+
 class Ticker:
     def __init__(self) -> None:
         self._next_hour = dict.fromkeys(EVERY_HOURS, NEVER)
@@ -43,11 +52,9 @@ class Ticker:
         replaced = [change for change in changes if not math.isnan(change.before)]
         late = [change for change in replaced if change.record["status"] == "observed"]
         corrections = [change for change in replaced if change.record["stage"] == "daily"]
-        if fills and self._is_time_for("fill", fills[0].record):
-            record, value, truth, _ = fills[hour_in(fills[0].record) % len(fills)]
-            interval = "" if record["lower"] is None else f"({record['lower']:.0f} to {record['upper']:.0f})"
-            rest = f"{value:5.1f} {interval:<12} truth {truth:5.1f}"
-            _line(record, "filled", "blue", rest, f"  {record['method']}")
+        corrections = [change for change in corrections if _kind_of(change.record) != "virtual"]
+        for kind in FILLS:
+            self._fill(kind, [change for change in fills if _kind_of(change.record) == kind])
         if late and self._is_time_for("late", late[0].record):
             record, value, _, before = late[0]
             _line(record, "arrived", "green", f"{value:5.1f} was {before:<8.1f}", " a late reading")
@@ -60,6 +67,13 @@ class Ticker:
         if alert["kind"] == "outage" or self._is_time_for("alert", alert):
             what, style = ("alert", "bold red") if alert["state"] == "firing" else ("resolved", "yellow")
             _line(alert, what, style, alert["summary"])
+
+    def _fill(self, kind: str, fills: Sequence[Change]) -> None:
+        if fills and self._is_time_for(kind, fills[0].record):
+            record, value, truth, _ = fills[hour_in(fills[0].record) % len(fills)]
+            interval = "" if record["lower"] is None else f"({record['lower']:.0f} to {record['upper']:.0f})"
+            what, style, aside = FILLS[kind]
+            _line(record, what, style, f"{value:5.1f} {interval:<12} truth {truth:5.1f}", aside.format_map(record))
 
     def _is_time_for(self, kind: str, message: Message) -> bool:
         if hour_in(message) < self._next_hour[kind]:
@@ -81,3 +95,4 @@ def show_result(result: Result, unit: str) -> None:
     console.print(table)
     if not math.isnan(result.coverage):
         console.print(f"  The live 90% intervals held {result.coverage:.0%} of them.")
+    console.print(f"  At the school, which has no monitor, the error was {result.virtual:.2f}.")

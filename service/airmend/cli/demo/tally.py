@@ -23,6 +23,7 @@ class Result(NamedTuple):
     settled: float
     interpolation: float
     coverage: float  # NaN for fills without intervals
+    virtual: float  # live, at the stations that never reported, which the other figures leave out
 
 
 class Change(NamedTuple):
@@ -69,11 +70,14 @@ class Tally:
         return Change(record, value, truth, before)
 
     def result(self) -> Result:
-        hours, present = np.arange(self._kept_hours), ~np.isnan(self._observed)
-        lost = ~present & ~np.isnan(self._live) & (hours < self._scored_hours)
-        last_value = np.take_along_axis(self._observed, np.maximum.accumulate(present * hours, axis=1), axis=1)
+        monitored = ~np.isnan(self._observed).all(axis=1)
+        at_virtual = mae((self._live - self._truth)[~monitored, : self._scored_hours].ravel())
+        truth, observed, live, lower, upper, settled = self._tables[:, monitored]
+        hours, present = np.arange(self._kept_hours), ~np.isnan(observed)
+        lost = ~present & ~np.isnan(live) & (hours < self._scored_hours)
+        last_value = np.take_along_axis(observed, np.maximum.accumulate(present * hours, axis=1), axis=1)
         straight = np.array(
-            [np.interp(hours, hours[has], row[has]) for row, has in zip(self._observed, present, strict=True)]
+            [np.interp(hours, hours[has], row[has]) for row, has in zip(observed, present, strict=True)]
         )
-        errors = [mae((each - self._truth)[lost]) for each in (self._live, last_value, self._settled, straight)]
-        return Result._make([int(lost.sum()), *errors, coverage(covered(self._lower, self._upper, self._truth)[lost])])
+        errors = [mae((each - truth)[lost]) for each in (live, last_value, settled, straight)]
+        return Result._make([int(lost.sum()), *errors, coverage(covered(lower, upper, truth)[lost]), at_virtual])
