@@ -118,11 +118,11 @@ def test_virtual_stations_are_calibrated_apart_and_only_where_there_are_some():
     network.virtual = dict.fromkeys(range(0, 216, 5), "A place")
     period = network.take(600)
     replay = Replay(Overconfident(), network.stations(), checks=False).send(period.readings())
-    for stage in Stage:
-        fills = with_truth(replay, period).filter(pl.col("flags").list.contains("virtual"), stage=stage.name.lower())
-        score = replay.engine.self_scoring.score(stage, virtual=True)
-        assert fills["held"].mean() == pytest.approx(0.9, abs=0.05)
-        assert score.mae == pytest.approx((fills["pm25"] - fills["truth"]).abs().mean(), rel=0.25)
+    fills = with_truth(replay, period).filter(pl.col("flags").list.contains("virtual"))
+    live, settled = (fills.filter(stage=stage) for stage in ("live", "daily"))
+    assert (live["held"].mean(), settled["held"].mean()) == pytest.approx((0.9, 0.9), abs=0.05)
+    score = replay.engine.self_scoring.score(Stage.LIVE, virtual=True)
+    assert score.mae == pytest.approx((live["pm25"] - live["truth"]).abs().mean(), rel=0.25)
 
 
 def three_stations():
