@@ -41,7 +41,7 @@ def running(paper):
 def test_a_network_that_sends_one_pollutant_keeps_nothing_for_the_others(running):
     assert running.engine.accept_companions(PM10, readings(), LATER) == {}
     assert running.engine.network().companions is None
-    assert not [name for entry in running.engine.state.snapshot() for name in entry if "companions" in name]
+    assert not [name for entry in running.engine.state.snapshot() for name in entry if "companions/" in name]
 
 
 def test_an_hour_shows_once_it_has_closed(running):

@@ -5,7 +5,7 @@ import pytest
 from replays import START, Attentive, Replay, event, patchy, readings, steady
 
 from airmend.engine.batches import hour_of
-from airmend.engine.memory import REFIT_HOURS
+from airmend.engine.past import REFIT_HOURS
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.memory import MEMORY_HOURS, pack, remember
 from airmend_models.pollutants import PM25
@@ -130,7 +130,7 @@ def test_a_new_engine_that_is_warmed_up_has_the_same_fits(running):
     last = running.closed
     new = Replay(Attentive(), STATIONS, checks=False).send(steady(IDS, [last, last + 1]))
     values = np.fmax(table_of(BATCH, HOURS + 900), table_of(later, HOURS + 900))[:, :last]
-    new.engine.memory.warm_up(slots(new), START, values)
+    list(new.engine.memory.warm_up(slots(new), START, values))
     np.testing.assert_array_equal(ring(new), ring(running))
     assert fits(new, "s0")["made"][-1] < START + last - REFIT_HOURS
     for station in IDS:

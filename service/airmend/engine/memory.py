@@ -1,20 +1,20 @@
 """Long memory: when each station's relation to its neighbours is fitted again, and to which hours."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from airmend.engine.batches import NEVER
 from airmend.engine.geography import Geography
-from airmend.engine.past import KEPT_FITS
+from airmend.engine.past import KEPT_FITS, REFIT_HOURS
 from airmend.engine.state import State
 from airmend.engine.store import Column, Stored, Value
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Memory, Network
-from airmend_models.memory import FIT, MEMORY_HOURS, pack, remember
+from airmend_models.memory import FIT, MEMORY_HOURS, NO_READING, pack, remember
 
-# This is longer than the window, so one of a station's last two fits is the one that held at any hour in it.
-REFIT_HOURS = 12 * 24
 # The most stations that catch up in one hour, so that readings never wait long.
 CATCH_UP_SLOTS = 1024
+WARM_UP_SLOTS = 64
 
 
 class LongMemory(Stored):
@@ -52,9 +52,7 @@ class LongMemory(Stored):
             silent_first = np.lexsort([stations.key[overdue], stations.until[overdue]])
             slots = np.union1d(slots, overdue[silent_first[:CATCH_UP_SLOTS]])
             self._overdue[slots] = False
-        if len(slots) and self._state.only is not None:
-            slots = slots[self._state.owns(slots)]
-        if len(slots):
+        if len(slots) and len(slots := self._wanted(slots)):
             fits = self._fit(ring, closed, network, slots)
             slots, fits = slots[made := fits["hours"] > 0], fits[made]
             self.set_fits(slots, np.column_stack([self._past.fits[slots, 1:], fits]))
@@ -72,18 +70,29 @@ class LongMemory(Stored):
         here = hour >= self._stations.moved_at[slot]
         self._window.amend_values(slot[here], hour[here], values[here])
 
-    def warm_up(self, slots: Array, first_hour: int, values: Array) -> None:
-        """Gives a new engine the history and the fits of one that has seen these usable values, as (slots, hours)."""
+    def warm_up(self, slots: Array, first_hour: int, values: Array) -> Iterator[None]:
+        """Gives a new engine the history and the fits of one that has seen these usable values, as (slots, hours).
+
+        Call it once an hour has closed. It yields often, so that another engine's readings never wait long.
+        """
         hours = first_hour + np.arange(values.shape[1])
-        values = np.where(hours >= self._stations.moved_at[slots, None], values, np.nan)
-        row, column = np.nonzero(~np.isnan(values))
-        self._window.amend_values(slots[row], hours[column], values[row, column])
-        if self.is_used and self._window.closed > NEVER:
-            packed = np.zeros((len(self._stations), len(hours)), np.uint16)
-            packed[slots] = pack(values, self._state.pollutant)
+        packed = np.full((len(self._stations), len(hours)), NO_READING, np.uint16)
+        for first in range(0, len(slots), WARM_UP_SLOTS):
+            block, rows = slots[first : first + WARM_UP_SLOTS], values[first : first + WARM_UP_SLOTS]
+            rows = np.where(hours >= self._stations.moved_at[block, None], rows, np.nan)
+            row, column = np.nonzero(~np.isnan(rows))
+            self._window.amend_values(block[row], hours[column], rows[row, column])
+            packed[block] = pack(rows, self._state.pollutant)
+            yield
+        if self.is_used and len(hours):
             network, ring = self._geography.network()._replace(memory=self.shown()), np.zeros_like(self._past.ring)
-            for slot in slots[self._state.owns(slots) | (self._state.only is None)].tolist():
+            for slot in self._wanted(slots).tolist():
                 self.set_fits(np.array([slot]), self._past_fits(slot, hours, packed, network, ring))
+                yield
+
+    def _wanted(self, slots: Array) -> Array:
+        """Self-scoring fills any shard's stations, but a restatement only its own."""
+        return slots if self._state.only is None else slots[self._state.owns(slots)]
 
     def _past_fits(self, slot: int, hours: Array, packed: Array, network: Network, ring: Array) -> Array:
         """The last fits that `note_close` would have made. `ring` is room to work in."""
@@ -94,7 +103,7 @@ class LongMemory(Stored):
             age = made - WINDOW_HOURS - hours
             if kept < KEPT_FITS and packed[slot, (age >= 0) & (age < REFIT_HOURS)].any():
                 held = np.flatnonzero((age >= 0) & (age < MEMORY_HOURS))
-                ring[rows] = 0
+                ring[rows] = NO_READING
                 ring[rows[:, None], hours[held] % MEMORY_HOURS] = packed[rows[:, None], held]
                 if (fit := self._fit(ring, made, network, np.array([slot]))[0])["hours"] > 0:
                     kept += 1

@@ -8,7 +8,8 @@ from airmend_models.arrays import Array
 from airmend_models.memory import FIT, MEMORY_HOURS, NO_READING, pack
 from airmend_models.pollutants import Pollutant
 
-KEPT_FITS = 2
+# Fits are further apart than the window is long, so one of the last two is the one that held at any hour in it.
+REFIT_HOURS, KEPT_FITS = 12 * 24, 2
 NO_FITS = np.zeros(KEPT_FITS, FIT)
 
 
