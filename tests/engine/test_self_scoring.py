@@ -7,6 +7,7 @@ from airmend.batch.backtest.outages import typical_outages
 from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine import hiding
 from airmend.engine.batches import Stage, hour_of
+from airmend.engine.self_scoring import HIDDEN_STATIONS, LIVE_EVERY_HOURS
 from airmend_models.arrays import Companions, Estimates, Memory, Method, Network
 from airmend_models.memory import FIT
 from airmend_models.pollutants import NO2, PM10
@@ -122,7 +123,8 @@ def test_virtual_stations_are_calibrated_apart_and_only_where_there_are_some():
     live, settled = (fills.filter(stage=stage) for stage in ("live", "daily"))
     assert (live["held"].mean(), settled["held"].mean()) == pytest.approx((0.9, 0.9), abs=0.05)
     score = replay.engine.self_scoring.score(Stage.LIVE, virtual=True)
-    assert score.mae == pytest.approx((live["pm25"] - live["truth"]).abs().mean(), rel=0.25)
+    same_days = live.filter(pl.col("hour") > pl.max("hour") - score.trials / HIDDEN_STATIONS * LIVE_EVERY_HOURS)
+    assert score.mae == pytest.approx((same_days["pm25"] - same_days["truth"]).abs().mean(), rel=0.2)
 
 
 def three_stations():
