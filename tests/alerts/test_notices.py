@@ -47,6 +47,13 @@ def test_each_pollutant_and_a_virtual_station_have_labels_of_their_own():
     ]
 
 
+def test_a_shard_answers_for_no_alert_of_prometheus_or_of_another_pollutant():
+    watched = notices.Watch([Watch().pipeline], "city")
+    ours = {"alertname": "AirmendSilent", "service": "city", "kind": "silent", "pollutant": "pm25", "station": "a"}
+    others = [ours | {"alertname": "MyOwnRule"}, ours | {"pollutant": "no2"}]
+    assert list(map(watched.is_responsible_for, [ours, *others])) == [True, False, False]
+
+
 @pytest.mark.parametrize("path", ["/am", "/am/", "/am/api/v2/alerts"])
 def test_an_address_may_have_a_path(path):
     address = Address.parse(f"https://ada:hunter@example.org:9093{path}")

@@ -24,6 +24,7 @@ REFRESH_S = 30
 LIFETIME_S = 24 * 3600
 ENDED_KEPT_S = 15 * 60  # how long an ending is repeated, for an Alertmanager that was away
 CLOCK_SKEW_S = 60  # an end is dated this much earlier, because Alertmanager ignores one that lies in its future
+ALERT_NAMES = {kind: f"Airmend{kind.title().replace('_', '')}" for kind in KINDS}
 ANNOTATIONS = ("id", "time", "reason", "lower", "upper", "confidence", "index", "stations")
 Labels = frozenset[tuple[str, str]]
 
@@ -57,7 +58,7 @@ def _notice(alert: Mapping[str, Any], view: EngineView, service: str) -> Notice:
     station, kind, pollutant = alert["station"], alert["kind"], view.pollutant
     name = described.name if (described := view.description(station)) else None
     labels = {
-        "alertname": f"Airmend{kind.title().replace('_', '')}",
+        "alertname": ALERT_NAMES[kind],
         "service": service,
         "kind": kind,
         "pollutant": pollutant.name,
@@ -127,8 +128,10 @@ class Watch:
 
     def is_responsible_for(self, labels: Mapping[str, str]) -> bool:
         """Whether an alert with these labels, from whichever worker, is this shard's to keep or to end."""
+        # Prometheus's own alerts may have a `service` and a `pollutant` too.
+        is_ours = labels.get("service") == self._service and labels.get("alertname") in ALERT_NAMES.values()
         shard_key = stable_key(labels.get("station", "")) if labels.get("kind") == "air_quality" else 0
-        return labels.get("service") == self._service and any(
+        return is_ours and any(
             labels.get("pollutant") == view.pollutant.name and shard_key % view.shards == view.shard
             for view in (pipeline.view for pipeline in self._pipelines)
         )
