@@ -70,7 +70,6 @@ services:
     healthcheck: {disable: true} # the image's asks a worker
     read_only: true
     tmpfs: [/tmp]
-    volumes: ["compiled:/var/cache/airmend"]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
 

@@ -16,7 +16,7 @@ from airmend.engine.batches import HOUR_S, Records
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.encoding import record_messages
 from airmend.outputs.records import time_text
-from airmend.sinks import sink
+from airmend.sinks import ends, sink
 from airmend.sinks.dsn import Dsn
 from airmend_models.errors import AirmendError
 from airmend_models.pollutants import NO2, PM25
@@ -94,11 +94,11 @@ def test_a_second_run_reads_only_what_is_new_and_never_lowers_a_revision(broker,
 
 
 def test_only_committed_messages_reach_the_table(broker, name, database, monkeypatch, caplog):
-    monkeypatch.setattr(sink, "TRANSACTION_S", 0.5)
+    monkeypatch.setattr(ends, "TRANSACTION_S", 0.5)
     producer = Producer(broker.client | {"transactional.id": name})
     producer.init_transactions(PATIENCE_S)
-    ends = {"kept": producer.commit_transaction, "aborted": producer.abort_transaction, "open": lambda: None}
-    for station, end in ends.items():
+    endings = {"kept": producer.commit_transaction, "aborted": producer.abort_transaction, "open": lambda: None}
+    for station, end in endings.items():
         producer.begin_transaction()
         producer.produce(f"{name}.records", json.dumps(record(station)), partition=0)
         producer.flush()

@@ -11,7 +11,7 @@ from psycopg import errors, pq
 from psycopg.sql import SQL, Composed, Identifier
 
 from airmend.sinks.dsn import Dsn
-from airmend.sinks.rows import TABLES, Table, Topic
+from airmend.sinks.rows import KEY_TEXT, TABLES, Table, Topic
 from airmend_models.errors import AirmendError
 
 # What may pass by itself, or once the tables have been made again.
@@ -43,8 +43,8 @@ POSITIONS = "SELECT partition, next_offset, timestamp_ms FROM {offsets} WHERE to
 
 
 class Position(NamedTuple):
-    offset: int = 0  # the next to read
-    timestamp_ms: int = 0  # of the last message before it
+    offset: int  # the next to read
+    timestamp_ms: int  # of the last message before it
 
 
 def check_schema(name: str) -> None:
@@ -55,9 +55,18 @@ def check_schema(name: str) -> None:
         )
 
 
-async def is_up(dsn: Dsn) -> bool:
-    """Whether the server takes connections, be they ours or not."""
-    return await asyncio.to_thread(pq.PGconn.ping, dsn.conninfo.encode()) == pq.Ping.OK
+async def check_login(dsn: Dsn) -> None:
+    """Raises only if the server is up and refuses us, as for a wrong password. One that is down may come back."""
+
+    async def is_up() -> bool:
+        return await asyncio.to_thread(pq.PGconn.ping, dsn.conninfo.encode()) == pq.Ping.OK
+
+    try:
+        if await is_up():
+            await (await psycopg.AsyncConnection.connect(dsn.conninfo)).close()
+    except psycopg.OperationalError:
+        if await is_up():
+            raise
 
 
 class Database:
@@ -138,7 +147,9 @@ def _definition(table: Table) -> Composed:
     station, *others = (
         _typed(name, kind.sql + " NOT NULL" * (name in table.required)) for name, kind in table.columns.items()
     )
-    return SQL(", ").join([station, SQL("pollutant text"), *others, SQL("PRIMARY KEY ({})").format(_key(table))])
+    return SQL(", ").join(
+        [station, _typed("pollutant", KEY_TEXT), *others, SQL("PRIMARY KEY ({})").format(_key(table))]
+    )
 
 
 @asynccontextmanager

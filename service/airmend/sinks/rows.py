@@ -19,7 +19,9 @@ class Kind(NamedTuple):
     decoded: Any
 
 
-STATION = Kind("text", Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)])
+# Keys are compared as bytes, which is quicker than by the rules of a language.
+KEY_TEXT = 'text COLLATE "C"'
+STATION = Kind(KEY_TEXT, Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_ID_LENGTH)])
 TIME, DATE = Kind("timestamptz", Annotated[datetime, msgspec.Meta(tz=True)]), Kind("date", date)
 TEXT, TEXTS, NUMBER = Kind("text", str), Kind("text[]", tuple[str, ...]), Kind("double precision", float)
 COUNT = Kind("integer", Annotated[int, msgspec.Meta(ge=0, lt=2**31)])
@@ -79,8 +81,8 @@ class Decoder:
             for name, kind in table.columns.items()
             if name != "value"
         ]
-        # The value may be null, but a message without that field is about something else.
-        row = msgspec.defstruct("Row", [*fields, ("value", float | None)], kw_only=True, rename=topic.field, gc=False)
+        fields.append(("value", float | None))  # it may be null, but a message without it is about something else
+        row = msgspec.defstruct("Row", fields, kw_only=True, rename=topic.field, omit_defaults=True, gc=False)
         self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(row).decode
         self._period = table.period
 

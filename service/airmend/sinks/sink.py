@@ -11,10 +11,11 @@ from aiokafka import TopicPartition
 
 from airmend.kafka import connection
 from airmend.kafka.cluster import Cluster
-from airmend.kafka.reader import Fetched, Reader, open_reader
+from airmend.kafka.reader import Fetched, open_reader
 from airmend.kafka.topics import count_partitions, open_admin
 from airmend.sinks import postgres
 from airmend.sinks.dsn import Dsn
+from airmend.sinks.ends import Ends
 from airmend.sinks.postgres import Database, Position
 from airmend.sinks.rows import TABLES, Decoder, Topic
 from airmend_models.errors import AirmendError
@@ -26,11 +27,16 @@ POLL_S = 0.25
 LOOK_S = 3  # how often it looks for new topics, and for tables that are gone
 LONGEST_RETRY_S = 5
 PATIENCE_S = 30  # how long trouble may last at the start, or in a run that has an end
-TRANSACTION_S = 5  # how long such a run waits at the end of a topic for a transaction that is open
 
 
 class Changed(Exception):
     """The topics or the tables are no longer those that the work began with."""
+
+
+def _after(fetched: Fetched, before: Position | None) -> Position:
+    """An answer may have no message, and only pass over the end of a transaction."""
+    stamped_ms = fetched.messages[-1].timestamp if fetched.messages else before.timestamp_ms if before else 0
+    return Position(fetched.position, stamped_ms)
 
 
 class Sink:
@@ -46,10 +52,7 @@ class Sink:
         """For ever, or with `once` to the topics' end."""
         await connection.check_connection(self._cluster)
         try:
-            # A server that is up and refuses us, as for a wrong password, is not worth waiting for.
-            if await postgres.is_up(self._dsn):
-                async with postgres.open_database(self._dsn, self._schema):
-                    self._note_success()
+            await postgres.check_login(self._dsn)
             while not await self._attempt():
                 await asyncio.sleep(min(0.1 * 2 ** min(self._failures, 10), LONGEST_RETRY_S))
         except psycopg.Error as error:
@@ -87,6 +90,8 @@ class Sink:
                 if self._once:
                     raise AirmendError(f"{missing}: check --name, and that a worker has run")
                 log.warning("%s: waiting for a worker to make it", missing)
+            if not self._once:  # from here on it waits out any trouble
+                self._give_up_at = math.inf
             try:
                 async with asyncio.TaskGroup() as tasks:
                     for topic in topics:
@@ -117,17 +122,13 @@ class Sink:
         decoder, positions = Decoder(topic), await database.positions(topic)
         offsets = await self._resume_at(topic, positions)
         async with open_reader(self._cluster, topic.name, offsets) as reader:
-            ends = Ends(topic, reader)
+            ends = Ends(topic.name, reader)
             while not (self._once and ends.are_reached()):
                 reader.assign()
                 for fetched in await reader.fetch(reader.partitions, POLL_S):
                     if fetched.position != fetched.start:
-                        stamped = fetched.messages[-1].timestamp if fetched.messages else None
-                        position = Position(
-                            fetched.position, stamped or positions.get(fetched.partition, Position()).timestamp_ms
-                        )
+                        positions[fetched.partition] = position = _after(fetched, positions.get(fetched.partition))
                         await self._write(topic, decoder, fetched, position, database)
-                        positions[fetched.partition] = position
                     ends.note(fetched)
 
     async def _resume_at(self, topic: Topic, positions: dict[int, Position]) -> dict[int, int]:
@@ -157,31 +158,3 @@ class Sink:
             offset, cause = next(iter(rows.unreadable.items()))
             details = {"messages": len(rows.unreadable), "first_offset": offset, "cause": cause}
             log.warning("unreadable messages were skipped", extra=where | details)
-
-
-class Ends:
-    """Whether a topic has been read as far as it reached when it first answered."""
-
-    def __init__(self, topic: Topic, reader: Reader) -> None:
-        self._topic, self._reader = topic, reader
-        self._ends: dict[int, int] = {}
-        self._last: dict[int, Fetched] = {}
-        self._moved_at = time.monotonic()
-
-    def note(self, fetched: Fetched) -> None:
-        self._ends.setdefault(fetched.partition, fetched.end)
-        if fetched.position != fetched.start:
-            self._moved_at = time.monotonic()
-        self._last[fetched.partition] = fetched._replace(messages=[])
-
-    def are_reached(self) -> bool:
-        if time.monotonic() - self._reader.heard_at > connection.BROKER_TIMEOUT_S:
-            raise TimeoutError
-        if not self._last or len(self._last) < len(self._reader.partitions):
-            return False
-        short = [last for number, last in self._last.items() if last.position < self._ends[number]]
-        is_held_up = all(last.position >= last.readable for last in short)
-        if short and is_held_up and time.monotonic() - self._moved_at > TRANSACTION_S:
-            log.warning("stopped at a transaction that is still open", extra={"topic": self._topic.name})
-            return True
-        return not short
