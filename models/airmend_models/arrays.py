@@ -106,6 +106,7 @@ class Profile(Protocol):
 
     version: str
     max_neighbours: int
+    remembers: bool  # whether it reads `Network.memory`
 
     def live(self, network: Network, gaps: Gaps) -> Estimates: ...
 

@@ -9,7 +9,7 @@ import numpy as np
 from airmend_models.arrays import Array
 from airmend_models.compiled import part
 from airmend_models.relations import PRIOR_HOURS
-from airmend_models.span import ONE, SPAN, ZERO
+from airmend_models.span import ONE, ZERO
 
 # Each variance grows by this share and this amount, so that two neighbours that are alike still give a solution.
 RIDGE, NUGGET = 0.04, 1e-4
@@ -22,14 +22,14 @@ def variogram(square_km: float) -> float:
 
 
 @part
-def _sum_products(errors: Array, count: int, sums: Array) -> None:
+def sum_products(errors: Array, count: int, sums: Array) -> None:
     """The lower half of errors @ errors.T, in tiles of two rows by four, which load each row once for several sums."""
     for one in range(0, count, 2):
         for two in range(0, one + 1, 4):
             upper, lower = errors[one], errors[one + 1]
             a, b, c, d = errors[two], errors[two + 1], errors[two + 2], errors[two + 3]
             upper_a = upper_b = upper_c = upper_d = lower_a = lower_b = lower_c = lower_d = ZERO
-            for at in range(SPAN):
+            for at in range(errors.shape[1]):
                 upper_a += upper[at] * a[at]
                 upper_b += upper[at] * b[at]
                 upper_c += upper[at] * c[at]
@@ -47,7 +47,7 @@ def _sum_products(errors: Array, count: int, sums: Array) -> None:
 @part
 def estimate_covariance(errors: Array, relations: Array, count: int, usual_variance: float, covariance: Array) -> None:
     """Fills the lower half of `covariance` for the first `count` neighbours, from their weighted `errors`."""
-    _sum_products(errors, count, covariance)
+    sum_products(errors, count, covariance)
 
     # The prior is scaled so that it expects the variance that was measured.
     measured, expected = usual_variance, 2.0

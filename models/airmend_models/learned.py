@@ -7,7 +7,7 @@ import numpy as np
 
 from airmend_models.arrays import Estimates, Gaps, Network
 from airmend_models.features import features
-from airmend_models.learned_inputs import COMPANION, PORTS
+from airmend_models.learned_inputs import COMPANION, PORTS, STATION
 from airmend_models.local_statistics import CANDIDATES
 from airmend_models.runtime import BATCH_ROWS, Model
 from airmend_models.transform import from_z
@@ -21,6 +21,7 @@ class Learned:
     def __init__(self, folder: Path) -> None:
         self._model = Model(folder, "learned", PORTS)
         self.version = self._model.version
+        self.remembers = "to_memory" in self._model.selection.names[STATION.name]
         self._threads = ThreadPoolExecutor(THREADS)
 
     def live(self, network: Network, gaps: Gaps) -> Estimates:

@@ -1,43 +1,34 @@
 """Long memory: a robust ridge regression of a station on its neighbours, their lags and the time of day, over months.
 
-All is in z. The region's anomaly is a weighted mean of how far each neighbour is from its own long mean, and a
-neighbour's departure is its anomaly less the region's, or 0 where it is silent. The regression explains the station's z
-less the region's anomaly.
+All is in z. The regression explains the station's z less the region's anomaly, by the terms of terms.py.
 """
 
-from typing import Any
-
 import numpy as np
-from scipy.linalg import cho_solve, cholesky
 
 from airmend_models.arrays import Array, Network
 from airmend_models.compiled import Record, kernel, part, record_type
+from airmend_models.kriging import sum_products
 from airmend_models.pollutants import Pollutant
-from airmend_models.span import ONE, ZERO
+from airmend_models.span import ZERO
+from airmend_models.terms import BEHIND, LIVE_TERMS, NOW, PLACES, TERMS, find_departures, write_terms
 from airmend_models.transform import to_z
 
 MEMORY_HOURS = 96 * 24
 HALF_LIFE_HOURS = 30 * 24
 # A station needs this many readings for a fit, and a neighbour this share of them to be part of it.
 FEWEST_HOURS, LEAST_OVERLAP = 48, 0.25
-PLACES = 16
-RIDGE = 100.0  # in hours
+RIDGE_HOURS = 100.0
+# An hour counts for less where the station strays from the region by more than this many times its usual distance.
+OUTLYING = np.float32(2.5)
 # Readings are kept as z in steps of 1 / Z_STEPS, which fits two bytes. 0 stands for no reading.
 Z_STEPS, NO_READING = 400, 0
-
-# The terms of the regression. A live fill has only the first LIVE_TERMS, as the rest lie an hour ahead.
-HARMONICS = 5
-NOW = 2 * HARMONICS
-BEHIND = NOW + PLACES
-LIVE_TERMS = AHEAD = BEHIND + 1 + PLACES
-TERMS = AHEAD + 1 + PLACES
 
 FIT = record_type(
     made=np.int64,  # the first `as_of` hour that may use it
     neighbours=(np.int64, PLACES),  # their identities, in the first `count` places
     count=np.int32,
     hours=np.float32,  # the weighted hours that it was fitted to; 0 if there is no fit
-    error=np.float32,  # the mean absolute residual
+    error=np.float32,  # the root mean square residual
     mean=np.float32,  # the station's
     means=(np.float32, PLACES),  # of each neighbour
     live=(np.float32, LIVE_TERMS),
@@ -45,10 +36,17 @@ FIT = record_type(
     cycle=(np.float32, 24),  # the station's mean in each hour after midnight
 )
 
-_ANGLE = np.arange(24) * np.pi / 12
-_DAY = np.stack([_ANGLE**0, np.sin(_ANGLE), np.cos(_ANGLE), np.sin(2 * _ANGLE), np.cos(2 * _ANGLE)], 1).astype("f4")
-_NEARNESS = (1 / (np.arange(PLACES) + 3) ** 2).astype(np.float32)
+# The row after the terms is what they explain. `sum_products` takes rows in fours.
+TARGET, _ROWS = TERMS, TERMS // 4 * 4 + 4
+_ROOM = record_type(
+    departures=(np.float32, (PLACES, MEMORY_HOURS + 2)),
+    region=(np.float32, MEMORY_HOURS + 2),
+    weight=(np.float32, MEMORY_HOURS + 2),
+    terms=(np.float32, (_ROWS, MEMORY_HOURS)),
+)
+_LOWER_HALF = np.tri(_ROWS, dtype=bool)
 _RECENCY = (0.5 ** (np.arange(MEMORY_HOURS)[::-1] / HALF_LIFE_HOURS)).astype(np.float32)
+_Z_STEP = np.float32(1 / Z_STEPS)
 
 
 def pack(values: Array, pollutant: Pollutant) -> Array:
@@ -71,99 +69,80 @@ def remember(past: Array, last_hour: int, network: Network, stations: Array) -> 
     A fit depends on those hours of the station and of its nearest neighbours that reported with it, and on no more.
     """
     assert network.memory is not None
-    fits = np.zeros(len(stations), FIT)
-    hours = np.arange(last_hour + 1 - MEMORY_HOURS, last_hour + 1)
-    for fit, station in zip(fits, stations.tolist(), strict=True):
-        rows = network.neighbours[station]
-        series = np.roll(past[np.append(station, rows[rows >= 0])], -(hours[0] % MEMORY_HOURS), axis=1)
+    fits, room, sums = np.zeros(len(stations), FIT), np.zeros(1, _ROOM), np.zeros((_ROWS, _ROWS))
+    first = last_hour + 1 - MEMORY_HOURS
+    for at, station in enumerate(stations.tolist()):
+        fit, rows = fits[at], network.neighbours[station]
+        series = np.roll(past[np.append(station, rows[rows >= 0])], -first, axis=1)
         known = series != NO_READING
         if (count := np.count_nonzero(known[0])) < FEWEST_HOURS:
             continue
-        chosen = np.flatnonzero(np.count_nonzero(known[1:] & known[0], axis=1) >= LEAST_OVERLAP * count)[:PLACES]
+        overlap = np.array([np.count_nonzero(hours) for hours in known[1:] & known[0]])
+        chosen = np.flatnonzero(overlap >= LEAST_OVERLAP * count)[:PLACES]
         fit["count"], fit["neighbours"][: len(chosen)] = len(chosen), network.memory.identity[rows[chosen]]
-        time_of_day = (hours - network.memory.origin - network.midnight[station]) % 24
-        _regress(series[0], series[1 + chosen], time_of_day, fit)
+        time_of_day = (first - network.memory.origin - int(network.midnight[station])) % 24
+        _summarise(series[0], series[1 + chosen], time_of_day, fits[at : at + 1], room, sums)
+        if len(chosen):
+            _solve(np.where(_LOWER_HALF, sums, sums.T), fit)
     return fits
 
 
-def _regress(own: Array, others: Array, time_of_day: Array, fit: Record) -> None:
-    z, weight = own / np.float32(Z_STEPS), _RECENCY * (own != NO_READING)
-    fit["hours"] = weight.sum()
-    fit["mean"] = mean = z @ weight / fit["hours"]
-    fit["cycle"] = (np.bincount(time_of_day, weight * z) + mean) / (np.bincount(time_of_day, weight) + 1)
-
-    terms, region = np.zeros((MEMORY_HOURS, TERMS), np.float32), np.empty(MEMORY_HOURS, np.float32)
-    room = np.full((MEMORY_HOURS, PLACES), np.nan, np.float32)
-    _list_terms(others, weight, time_of_day, fit["means"], room, region, terms)
-    weight *= np.isfinite(region)
-    target = np.nan_to_num(z - region - mean)
-    if weight.sum() < 1:
-        return
-    # Least squares, and then again with less weight on large residuals, which comes near the least absolute error.
-    rough = _ridge(terms[:, :BEHIND], target, weight)[1]
-    miss = np.abs(target - terms[:, :BEHIND] @ rough.astype(np.float32))
-    usual = miss @ weight / weight.sum() + 1e-3
-    fit["live"], fit["settled"] = _ridge(terms, target, weight * usual / np.maximum(miss, usual))
-    fit["error"] = np.abs(target - terms @ fit["settled"]) @ weight / weight.sum()
-    fit["live"][0] += mean
-    fit["settled"][0] += mean
-
-
-def _ridge(terms: Array, target: Array, weight: Array) -> tuple[Array, Array]:
-    """The coefficients of the live terms alone, and those of all."""
-    root = np.sqrt(weight, dtype=np.float32)
-    weighted = terms * root[:, None]
-    gram, moments = (weighted.T @ weighted).astype(float), (target * root) @ weighted
-    penalty = RIDGE * gram.diagonal()[NOW:BEHIND].mean() / gram[0, 0] + 1e-2
-    factor = cholesky(gram + penalty * np.eye(len(gram)), check_finite=False)
-    live = cho_solve((factor[:LIVE_TERMS, :LIVE_TERMS], False), moments[:LIVE_TERMS], check_finite=False)
-    return live, cho_solve((factor, False), moments, check_finite=False)
+def _solve(sums: Array, fit: Record) -> None:
+    """Solves the normal equations, for the live terms alone and for all."""
+    gram, moments, hours = sums[:TERMS, :TERMS], sums[TARGET, :TERMS], sums[0, 0]
+    penalised = gram + (RIDGE_HOURS * gram.diagonal()[NOW:BEHIND].mean() / hours + 0.01) * np.eye(TERMS)
+    fit["live"] = np.linalg.solve(penalised[:LIVE_TERMS, :LIVE_TERMS], moments[:LIVE_TERMS])
+    fit["settled"] = slopes = np.linalg.solve(penalised, moments)
+    fit["error"] = np.sqrt(max(sums[TARGET, TARGET] - slopes @ (2 * moments - gram @ slopes), 0) / hours)
 
 
 @kernel
-def _list_terms(
-    others: Array, weight: Array, time_of_day: Array, means: Array, departures: Array, region: Array, terms: Array
-) -> None:
+def _summarise(own: Array, others: Array, time_of_day: int, fits: Array, rooms: Array, sums: Array) -> None:
+    """Sets the fit's means, and the lower half of the weighted `sums` of products of the terms and the target."""
+    fit, room = fits[0], rooms[0]
+    _learn_cycle(own, time_of_day, fit)
+    departures, region, weight, terms = room.departures, room.region, room.weight, room.terms
+    for place in range(PLACES):
+        for at in range(MEMORY_HOURS + 2):
+            departures[place, at] = np.nan
     for place in range(len(others)):
         total = hours = ZERO
         for at in range(MEMORY_HOURS):
-            total += weight[at] * np.float32(others[place, at])
-            hours += weight[at] if others[place, at] != NO_READING else ZERO
-        means[place] = total / hours / Z_STEPS
+            shared = _RECENCY[at] if (own[at] != NO_READING) & (others[place, at] != NO_READING) else ZERO
+            total, hours = total + shared * np.float32(others[place, at]), hours + shared
+        fit.means[place] = mean = total / hours * _Z_STEP
         for at in range(MEMORY_HOURS):
-            packed = others[place, at]
-            departures[at, place] = packed * np.float32(1 / Z_STEPS) - means[place] if packed else np.nan
+            if others[place, at] != NO_READING:
+                departures[place, at + 1] = np.float32(others[place, at]) * _Z_STEP - mean
+    find_departures(departures, np.int64(MEMORY_HOURS + 2), region, weight)
+    write_terms(departures, region, np.int64(MEMORY_HOURS), time_of_day, terms)
+
+    total = hours = ZERO
     for at in range(MEMORY_HOURS):
-        region[at] = find_departures(departures, at)
+        known = (own[at] != NO_READING) & (not np.isnan(region[at + 1]))
+        terms[TARGET, at] = np.float32(own[at]) * _Z_STEP - fit.mean - region[at + 1] if known else ZERO
+        weight[at] = _RECENCY[at] if known else ZERO
+        total, hours = total + weight[at] * abs(terms[TARGET, at]), hours + weight[at]
+    limit = OUTLYING * total / hours + _Z_STEP
     for at in range(MEMORY_HOURS):
-        if weight[at] > 0 and not np.isnan(region[at]):
-            write_terms(departures, region, at, time_of_day[at], terms[at])
+        weight[at] = np.sqrt(weight[at] * limit / max(abs(terms[TARGET, at]), limit))
+    for row in range(TARGET + 1):
+        for at in range(MEMORY_HOURS):
+            terms[row, at] = terms[row, at] * weight[at] if weight[at] > ZERO else ZERO
+    sum_products(terms, np.int64(TARGET + 1), sums)
 
 
 @part
-def find_departures(anomalies: Array, at: int) -> float:
-    """Turns one hour's anomalies into departures, and returns the region's: NaN if all neighbours are silent."""
-    total = weights = ZERO
-    for place in range(PLACES):
-        known = not np.isnan(anomalies[at, place])
-        total += _NEARNESS[place] * (anomalies[at, place] if known else ZERO)
-        weights += _NEARNESS[place] * (ONE if known else ZERO)
-    region: Any = total / weights
-    for place in range(PLACES):
-        anomalies[at, place] = ZERO if np.isnan(anomalies[at, place]) else anomalies[at, place] - region
-    return float(region)
-
-
-@part
-def write_terms(departures: Array, region: Array, at: int, time_of_day: int, terms: Array) -> None:
-    """The terms for one hour. An hour beside it in which all are silent counts as the same as this one."""
-    behind = at - 1 if at > 0 and not np.isnan(region[at - 1]) else at
-    ahead = at + 1 if at + 1 < len(region) and not np.isnan(region[at + 1]) else at
-    for harmonic in range(HARMONICS):
-        terms[harmonic] = _DAY[time_of_day, harmonic]
-        terms[HARMONICS + harmonic] = _DAY[time_of_day, harmonic] * region[at]
-    terms[BEHIND], terms[AHEAD] = region[behind] - region[at], region[ahead] - region[at]
-    for place in range(PLACES):
-        terms[NOW + place] = departures[at, place]
-        terms[BEHIND + 1 + place] = departures[behind, place]
-        terms[AHEAD + 1 + place] = departures[ahead, place]
+def _learn_cycle(own: Array, time_of_day: int, fit: Record) -> None:
+    """The station's mean, and that in each hour of the day."""
+    total = 0.0
+    for hour in range(24):
+        hour_total = hours = 0.0
+        for at in range((hour - time_of_day) % 24, MEMORY_HOURS, 24):
+            hour_total += _RECENCY[at] * own[at] * _Z_STEP
+            hours += _RECENCY[at] * (own[at] != NO_READING)
+        fit.cycle[hour] = hour_total / hours
+        total, fit.hours = total + hour_total, fit.hours + hours
+    fit.mean = total / fit.hours
+    for hour in range(24):
+        fit.cycle[hour] = fit.mean if np.isnan(fit.cycle[hour]) else fit.cycle[hour]

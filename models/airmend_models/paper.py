@@ -15,6 +15,7 @@ Estimator = Callable[[Network, Gaps], Array]
 
 class Paper:
     max_neighbours = 1024  # the papers use every station within 100 km; this bounds the work in a dense city
+    remembers = False
 
     def __init__(self, folder: Path) -> None:
         self._lstm = Lstm(folder)

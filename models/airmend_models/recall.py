@@ -4,8 +4,8 @@ import numpy as np
 
 from airmend_models.arrays import Array
 from airmend_models.compiled import Record, part, record_type
-from airmend_models.memory import AHEAD, BEHIND, LIVE_TERMS, NOW, PLACES, TERMS, find_departures, write_terms
 from airmend_models.span import ZERO, Gap, z_at
+from airmend_models.terms import AHEAD, BEHIND, LIVE_TERMS, NOW, PLACES, TERMS, find_departures, write_terms
 
 # A fit is days old, so its residuals in these hours before and after the gap tell how it has fared since.
 RECENT_HOURS, LATER_HOURS = np.int64(24), np.int64(4)
@@ -17,11 +17,11 @@ RECALL = record_type(
     end_residual=np.float32,
     recent_residual=np.float32,
     recent_error=np.float32,  # the mean absolute residual
-    # The last run of hours that was worked out, with one more on each side.
+    # The last run of hours that was worked out. The region and the departures have one more on each side.
     z=(np.float32, RECENT_HOURS + 2),  # NaN where no neighbour reported
     region=(np.float32, RECENT_HOURS + 2),
-    departures=(np.float32, (RECENT_HOURS + 2, PLACES)),
-    terms=(np.float32, TERMS),
+    departures=(np.float32, (PLACES, RECENT_HOURS + 2)),
+    terms=(np.float32, (TERMS, RECENT_HOURS)),
 )
 
 
@@ -55,7 +55,7 @@ def prepare_recall(gap: Gap, fit: Record, candidates: Array, identity: Array, mi
         first = end if side else end + 1 - count
         _recall_hours(gap, fit, first, count, recall)
         for at in range(count):
-            residual = z_at(gap, gap.station, first + at) - recall.z[at + 1]
+            residual = z_at(gap, gap.station, first + at) - recall.z[at]
             if not np.isnan(residual):
                 hours, total, size = hours + 1, total + residual, size + abs(residual)
                 recall.start_residual = residual if first + at == gap.before else recall.start_residual
@@ -67,7 +67,7 @@ def prepare_recall(gap: Gap, fit: Record, candidates: Array, identity: Array, mi
 def recall_hour(gap: Gap, fit: Record, recall: Record) -> float:
     """The fit's estimate of the gap's own hour, or NaN."""
     _recall_hours(gap, fit, gap.hour, np.int64(1), recall)
-    z: float = recall.z[1]
+    z: float = recall.z[0]
     return z
 
 
@@ -84,26 +84,25 @@ def support(fit: Record, recall: Record) -> float:
     reported, total = 0.0, 1e-6
     for place in range(fit.count):
         total += abs(weight_of(fit, place))
-        reported += abs(weight_of(fit, place)) if recall.departures[1, place] != 0 else 0.0
+        reported += abs(weight_of(fit, place)) if recall.departures[place, 1] != 0 else 0.0
     return reported / total
 
 
 @part
-def _recall_hours(gap: Gap, fit: Record, first: int, count: int, recall: Record) -> None:
-    departures, region, terms = recall.departures, recall.region, recall.terms
+def _recall_hours(gap: Gap, fit: Record, first: int, hours: int, recall: Record) -> None:
+    departures, region, terms, z = recall.departures, recall.region, recall.terms, recall.z
     for place in range(PLACES):
         row = recall.rows[place] if place < fit.count else -1
-        for at in range(count + 2):
-            departures[at, place] = z_at(gap, row, first - 1 + at) - fit.means[place] if row >= 0 else np.nan
-    for at in range(count + 2):
-        region[at] = find_departures(departures, at)
-    for at in range(1, count + 1):
-        write_terms(departures, region, at, (first - 1 + at - recall.midnight) % 24, terms)
-        z = region[at]
-        if np.isnan(region[at + 1]):
+        for at in range(hours + 2):
+            departures[place, at] = z_at(gap, row, first - 1 + at) - fit.means[place] if row >= 0 else np.nan
+    find_departures(departures, hours + 2, region, z)
+    write_terms(departures, region, hours, first - recall.midnight, terms)
+    for at in range(hours):
+        estimate = fit.mean + region[at + 1]
+        if np.isnan(region[at + 2]):
             for term in range(LIVE_TERMS):
-                z += fit.live[term] * terms[term]
+                estimate += fit.live[term] * terms[term, at]
         else:
             for term in range(TERMS):
-                z += fit.settled[term] * terms[term]
-        recall.z[at] = z
+                estimate += fit.settled[term] * terms[term, at]
+        z[at] = estimate

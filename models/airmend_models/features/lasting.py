@@ -5,9 +5,9 @@ import numpy as np
 from airmend_models.base import Base
 from airmend_models.compiled import Record, part
 from airmend_models.inputs import or_zero
-from airmend_models.memory import AHEAD, BEHIND
 from airmend_models.recall import recall_hour, support, weight_of
 from airmend_models.span import Gap, has_an_end, share_of_later
+from airmend_models.terms import AHEAD, BEHIND
 
 
 @part
