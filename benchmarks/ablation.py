@@ -147,7 +147,7 @@ earlier = [
 ]
 whole = trained_with(features)
 print("The change in the error, in percent:", *(" ".join(kind) for kind in whole.index), sep="\n  ")
-for variant in (without_memory, without_dcceof, dcceof_on_residuals, without_lstm, lstm_over_days):
+for variant in (dcceof_on_residuals, lstm_over_days, without_dcceof, without_lstm, without_memory):
     print(
         f"{variant.__name__:22}", *(f"{100 * change:+6.1f}" for change in trained_with(variant) / whole - 1), flush=True
     )

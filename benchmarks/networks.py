@@ -22,7 +22,7 @@ TRAINING_NETWORKS = {
     "us-northwest-2015": 1.8,
     "kolkata-lowcost": 0.5,
     "aberdeen-lowcost": 0.3,
-    "beijing-multi": 2.6,
+    "beijing-multi": 3.6,
     "delhi": 1.3,
     "madrid": 0.9,
     "taiwan-epa": 1.4,
@@ -30,7 +30,7 @@ TRAINING_NETWORKS = {
     "china-west-2019": 0.8,
     "china-central-pm25-2019": 1.8,
 }
-OTHER_SHARE = 0.13
+OTHER_SHARE = 0.1
 # Half of this network's smoke is for training and half for scoring.
 SMOKE_SPLIT = {"us-northwest-2015": pd.Timestamp("2015-08-24T00:00Z")}
 AQI36_TEST_MONTHS = (3, 6, 9, 12)

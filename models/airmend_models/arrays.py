@@ -75,7 +75,8 @@ class Network(NamedTuple):
 
     def isolated(self) -> "Network":
         """The same readings, with no station a neighbour of another."""
-        return self._replace(neighbours=np.full((len(self.values), 1), -1, np.int32))
+        shape = len(self.values), 1
+        return self._replace(neighbours=np.full(shape, -1, np.int32), km=np.full(shape, np.inf, np.float32))
 
 
 class Gaps(NamedTuple):

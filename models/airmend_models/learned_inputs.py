@@ -88,9 +88,7 @@ STATION = Port(
     Input("remembered", "h / (h + 240), for the weighted hours h that the long memory was fitted to"),
     Input("memory_support", "the share of the long memory's weight that is on neighbours which report"),
     Input("memory_error", "its root mean square residual when it was fitted", per_spread=True),
-    Input(
-        "memory_recent_error", "its mean absolute residual near the gap", per_spread=True
-    ),
+    Input("memory_recent_error", "its mean absolute residual near the gap", per_spread=True),
     Input("region_anomaly", "how far the neighbours are above their means over months", factor=1 / 3),
     Input("surprise", "the logarithm of the disagreement over the kriging error, each plus 0.05"),
     Input("novelty", "the logarithm of the kriged neighbours over the station's mean"),

@@ -9,7 +9,7 @@ from airmend_models.spatial import nearest
 from airmend_models.transform import SQRT_SHIFT
 from airmend_training.smoke import smoke
 
-SMOKE_SHARE = 0.2
+SMOKE_SHARE = 0.25
 
 
 def _thin(network: Network, rng: np.random.Generator) -> Array:

@@ -19,7 +19,8 @@ from airmend_training.periods import LEAD_HOURS, PERIOD_HOURS, cut, remembered
 EXAMPLES_PER_PERIOD = 700
 # A period has the stations nearest to a random one, and its examples come from some of them.
 MOST_STATIONS, EXAMPLE_STATIONS = 44, 16
-COMPANIONS_SHARE = 0.65
+COMPANIONS_SHARE = 0.5
+PEAK_QUANTILE = 0.95
 # In this share of the periods, some stations are down for weeks or never report. Their hours are drawn less often.
 ABSENCES_SHARE, ABSENT_WEIGHT = 0.6, 0.2
 LONGEST_ABSENCE_HOURS = 50 * 24
@@ -44,6 +45,7 @@ class Examples(NamedTuple):
     spread: Tensor
     truth: Tensor
     weight: Tensor  # makes clean and dirty networks count alike
+    peak: Tensor  # 1 where the truth is among the highest readings of its period
 
     @property
     def ports(self) -> tuple[Tensor, ...]:
@@ -75,7 +77,9 @@ def examples(given: Network, station: Array, hour: Array, truth: Array, *, daily
     made = features(given, as_settled(given, station, hour) if daily else at_own_hour(station, hour), daily=daily)
     known, factor = np.isfinite(made.base), np.float32(given.pollutant.model_factor)
     usual_error = factor * np.abs(from_z(made.base, given.pollutant) - truth)[known].sum() / max(known.sum(), 1)
-    columns = *made.ports, made.base, made.spread, truth * factor, np.full_like(truth, 1 / (usual_error + 0.1))
+    weight, readings = np.full_like(truth, 1 / (usual_error + 0.1)), given.values[:, ::5]
+    peak = truth > np.quantile(np.append(readings[np.isfinite(readings)], np.float32(0)), PEAK_QUANTILE)
+    columns = *made.ports, made.base, made.spread, truth * factor, weight, peak.astype(np.float32)
     return Examples(*(torch.from_numpy(column if known.all() else column[known]) for column in columns))
 
 
@@ -117,9 +121,11 @@ def _sample(source: Source, rng: np.random.Generator) -> list[Examples]:
     stations, weights = stations[:EXAMPLE_STATIONS], np.zeros(len(hidden))
     weights[stations] = 1
     if rng.random() < ABSENCES_SHARE:
-        for turn, station in enumerate(stations[: len(stations) // 4], int(rng.integers(2))):
-            hidden[station, turn % 2 * (LEAD_HOURS - rng.integers(LONGEST_ABSENCE_HOURS)) :] = True
+        for station in stations[: len(stations) // 4]:
+            left, back = LEAD_HOURS - rng.integers(LONGEST_ABSENCE_HOURS), LEAD_HOURS + rng.integers(3 * PERIOD_HOURS)
+            away = slice(left, back) if rng.random() < 0.55 else slice(None)
             weights[station] = ABSENT_WEIGHT
+            hidden[station, away] = True
 
     given = remembered(network.without(hidden), LEAD_HOURS, stations, hidden.shape[1])
     if given.companions:

@@ -12,6 +12,8 @@ from airmend_training.mixer import Mixer
 
 QUANTILES = torch.tensor([0.05, 0.5, 0.95])
 QUANTILE_WEIGHTS = torch.tensor([0.5, 1.0, 0.5])
+# A plain median falls short of the highest hours, which matter most, so an error in one counts this much more.
+PEAK_WEIGHT = 1.0
 BATCH = 512
 # Examples from one period are much alike, so batches come from a large pool, which is renewed as it is used.
 POOL_EXAMPLES = 400_000
@@ -33,7 +35,8 @@ def pinball(model: Mixer, examples: Examples) -> Tensor:
     miss = examples.truth[:, None] - predict(model, examples)
     # A weight that depends on the inputs alone moves no quantile. This one keeps smoke from ruling a batch.
     tempered = examples.weight / (examples.weight * examples.base * examples.spread).clamp(min=0.2).sqrt()
-    return (torch.maximum(QUANTILES * miss, (QUANTILES - 1) * miss) @ QUANTILE_WEIGHTS * tempered).mean()
+    losses = torch.maximum(QUANTILES * miss, (QUANTILES - 1) * miss)
+    return ((losses @ QUANTILE_WEIGHTS + PEAK_WEIGHT * examples.peak * losses[:, 1]) * tempered).mean()
 
 
 def _orthogonal(update: Tensor) -> Tensor:
@@ -65,7 +68,7 @@ def fit(
     sources: Sequence[Source],
     steps: int,
     seed: int = 0,
-    rate: float = 5e-3,
+    rate: float = 3e-3,
     on_step: Callable[[], object] = lambda: None,
 ) -> Mixer:
     """Trains in place. Hidden layers take orthogonalised momentum steps (Muon), and the rest AdamW's."""
