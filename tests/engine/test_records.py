@@ -6,7 +6,9 @@ import pytest
 from jsonschema import Draft202012Validator
 from replays import Replay, patchy, readings
 
+from airmend.engine.batches import Station
 from airmend.outputs.records import json_ready
+from airmend_models.pollutants import POLLUTANTS
 from airmend_models.profiles import load_profile
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/record.json").read_text())
@@ -14,12 +16,25 @@ SCHEMA = json.loads((Path(__file__).parents[2] / "docs/schemas/record.json").rea
 
 def test_records_follow_their_schema(profile):
     stations, batch = patchy(0, stations=3)
+    stations += [Station("school", 51.5, 0.1, state="virtual"), Station("island", 60, -30, state="virtual")]
     replay = Replay(profile, stations).send(batch).send(readings(("s0", 80, -999.0), ("s1", 170, 5.0))).finish()
     records = [json.loads(line) for line in json_ready(replay.records().drop("hour")).write_ndjson().splitlines()]
     assert {record["status"] for record in records} == {"observed", "filled", "unfilled"}
     for record in records:
         Draft202012Validator(SCHEMA).validate(record)
         assert record.keys() == {"pm25", *SCHEMA["properties"]}
+
+
+@pytest.mark.parametrize("name", POLLUTANTS)
+def test_the_schema_takes_a_record_of_any_one_pollutant(paper, name):
+    replay = Replay(paper, pollutant=POLLUTANTS[name]).send(readings(("a", 0, 5.0)))
+    record, is_valid = (
+        json_ready(replay.records().drop("hour")).row(0, named=True),
+        Draft202012Validator(SCHEMA).is_valid,
+    )
+    assert is_valid(record) and record[name] == 5
+    for fault in ({name: None}, {"pm25": 5, "no2": 5}, {"flags": ["virtual"]}):
+        assert not is_valid(record | fault)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Dated station events and a long absence through Kafka."""
+"""Dated station events, a virtual station and a long absence through Kafka."""
 
 import json
 import subprocess
@@ -30,6 +30,7 @@ def test_early_and_late_events_end_as_in_a_station_list_with_two_shards_and_a_ki
     places = [
         {"station": station, "latitude": 50 + number / 50, "longitude": 1} for number, station in enumerate("ABCD")
     ]
+    places.append({"station": "school", "latitude": 50.03, "longitude": 1, "state": "virtual", "name": "The school"})
     early, late = (
         {"station": "A", "state": "muted", "from": at(hour), "until": at(hour + 3), "reason": f"calibration {hour}"}
         for hour in (60, 30)
@@ -54,8 +55,14 @@ def test_early_and_late_events_end_as_in_a_station_list_with_two_shards_and_a_ki
     source.write_text("\n".join(map(json.dumps, [*places, early, late, *readings(range(HOURS))])))
     subprocess.run([AIRMEND, "fill", source, "-o", output, *OPTIONS], check=True)
     expected = last_records(map(json.loads, output.read_text().splitlines()))
-    assert len(expected) == 4 * HOURS
+    assert len(expected) == 5 * HOURS
+    assert sum(record["flags"] == ["virtual"] for record in expected.values()) == HOURS
     assert sum(record["status"] == "unfilled" for record in expected.values()) == 70 - 24
     assert sorted(record["raw"] for record in expected.values() if record["reason"]) == [430, 431, 432, 460, 461, 462]
-    assert last_records(broker.read(f"{name}.records")) == expected
+    published = last_records(broker.read(f"{name}.records"))
+    for hour in range(24 * 4, HOURS):  # only `fill` closes the last day, in which only the school has fills
+        key = "school", at(hour).replace("+00:00", "Z")
+        del expected[key]
+        published.pop(key, None)
+    assert published == expected
     assert not broker.read(f"{name}.rejects")
