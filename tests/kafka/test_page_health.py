@@ -46,7 +46,7 @@ def test_the_page_is_green_only_while_the_worker_kafka_and_the_readings_are_well
         browser.execute_script(WATCH_FOR_CLAIMS)
 
         worker.process.send_signal(signal.SIGSTOP)
-        looks("not answering", "not answering.* dates from .* UTC")
+        looks("not answering", "not answering.* last updated on .* UTC")
         worker.process.send_signal(signal.SIGCONT)
         looks_well()
 

@@ -17,7 +17,7 @@ export function showAlerts({ alerts, total }, stations, isFresh) {
 }
 
 function row(alert, station) {
-  const shape = SHAPES[alert.kind] ?? (station.state === "virtual" ? "virtual" : alert.basis);
+  const shape = SHAPES[alert.kind] ?? (station.state === "virtual" ? "virtual" : (alert.basis ?? "idle"));
   const parts = [
     mark(shape, alert.band),
     alert.station === null ? element("span", "name", "Network") : label(station),

@@ -44,11 +44,11 @@ function onBeat() {
 
 async function askData() {
   if (role !== "active") throw new Error("the worker is not at work");
-  const { now, pollutants } = beat.answer;
+  const { now, stuck_seconds: stuck, pollutants } = beat.answer;
   const query = { pollutant: pollutants.includes(picked("pollutant")) ? picked("pollutant") : pollutants[0] };
   // A pick is answered at once, so it does not wait for a large network's stations.
   const kept = wantsReveal && data.answer?.status.pollutant.name === query.pollutant && Date.now() < data.answer.keepUntil;
-  const network = kept ? data.answer : await askNetwork(query, now);
+  const network = kept ? data.answer : await askNetwork(query, Date.parse(now) - 1000 * stuck);
   const asked = picked("station");
   if (!network.stations.some(({ station, time }) => time && station === opener)) {
     opener = mostTelling(network.stations, query.pollutant);
@@ -57,11 +57,11 @@ async function askData() {
   return { ...network, asked, station: id === undefined ? null : await get("station", { ...query, id }) };
 }
 
-async function askNetwork(query, now) {
+async function askNetwork(query, updatedAt) {
   const [stations, alerts] = await Promise.all([get("stations", query), get("alerts", { ...query, limit: mostAlerts })]);
   const status = await get("status", query); // last, so that it can vouch for the others
   if (status.role !== "active" || !status.held_shards.length) throw new Error(`the worker is ${status.role}`);
-  return { status, stations, alerts, now, keepUntil: Date.now() + EVERY_MS + stations.length };
+  return { status, stations, alerts, updatedAt, keepUntil: Date.now() + EVERY_MS + stations.length };
 }
 
 // The estimate of the worst air at a monitor, or else the worst air.

@@ -3,9 +3,9 @@
 import { drawChart } from "./chart.js";
 import { byId, element, update } from "./dom.js";
 import { mark, shapeOf } from "./marks.js";
-import { label, note, stationRow, virtualTag } from "./rows.js";
+import { label, stationRow, virtualTag } from "./rows.js";
 import {
-  AVERAGES, amount, basisOf, dotted, intervalOf, moment, originOf, pollutant, scale, stateOf, title, valueIn, words,
+  AVERAGES, amount, basisOf, counted, dotted, intervalOf, moment, originOf, pollutant, scale, title, valueIn, words,
 } from "./words.js";
 
 const REMARKS = {
@@ -53,7 +53,7 @@ function band(station) {
 
 function story(station) {
   const hour = station.hours.find(({ time }) => time === station.time);
-  const state = ["silent", "muted", "doubted", "unfilled"].includes(station.state) && stateOf(station);
+  const state = ["silent", "muted", "doubted", "unfilled"].includes(station.state) && station.state;
   const heard = station.last_heard && station.last_heard !== station.time && `last heard ${moment(station.last_heard)}`;
   return dotted(station.time && moment(station.time), hour && originOf(hour), state, heard);
 }
@@ -69,6 +69,7 @@ function showNeighbours(station) {
     );
   const isFill = station.status === "filled";
   const rows = (isFill ? sourcesOf(station) : station.neighbours).map(row);
-  update(byId("neighbours-title"), `${isFill ? "Readings behind this fill" : "Neighbours' readings"}, ${pollutant.unit}`);
-  update(byId("neighbours"), ...rows, !rows.length && note("None."));
+  const heading = isFill ? `${counted(rows.length, "reading")} behind this fill` : counted(rows.length, "neighbour");
+  update(byId("neighbours-title"), rows.length ? `${heading}, in ${pollutant.unit}` : heading);
+  update(byId("neighbours"), ...rows);
 }

@@ -46,7 +46,7 @@ function figuresOf(status, isFresh) {
     [
       count(status.stations.reporting),
       `of ${count(monitors)}`,
-      ...states.filter(([state]) => state !== "reporting" && state !== "retired").map(listing),
+      ...states.filter(([state]) => state !== "reporting" && state !== "retired").map(listing).reverse(),
     ],
     alertsFigure(status, isFresh),
     [

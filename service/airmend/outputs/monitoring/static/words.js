@@ -3,14 +3,14 @@
 const UTC = { timeZone: "UTC", hourCycle: "h23" };
 const DAY = new Intl.DateTimeFormat("en-GB", { ...UTC, day: "numeric", month: "short" });
 const CLOCK = new Intl.DateTimeFormat("en-GB", { ...UTC, hour: "2-digit", minute: "2-digit" });
-const STATES = { awaited: "no reading yet", virtual: "virtual: no monitor here" };
+const STATES = { awaited: "no reading yet", virtual: "virtual, no monitor" };
 
 export const HOUR_MS = 3600e3;
 export const AVERAGES = { nowcast: "NowCast", hour: "hourly value", "24h": "24 h mean" };
 
 export const day = (time) => DAY.format(new Date(time));
 export const clock = (time) => CLOCK.format(new Date(time));
-export const moment = (time) => `${day(time)} ${clock(time)}\u00a0UTC`;
+export const moment = (time) => `${day(time)} ${clock(time)} UTC`.replaceAll(" ", "\u00a0");
 export const count = (number) => number.toLocaleString("en");
 export const counted = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
 export const percent = (share) => (share == null ? "–" : `${Math.round(100 * share)}%`);
