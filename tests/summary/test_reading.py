@@ -78,6 +78,7 @@ TEXTS = {
     "a dump of the topic": lambda frame: "\n".join([*messages(frame), "Processed a total of 169 messages"]),
     "a dump with keys": lambda frame: "".join(f"CreateTime:17\tA|2023\t{message}\n" for message in messages(frame)),
     "a dump by kcat -J": lambda frame: "\n".join(json.dumps({"key": "A", "payload": one}) for one in messages(frame)),
+    "JSON with NaN": lambda frame: "\n".join(messages(frame)).replace("null", "NaN"),
     "a JSON array": lambda frame: json.dumps(list(map(json.loads, messages(frame))), indent=2),
     "an export": lambda frame: as_in_the_database(frame).write_csv(),
     "an export as JSON": lambda frame: as_in_the_database(frame).with_columns(frame["flags"]).write_ndjson(),

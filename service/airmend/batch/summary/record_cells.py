@@ -34,18 +34,25 @@ STATUSES = {status.name.lower(): status.value for status in Status if status}
 
 
 class _Meanings:
-    """Applies a rule to a column, once for each distinct cell."""
+    """Applies a rule to a column, once for each distinct cell. `look` sees new cells before the rule does."""
 
-    def __init__(self, rule: Callable[[str], Any], kind: type[pl.DataType] = pl.Int64) -> None:
-        self._rule, self._cells, self._meanings = rule, pl.Series(dtype=pl.String), pl.Series(dtype=kind)
+    def __init__(
+        self,
+        rule: Callable[[str], Any],
+        kind: type[pl.DataType] = pl.Int64,
+        look: Callable[[set[str]], None] = lambda texts: None,
+    ) -> None:
+        self._rule, self._look = rule, look
+        self._cells, self._meanings = pl.Series(dtype=pl.String), pl.Series(dtype=kind)
 
     def of(self, rows: pl.DataFrame, column: str) -> pl.Series:
         cells = _texts(rows[column])
         new = cells.filter(~cells.is_in(self._cells.implode())).unique(maintain_order=True)
-        meanings = []
-        for cell in new:
+        texts, meanings = as_texts(new), []
+        self._look(set(texts))
+        for cell, text in zip(new, texts, strict=True):
             try:
-                meanings.append(self._rule(rules.text_of(cell)))
+                meanings.append(self._rule(text))
             except Fault as fault:
                 refuse(fault, rows["line"].filter(cells == cell)[0])
         self._cells.extend(new)
@@ -92,9 +99,10 @@ class Interpreter:
 
     def __init__(self, stations: Stations, options: ReadOptions, unnamed: Pollutant | None) -> None:
         self._stations, self._options, self._seen = stations, options, Evidence(options)
-        self._hours, self._statuses, self._flags = _Meanings(self._hour), _Meanings(_status), _Meanings(_flags)
+        self._statuses, self._flags = _Meanings(_status), _Meanings(_flags)
         self._pollutants = _Meanings(partial(_place_of_pollutant, unnamed))
-        self._numbers = _Meanings(self._number, pl.Float64)
+        self._hours = _Meanings(self._hour, look=lambda stamps: self._seen.look(stamps, set()))
+        self._numbers = _Meanings(self._number, pl.Float64, lambda numbers: self._seen.look(set(), numbers))
 
     def records(self, rows: pl.DataFrame) -> Array:
         """Raises Fault."""
@@ -113,18 +121,20 @@ class Interpreter:
         time = rows["time"]
         if isinstance(time.dtype, pl.Datetime) and time.dtype.time_zone and not time.has_nulls():
             return hour_of(time.dt.epoch("s"))
-        self._seen.look(set(as_texts(time.unique())), set())
         return self._hours.of(rows, "time")
 
     def _hour(self, text: str) -> int:
         return hour_of(times.stamp(text, self._options.timezone, self._seen.date_order())[0])
 
     def _numbers_of(self, rows: pl.DataFrame, column: str) -> Array:
-        cells = rows[column]
-        plain = cells if cells.dtype in (pl.Float64, pl.Int64) else cells.cast(pl.String).cast(pl.Float64, strict=False)
-        if plain.null_count() == cells.null_count() and (cells.dtype.is_numeric() or self._decimal() != "comma"):
+        """A column of plain numbers needs no rule. Beside decimal commas, 1.234 is not one."""
+        if (cells := rows[column]).dtype in (pl.Float64, pl.Int64):
+            return cells.to_numpy()
+        texts = cells.cast(pl.String).str.strip_chars()
+        plain = texts.cast(pl.Float64, strict=False)
+        may_be_grouped = self._decimal() == "comma" and texts.str.contains(".", literal=True).any()
+        if plain.null_count() == texts.null_count() and not may_be_grouped:
             return plain.to_numpy()
-        self._seen.look(set(), set(as_texts(cells.unique())))
         return self._numbers.of(rows, column).to_numpy()
 
     def _decimal(self) -> str | None:

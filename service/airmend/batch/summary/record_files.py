@@ -3,6 +3,7 @@
 import io
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, NoReturn
@@ -86,14 +87,12 @@ def _json_chunks(lines: Iterator[str]) -> Iterator[pl.DataFrame]:
     while block := list(islice(lines, CHUNK_LINES)):
         rows = pl.DataFrame({"text": block}).with_row_index("line", first_line)
         rows = rows.remove(pl.col("text").str.contains(NO_MESSAGE))
-        messages = rows["text"].str.extract(MESSAGE).fill_null(rows["text"])
+        messages = rows["text"]
+        if not messages.str.starts_with("{").all():
+            messages = messages.str.extract(MESSAGE).fill_null(messages)
         if '"payload":' in block[0]:  # kcat -J
             messages = messages.str.json_path_match("$.payload")
-        try:
-            fields = messages.str.json_decode(JSON_FIELDS).struct.unnest().with_columns(FLAGS_AS_TEXT)
-        except pl.exceptions.PolarsError:
-            _name_the_bad_line(rows["line"], messages)
-            raise
+        fields = _decoded(rows["line"], messages).struct.unnest().with_columns(FLAGS_AS_TEXT)
         for line in rows["line"].filter(fields["time"].is_null()).head(1):
             refuse(Fault("columns", f"it has no 'time', {NOT_RECORDS}"), line)
         # An unfilled hour's value is null, so only the field's name tells its pollutant.
@@ -109,9 +108,14 @@ def _json_chunks(lines: Iterator[str]) -> Iterator[pl.DataFrame]:
         first_line += len(block)
 
 
-def _name_the_bad_line(lines: pl.Series, messages: pl.Series) -> None:
+def _decoded(lines: pl.Series, messages: pl.Series) -> pl.Series:
+    with suppress(pl.exceptions.PolarsError):
+        return messages.str.json_decode(JSON_FIELDS)
+    # Polars is fast, but it names no line, and does not take the NaN that Python writes.
+    standard = []
     for line, message in zip(lines, messages, strict=True):
         try:
-            objects.parse(message or "")
+            standard.append(msgspec.json.encode(objects.parse(message or "")).decode())
         except Fault as fault:
             refuse(fault, line)
+    return pl.Series(standard).str.json_decode(JSON_FIELDS)
