@@ -3,6 +3,7 @@
     python benchmarks/quality.py flagged ../shared/data/networks [NETWORK...]  # of the untouched readings
     python benchmarks/quality.py found ../shared/data/networks [--pairs]       # of planted changes of calibration
     python benchmarks/quality.py fills ../shared/data/networks                 # errors beside stuck and spiking sensors
+    python benchmarks/quality.py others ../shared/data/networks [POLLUTANT...] # flags and finds, by pollutant
 
 Add --training to keep to the training periods, as for tuning.
 """
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from networks import SMOKE_SPLIT, TRAINING_NETWORKS, load
+from networks import SMOKE_SPLIT, TRAINING_NETWORKS, before_test, load, with_companions
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
@@ -22,23 +23,32 @@ from airmend.batch.backtest.outages import typical_outages
 from airmend.engine.batches import Flag
 from airmend.engine.quality import replay_checks
 from airmend.engine.quality.distortions import US_BREAKPOINTS
-from airmend_models.pollutants import PM25
+from airmend_models.pollutants import PM25, POLLUTANTS
 
 DAY = 24
 HOURS = 60 * DAY
 FAULTY_SHARE = 0.25
 SMOKE_NETWORK = "us-northwest-2015"
+SIX_POLLUTANTS = ("beijing-multi", "china-north-2019", "china-west-2019", "madrid", "taiwan-epa")
 
 CHANGES = {
-    "x3": lambda pm25: 3 * pm25,
-    "x10": lambda pm25: 10 * pm25,
-    "x9.7": lambda pm25: 9.7 * pm25,  # unlike x10, it leaves no trace in the rounding
-    "x0.3": lambda pm25: 0.3 * pm25,
-    "+30": lambda pm25: pm25 + 30,
-    "US index": lambda pm25: np.interp(pm25, *US_BREAKPOINTS["pm25"]).round(),
+    "x3": lambda readings: 3 * readings,
+    "x10": lambda readings: 10 * readings,
+    "x9.7": lambda readings: 9.7 * readings,  # unlike x10, it leaves no trace in the rounding
+    "x0.3": lambda readings: 0.3 * readings,
+    "+30": lambda readings: readings + 30,
+    "US index": lambda readings: np.interp(readings, *US_BREAKPOINTS["pm25"]).round(),
+}
+LEAD_IN, CHANGE_HOURS, REST_HOURS = 10 * DAY, 10 * DAY, 4 * DAY
+# For any pollutant: the hours that each lasts, and what it makes of the readings, given the pollutant's model_factor.
+FAULTS = {
+    "spike": (1, lambda readings, factor, rng: readings * rng.uniform(3, 10) + rng.uniform(50, 400) / factor),
+    "frozen": (3 * DAY, lambda readings, factor, rng: readings[0]),
+    "zero": (3 * DAY, lambda readings, factor, rng: 0),
+    "x10": (CHANGE_HOURS, lambda readings, factor, rng: 10 * readings),
+    "x3": (CHANGE_HOURS, lambda readings, factor, rng: 3 * readings),
 }
 CHANGES_OF_EACH_KIND, CHANGED_SHARE = 50, 0.1
-LEAD_IN, CHANGE_HOURS, REST_HOURS = 10 * DAY, 10 * DAY, 4 * DAY
 
 
 def first_test_hour(name, times):
@@ -72,10 +82,10 @@ def in_pairs(network):
     return network._replace(neighbours=np.where(mutual, nearest, -1).astype(np.int32)[:, None])
 
 
-def plume(pm25, rng):
+def plume(readings, rng):
     """Smoke at one station that starts at once, at 30 to 300 µg/m³, and blows unsteadily for 6 to 72 h."""
-    gusts = lfilter([0.6], [1, -0.8], rng.normal(size=len(pm25))) * rng.uniform(0.3, 0.8)
-    return pm25 + 30 * 10 ** rng.random() * np.exp(gusts) * (np.arange(len(pm25)) < rng.integers(6, 73))
+    gusts = lfilter([0.6], [1, -0.8], rng.normal(size=len(readings))) * rng.uniform(0.3, 0.8)
+    return readings + 30 * 10 ** rng.random() * np.exp(gusts) * (np.arange(len(readings)) < rng.integers(6, 73))
 
 
 def real_smoke(folder):
@@ -89,9 +99,9 @@ def real_smoke(folder):
 def with_smoke(spells):
     """The changes that are no fault: a made-up plume, and 6 to 72 h of real smoke moved to one station."""
 
-    def smoke(pm25, rng):
+    def smoke(readings, rng):
         spell = rng.choice(spells)[: rng.integers(6, 73)]
-        return pm25 + np.pad(spell, (0, len(pm25) - len(spell)))
+        return readings + np.pad(spell, (0, len(readings) - len(spell)))
 
     return {"plume": plume, "smoke": smoke}
 
@@ -106,8 +116,8 @@ def plant_changes(network, kinds, smokes, rng):
             first = start + rng.integers(DAY)
             first += np.isfinite(values[station, first:]).argmax()
             kind, hours = next(kinds), slice(first, first + CHANGE_HOURS)
-            pm25 = values[station, hours]
-            pm25[:] = CHANGES[kind](pm25) if kind in CHANGES else smokes[kind](pm25, rng)
+            readings = values[station, hours]
+            readings[:] = CHANGES[kind](readings) if kind in CHANGES else smokes[kind](readings, rng)
             planted.append((kind, station, hours))
     return network._replace(values=values), planted
 
@@ -143,18 +153,50 @@ def planted_changes(network, smokes, rng):
     return pd.DataFrame(outcomes)
 
 
-def plant(pm25, faulty, rng):
+def plant(readings, faulty, rng):
     """At each faulty station, a stuck run of 6 to 72 h every two weeks and a spike every four days."""
-    planted = pm25.copy()
+    planted = readings.copy()
     for row in np.flatnonzero(faulty):
-        hours = np.flatnonzero(np.isfinite(pm25[row]))
+        hours = np.flatnonzero(np.isfinite(readings[row]))
         for start in rng.choice(hours, len(hours) // 336):
-            planted[row, start : start + rng.integers(6, 73)] = rng.choice([pm25[row, start], 0, 985, 999.9])
+            planted[row, start : start + rng.integers(6, 73)] = rng.choice([readings[row, start], 0, 985, 999.9])
         spikes = np.unique(rng.choice(hours, len(hours) // 96))
         # A lone spike has sound readings on both sides.
-        spikes = spikes[(planted[row, spikes] == pm25[row, spikes]) & (np.diff(spikes, prepend=-9) > 3)]
-        planted[row, spikes] = pm25[row, spikes] * rng.uniform(3, 10, len(spikes)) + rng.uniform(50, 400, len(spikes))
-    return np.where(np.isnan(pm25), np.nan, planted)
+        spikes = spikes[(planted[row, spikes] == readings[row, spikes]) & (np.diff(spikes, prepend=-9) > 3)]
+        planted[row, spikes] = readings[row, spikes] * rng.uniform(3, 10, len(spikes)) + rng.uniform(
+            50, 400, len(spikes)
+        )
+    return np.where(np.isnan(readings), np.nan, planted)
+
+
+def planted_faults(network, rng):
+    """The share of each kind of which most readings are flagged. A tenth of the stations have one at a time."""
+    values, factor = network.values.copy(), network.pollutant.model_factor
+    present, cases = np.isfinite(values), []
+    able = np.flatnonzero((present.mean(axis=1) > 0.5) & (network.neighbours[:, 0] >= 0))
+    for start in range(LEAD_IN, values.shape[1] - CHANGE_HOURS, CHANGE_HOURS + REST_HOURS):
+        for station in rng.permutation(able)[: int(np.ceil(CHANGED_SHARE * len(able)))]:
+            first = start + rng.integers(DAY)
+            if present[station, first - 1 : first + 2].all():
+                kind = list(FAULTS)[len(cases) % len(FAULTS)]
+                hours, fault = FAULTS[kind]
+                span = station, slice(first, first + hours)
+                values[span] = np.where(present[span], fault(values[span], factor, rng), np.nan)
+                cases.append((kind, span))
+    flagged = check(network._replace(values=values))[0] > 0
+    found = pd.DataFrame([(kind, flagged[span][present[span]].mean() > 0.5) for kind, span in cases])
+    return (100 * found.groupby(0, sort=False)[1].mean()).to_dict()
+
+
+def by_pollutant(folder, names, seed):
+    """On the training periods."""
+    rows = {}
+    for place in SIX_POLLUTANTS:
+        for name, network in before_test(folder / place).items():
+            if name in names:
+                network = with_companions({name: network}, name)
+                rows[name, place] = flagged_shares(network) | planted_faults(network, np.random.default_rng(seed))
+    return pd.DataFrame(rows).T.sort_index()
 
 
 def errors(given, truth, scored, times, stations, **settings):
@@ -192,7 +234,7 @@ def errors_beside_faults(network, times, profile, rng):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("figures", choices=["flagged", "found", "fills"])
+    parser.add_argument("figures", choices=["flagged", "found", "fills", "others"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("networks", nargs="*")
     parser.add_argument("--training", action="store_true")
@@ -200,6 +242,10 @@ def main():
     parser.add_argument("--profile", default="learned")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_intermixed_args()
+    if args.figures == "others":
+        table = by_pollutant(args.folder, args.networks or POLLUTANTS, args.seed)
+        print(table.round(2).to_string(), table.groupby(level=0).mean().round(2).to_string(), sep="\n")
+        return
     every = sorted(path.parent.name for path in args.folder.glob("*/stations.csv"))
     rows, smokes = {}, with_smoke(real_smoke(args.folder))
     for name in args.networks or (TRAINING_NETWORKS if args.figures == "fills" else every):

@@ -50,6 +50,9 @@ class Summary:
     muted_at_times: list[str] = field(default_factory=list)
     no_position: list[str] = field(default_factory=list)
     no_neighbour: list[str] = field(default_factory=list)
+    unheard: list[str] = field(default_factory=list)  # listed, but with no reading
+    virtual: list[str] = field(default_factory=list)
+    out_of_reach: list[str] = field(default_factory=list)  # virtual, with no monitor nearby
 
     def origin(self, name: str) -> int:
         """The origin of line 0 of the source that is being read."""
@@ -118,6 +121,9 @@ class Summary:
             (self.muted_at_times, "Muted for a time, so fills replace the readings of those hours"),
             (self.no_position, "No position, so filled from time alone"),
             (self.no_neighbour, "No neighbour within 100 km, so filled from time alone"),
+            (self.unheard, "Listed with no reading, so left out (list it as virtual to have it estimated)"),
+            (self.virtual, "Virtual, so every hour is an estimate"),
+            (self.out_of_reach, "Virtual with no monitor within 100 km, so unfilled"),
         ):
             if names:
                 lines.append(f"{state}: {counted(len(names), 'station')} ({_some(names)})")

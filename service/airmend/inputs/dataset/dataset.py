@@ -16,9 +16,15 @@ from airmend.inputs.summary import Summary
 from airmend_models.pollutants import Pollutant
 from airmend_models.spatial import nearest
 
+Place = tuple[float | None, float | None]
+NOWHERE = None, None
 HOUR = hour_of(pl.col("time"))
 DAILY = Fault("daily", "it is the only value of its day, as daily means are (if it is an hour's, give --period 60)")
 RUNNING = Fault("daily", "its station's values are running 24 h means (if they are hourly ones, give --period 60)")
+
+
+def _listed_places(stations: list[Station]) -> dict[str, Place]:
+    return {one.id: (one.latitude, one.longitude) for one in stations if one.latitude is not None}
 
 
 class Dataset:
@@ -30,6 +36,7 @@ class Dataset:
         self.pollutant = options.pollutant
         self.companions: dict[Pollutant, Dataset] = {}  # the other pollutants in the same files
         self.rows = self.first_time = self.last_time = 0
+        self._carried: dict[str, Place] = {}  # for each station with a value, the position that its rows give
         if by_day.is_empty():
             return
         profile, daily = rhythm(by_day.windows())
@@ -45,7 +52,9 @@ class Dataset:
         if not self._profile.is_empty():
             totals = self._profile.select(pl.sum("rows"), pl.min("first"), pl.max("last"))
             self.rows, self.first_time, self.last_time = totals.row(0)
-            self._note_lonely_stations()
+            codes, carried = self._profile["station"].to_numpy(), self._profile.select("latitude", "longitude").rows()
+            self._carried = dict(zip(self._names[codes], carried, strict=True))
+            summary.stations = len(codes)
 
     def _running_means(self, profile: pl.DataFrame) -> list[int]:
         """The stations whose series are running means. Only the smooth ones need reading again."""
@@ -70,16 +79,33 @@ class Dataset:
             rows = rows.remove(is_mean)
         return rows
 
-    def _note_lonely_stations(self) -> None:
-        names = self._names[self._profile["station"].to_numpy()]
-        listed = {one.id: (one.latitude, one.longitude) for one in self.stations if one.latitude is not None}
-        carried = self._profile.select("latitude", "longitude").rows()
-        places = [listed.get(name, own) if own[0] is None else own for name, own in zip(names, carried, strict=True)]
-        latitude, longitude = np.array(places, float).T
-        placed = np.isfinite(latitude)
-        self.summary.stations, self.summary.no_position = len(names), sorted(names[~placed])
-        if placed.any():
-            self.summary.no_neighbour = sorted(names[placed & (nearest(latitude, longitude, 1)[0][:, 0] < 0)])
+    def _places(self, stations: list[Station]) -> dict[str, Place]:
+        """Of the stations that have a value. A position on the rows comes before one in the descriptions."""
+        listed = _listed_places(stations)
+        return {name: listed.get(name, own) if own == NOWHERE else own for name, own in self._carried.items()}
+
+    def note_odd_stations(self) -> None:
+        """Tells the summary of those that lack readings, a position or a neighbour."""
+        summary, monitors, listed = self.summary, self._places(self.stations), _listed_places(self.stations)
+        virtual = {one.id for one in self.stations if one.state == "virtual"} - monitors.keys()
+        summary.virtual, summary.unheard = sorted(virtual), sorted(listed.keys() - monitors.keys() - virtual)
+        places = monitors | {name: listed.get(name, NOWHERE) for name in virtual}
+        names, is_monitor = np.array(list(places), object), np.arange(len(places)) < len(monitors)
+        latitude, longitude = np.array(list(places.values()), float).T
+        placed, is_alone = np.isfinite(latitude), np.ones(len(places), bool)
+        if (placed & is_monitor).any():
+            is_alone = nearest(latitude, longitude, 1, is_monitor)[0][:, 0] < 0
+        summary.no_position = sorted(names[is_monitor & ~placed])
+        summary.no_neighbour = sorted(names[is_monitor & placed & is_alone])
+        summary.out_of_reach = sorted(names[~is_monitor & is_alone])
+
+    def share_ids(self, companion: "Dataset") -> None:
+        """Gives one of the companion's instruments the id of the station that is at its very place."""
+        own, theirs = self._places(self.stations), companion._places(self.stations)
+        free = {own[name]: name for name in sorted(own.keys() - theirs.keys(), reverse=True) if own[name] != NOWHERE}
+        ids = {name: free.pop(theirs[name], name) for name in sorted(theirs.keys() - own.keys())}
+        companion._names = np.array([ids.get(name, name) for name in companion._names], object)
+        companion.stations = [one for one in companion.stations if ids.get(one.id, one.id) == one.id]
 
     def _readings(self, rows: pl.DataFrame) -> Readings:
         station, *others = (rows[name].to_numpy(writable=True) for name in Readings._fields)

@@ -2,30 +2,36 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from airmend.engine.batches import HOUR_S, Readings, hour_of
 from airmend_models.pollutants import Pollutant
 
 
-def _last_hour(readings: Readings, rows: int) -> int:
-    """Of a step that starts with these readings: whole hours, of about so many rows and at most a day."""
-    first, cut = hour_of(readings.time[[0, min(rows, len(readings.time) - 1)]]).tolist()
-    return int(max(first, min(first + 23, cut - 1)))
+class _Queue:
+    def __init__(self, batches: Iterator[Readings]) -> None:
+        self._batches = (batch for batch in batches if len(batch.time))
+        self.head = next(self._batches, None)
+
+    def take(self, through: int) -> Readings | None:
+        """What is left of the hours up to this one."""
+        parts = []
+        while self.head and (cut := int(self.head.time.searchsorted(through * HOUR_S, "right"))):
+            parts.append(self.head.select(slice(cut)))
+            self.head = self.head.select(slice(cut, None)) if cut < len(self.head.time) else next(self._batches, None)
+        return Readings(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else next(iter(parts), None)
 
 
 def in_steps(batches: Mapping[Pollutant, Iterator[Readings]], rows: int) -> Iterator[dict[Pollutant, Readings]]:
-    """Runs of whole hours, each with the pollutants that have readings in it. The batches are whole hours, in order."""
-    heads: dict[Pollutant, Readings] = {}
-    while True:
-        for pollutant in batches.keys() - heads.keys():
-            if head := next((batch for batch in batches[pollutant] if len(batch.time)), None):
-                heads[pollutant] = head
-        if not heads:
-            return
-        until, step = HOUR_S * min(_last_hour(head, rows) for head in heads.values()), {}
-        for pollutant in filter(heads.__contains__, batches):
-            head = heads.pop(pollutant)
-            if cut := int(head.time.searchsorted(until, "right")):
-                step[pollutant] = head.select(slice(cut))
-            if cut < len(head.time):
-                heads[pollutant] = head.select(slice(cut, None))
-        yield step
+    """Runs of whole hours, each with the pollutants that have readings in it. The batches are whole hours, in order.
+
+    A step has about so many rows of the first pollutant that is due, and at most a day. So the steps of the first of
+    all are the same with the others as without.
+    """
+    queues = {pollutant: _Queue(own) for pollutant, own in batches.items()}
+    while times := [queue.head.time for queue in queues.values() if queue.head]:
+        firsts = [int(hour_of(time[0])) for time in times]
+        lead = firsts.index(first := min(firsts))
+        cut = int(hour_of(times[lead][: rows + 1][-1]))
+        through = max(first, min(first + 24, cut, *firsts[:lead]) - 1)
+        yield {pollutant: readings for pollutant, queue in queues.items() if (readings := queue.take(through))}

@@ -70,6 +70,7 @@ class Collector:
         self._repeats = Repeats(self.interpreter)
         self._ending: set[Row] = set()  # the headers under which hours were numbered up to 24
         self._lacking: list[str] = []  # a sentence for each table that holds only other pollutants
+        self._has_ids_of_instruments = False
         self._unused = {column_option(role) for role in options.named_columns()}
         self._unused.update(["--station-id"] * bool(options.station_id), ["--valid-codes"] * bool(options.valid_codes))
 
@@ -83,9 +84,8 @@ class Collector:
             self._settle()
             stations = described(self.interpreter.listed, list_origin, summary)
             dataset = Dataset(stations, list(self.interpreter.codes), self._by_day, summary, self.options)
-        if self._lacking and dataset.rows:
-            tables = f"No {summary.pollutant} in {counted(len(self._lacking), 'table')}"
-            summary.notes.append(f"{tables}, such as {self._lacking[0]}")
+        if dataset.rows and not self.options.is_companion:
+            dataset.note_odd_stations()
         if self.options.companions and (dataset.rows or not need_readings):
             self._add_companions(dataset, sources)
         if not need_readings:  # nothing is to be filled, so the stations of all pollutants count
@@ -93,27 +93,32 @@ class Collector:
             more = (one for found in dataset.companions.values() for one in found.stations if one.id not in known)
             stations += dict.fromkeys(more)
         if not (dataset.rows or dataset.companions) and (need_readings or summary.conventions or not stations):
-            if self._lacking and not summary.conventions:
-                raise AirmendError(self._lacking[0])
-            cause, *_ = (
-                *summary.refusals(),
-                *summary.notes,
-                "it lists stations alone" if stations else "it has no values",
-            )
-            raise AirmendError(f"no hourly {summary.pollutant} readings in {', '.join(summary.sources[:3])}: {cause}")
+            raise AirmendError(self._why_empty(dataset))
+        if self._lacking:
+            tables = f"No {summary.pollutant} in {counted(len(self._lacking), 'table')}"
+            summary.notes.append(f"{tables}, such as {self._lacking[0]}")
         return dataset
+
+    def _why_empty(self, dataset: Dataset) -> str:
+        summary, last_resort = self.summary, "it lists stations alone" if dataset.stations else "it has no values"
+        if self._lacking and not summary.conventions:
+            return next(iter(summary.left_out), self._lacking[0])
+        cause, *_ = *summary.refusals(), *summary.notes, last_resort
+        return f"no hourly {summary.pollutant} readings in {', '.join(summary.sources[:3])}: {cause}"
 
     def _add_companions(self, dataset: Dataset, sources: Sequence[Source]) -> None:
         """Reads the sources again for each other pollutant that they name. Nothing that is wrong with one is fatal."""
-        for pollutant in POLLUTANTS.values():
-            if pollutant in self.interpreter.named - {self.options.pollutant}:
-                try:
-                    found = Collector(self.options.for_companion(pollutant), self._advance).dataset(sources, None)
-                except AirmendError as error:
-                    self.summary.left_out.append(f"Left out {pollutant.label}: {error}")
-                else:
-                    dataset.companions[pollutant] = found
-                    self.summary.note_companion(found.summary)
+        named = self.interpreter.named - {self.options.pollutant}
+        for pollutant in filter(named.__contains__, POLLUTANTS.values()):
+            collector = Collector(self.options.for_companion(pollutant), self._advance)
+            try:
+                found = dataset.companions[pollutant] = collector.dataset(sources, None)
+            except AirmendError as error:
+                self.summary.left_out.append(f"Left out {pollutant.label}: {error}")
+                continue
+            self.summary.note_companion(found.summary)
+            if collector._has_ids_of_instruments:
+                dataset.share_ids(found)
 
     def _read(self, source: Source, is_list: bool) -> int:
         """Gives the source's first origin."""
@@ -180,6 +185,7 @@ class Collector:
             options = replace(options, stamps="end")
         if "period" not in layout.columns:
             rules.not_daily(min(times.period_s(series.cells.get("period", "")) for series in layout.series))
+        self._has_ids_of_instruments |= layout.format.ids_of_instruments
         constants = self._station_id(table, layout, source)
         sources = self.summary.conventions.setdefault(_convention(layout, options), [])
         if source not in sources[-1:]:

@@ -19,6 +19,7 @@ class Format:
     id_pattern: str = ""  # for the parts of a station id, which lose their zeros when re-saved
     wide: bool = False  # such a format has no column of stations or of values
     ends: bool = False  # its stamps end the hour unless the user says otherwise, as it does not say so itself
+    ids_of_instruments: bool = False  # a site has another id for each pollutant
     refusal: str = ""  # why it cannot be read unless a value column is named
     first_line: bytes = b""  # how a file with no header starts, as a pattern; `marks` is then its header
     encoding: str = ""
@@ -157,6 +158,7 @@ FORMATS = (
         _AQS | {"parameter": "parametercode", "instrument": "parametercode", "unit": "unitsofmeasure"},
         _UTC_STARTS,
         id_pattern="{:0>2}-{:0>3}-{:0>4}-{}",
+        ids_of_instruments=True,
     ),
     Format("UK-AIR", "date time {pollutant} status", _usual(), _EUROPE | _ENDS | {"timezone": "UTC"}),
     Format(
@@ -164,6 +166,7 @@ FORMATS = (
         "samplingpoint pollutant start end value aggtype",
         _usual(station="samplingpoint"),
         _EUROPE | {"timezone": "+01:00"},
+        ids_of_instruments=True,
     ),
     Format(
         "Madrid",
