@@ -40,13 +40,13 @@ CHANGES = {
     "US index": lambda readings: np.interp(readings, *US_BREAKPOINTS["pm25"]).round(),
 }
 LEAD_IN, CHANGE_HOURS, REST_HOURS = 10 * DAY, 10 * DAY, 4 * DAY
-# For any pollutant: the hours that each lasts, and what it makes of the readings, given the pollutant's model_factor.
+# For any pollutant: the hours that each lasts, and what it makes of the readings.
 FAULTS = {
-    "spike": (1, lambda readings, factor, rng: readings * rng.uniform(3, 10) + rng.uniform(50, 400) / factor),
-    "frozen": (3 * DAY, lambda readings, factor, rng: readings[0]),
-    "zero": (3 * DAY, lambda readings, factor, rng: 0),
-    "x10": (CHANGE_HOURS, lambda readings, factor, rng: 10 * readings),
-    "x3": (CHANGE_HOURS, lambda readings, factor, rng: 3 * readings),
+    "spike": (1, lambda readings, rng, pollutant: pollutant.local_peak + spike(readings, rng, pollutant.model_factor)),
+    "frozen": (3 * DAY, lambda readings, *_: readings[0]),
+    "zero": (3 * DAY, lambda *_: 0),
+    "x10": (CHANGE_HOURS, lambda readings, *_: 10 * readings),
+    "x3": (CHANGE_HOURS, lambda readings, *_: 3 * readings),
 }
 CHANGES_OF_EACH_KIND, CHANGED_SHARE = 50, 0.1
 
@@ -153,6 +153,10 @@ def planted_changes(network, smokes, rng):
     return pd.DataFrame(outcomes)
 
 
+def spike(readings, rng, factor=1):
+    return readings * rng.uniform(3, 10, len(readings)) + rng.uniform(50, 400, len(readings)) / factor
+
+
 def plant(readings, faulty, rng):
     """At each faulty station, a stuck run of 6 to 72 h every two weeks and a spike every four days."""
     planted = readings.copy()
@@ -163,15 +167,13 @@ def plant(readings, faulty, rng):
         spikes = np.unique(rng.choice(hours, len(hours) // 96))
         # A lone spike has sound readings on both sides.
         spikes = spikes[(planted[row, spikes] == readings[row, spikes]) & (np.diff(spikes, prepend=-9) > 3)]
-        planted[row, spikes] = readings[row, spikes] * rng.uniform(3, 10, len(spikes)) + rng.uniform(
-            50, 400, len(spikes)
-        )
+        planted[row, spikes] = spike(readings[row, spikes], rng)
     return np.where(np.isnan(readings), np.nan, planted)
 
 
 def planted_faults(network, rng):
     """The share of each kind of which most readings are flagged. A tenth of the stations have one at a time."""
-    values, factor = network.values.copy(), network.pollutant.model_factor
+    values = network.values.copy()
     present, cases = np.isfinite(values), []
     able = np.flatnonzero((present.mean(axis=1) > 0.5) & (network.neighbours[:, 0] >= 0))
     for start in range(LEAD_IN, values.shape[1] - CHANGE_HOURS, CHANGE_HOURS + REST_HOURS):
@@ -181,7 +183,7 @@ def planted_faults(network, rng):
                 kind = list(FAULTS)[len(cases) % len(FAULTS)]
                 hours, fault = FAULTS[kind]
                 span = station, slice(first, first + hours)
-                values[span] = np.where(present[span], fault(values[span], factor, rng), np.nan)
+                values[span] = np.where(present[span], fault(values[span], rng, network.pollutant), np.nan)
                 cases.append((kind, span))
     flagged = check(network._replace(values=values))[0] > 0
     found = pd.DataFrame([(kind, flagged[span][present[span]].mean() > 0.5) for kind, span in cases])

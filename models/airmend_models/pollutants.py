@@ -52,6 +52,7 @@ class Pollutant:
     # The first is the default for alerts. With none, an hour alerts when it is above `exceedance`.
     scales: tuple[Scale, ...] = ()
 
+    local_peak: float = 0.0  # a source beside one station can raise a single hour so far, so that is no spike
     molar_mass: float | None = None  # of a gas, in g/mol, by which ppb and ppm are converted
 
     def __hash__(self) -> int:
@@ -134,6 +135,7 @@ PM10 = Pollutant(
     exceedance=150.0,  # the US standard for a day. No agency sets one for an hour
     ranges=_ranges(15, 45, 120, 195),
     daily_limit=50.0,  # the EU's until 2030
+    local_peak=200.0,  # dust from a road or a building site
 )
 NO2 = Pollutant(
     name="no2",
@@ -148,6 +150,7 @@ NO2 = Pollutant(
     exceedance=200.0,  # the EU's limit value for an hour
     ranges=_ranges(10, 25, 60, 100),
     daily_limit=50.0,  # the EU's from 2030
+    local_peak=250.0,  # traffic
     molar_mass=46.006,
 )
 O3 = Pollutant(
@@ -178,6 +181,7 @@ SO2 = Pollutant(
     exceedance=350.0,  # the EU's limit value for an hour
     ranges=_ranges(20, 40, 125, 190),
     daily_limit=125.0,  # the EU's until 2030
+    local_peak=500.0,  # a stack's plume
     molar_mass=64.064,
 )
 CO = Pollutant(
@@ -188,11 +192,12 @@ CO = Pollutant(
     lowest=-0.9,  # the sentinel -1 lies outside
     highest=90.0,  # and so does 99. The US index ends at about 58
     model_factor=40.0,
-    ratio_offset=0.4,
+    ratio_offset=0.6,
     saturated=57.0,  # 50 ppm
     exceedance=10.0,  # the EU's limit value for 8 hours, and China's for one
     ranges=_ranges(0.5, 1, 2, 4),
     daily_limit=4.0,  # the EU's from 2030, and China's
+    local_peak=4.0,  # traffic
     molar_mass=28.010,
 )
 

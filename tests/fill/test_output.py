@@ -181,3 +181,11 @@ def test_a_backtest_takes_no_reading_of_a_dated_mute_for_truth(tmp_path):
     places = table(tmp_path, [("A", "muted", at(2), at(4))], "station,state,from,until", "places.csv")
     history = read_history(read(source, stations=places), 6)
     assert np.flatnonzero(np.isnan(history.network.values[0])).tolist() == [2, 3]
+
+
+def test_the_days_before_a_long_silence_keep_their_means(tmp_path):
+    week, later = network_frame(3, 7 * 24), network_frame(3, 24).with_columns(pl.col("time").dt.offset_by("47d"))
+    pl.concat([week, later]).write_csv(source := tmp_path / "in.csv")
+    filled(source, "--retire-after", 30, "--daily-means", tmp_path / "days.csv")
+    days = pl.read_csv(tmp_path / "days.csv").filter(pl.col("date") <= "2024-03-20").drop_nulls("pm25")
+    assert days.select("station", "date").n_unique() == 3 * 7

@@ -93,7 +93,8 @@ def test_a_value_with_no_name_is_never_a_companion(tmp_path):
         (NO2, "NO2 (mol/m2)", "3", "the unit 'mol/m2' is none of"),
         (NO2, "no2,no2_unit", "3,furlongs", "the unit 'furlongs'"),
         (PM10, "pm10,pm10_unit", "3,ppb", "the unit 'ppb' is neither"),
-        (CO, "co", "400", "too high for mg/m³"),
+        (CO, "co", "400", "wrong for CO in mg/m³"),
+        (CO, "co,unit", "0.4,ug/m3", "wrong for CO in the unit that it states"),
         (O3, "o3", "0.031", "look like ppm"),
         (NO2, "no2", "high", "'high' is not a number"),
         (NO2, "no2", '"1,234"', "ambiguous"),
@@ -109,7 +110,12 @@ def test_a_doubtful_companion_is_left_out_and_named_but_stops_its_own_fill(tmp_p
         read(path, pollutant=pollutant)
 
 
-def test_one_gass_unit_is_not_assumed_of_another(tmp_path):
+def test_a_retraction_that_names_no_pollutant_leaves_companions_alone_in_a_file_too(tmp_path):
+    dataset = read(write(tmp_path, "\n".join(map(json.dumps, [WHEN | SIX, WHEN | {"valid": False}])), "in.jsonl"))
+    assert [next(one.batches()).valid.tolist() for one in (dataset, dataset.companions[CO])] == [[True, False], [True]]
+
+
+def test_the_unit_of_one_gas_is_not_assumed_of_another(tmp_path):
     dataset = read(hours(tmp_path, "no2,o3,pm10", "10,20,30"), pollutant=NO2, unit="ppb")
     assert values_in(dataset) == about({"no2": 18.8, "pm10": 30}) and "may or may not be in ppb" in str(dataset.summary)
 
@@ -187,7 +193,7 @@ def test_send_needs_no_pm25(tmp_path):
         ({"type": "NO2", "value": 3, "battery": 80}, {"no2": 3}),
         ({"metric": "o3", "value": 3}, {"o3": 3}),
         ({"what": "co", "value": 3}, {"co": 3}),
-        ({"value": 12, "battery": 80}, {"pm25": 12}),
+        ({"value": 12, "battery": 80, "maker": "example.co"}, {"pm25": 12}),
         ({"data": {"pm2_5": 12, "pm10": 21, "co": 0.4}}, {"pm25": 12, "pm10": 21, "co": 0.4}),
         ({"pm25": 12, "pm10_a": 20, "pm10_b": 22}, {"pm25": 12}),
     ],

@@ -267,7 +267,10 @@ def test_a_station_list_as_people_keep_it(tmp_path):
         "places.csv",
     )
     dataset = read(write(tmp_path, PLAIN), stations=places)
-    assert dataset.stations == [Station("007", 51.5, -0.1, "Europe/London", "muted"), Station("B")]
+    assert dataset.stations == [
+        Station("007", 51.5, -0.1, "Europe/London", "muted", name="Park"),
+        Station("B", name="Dock"),
+    ]
     assert "line 6: the latitude '116,4' is not between -90 and 90" in str(dataset.summary)
 
 
@@ -294,6 +297,7 @@ def test_the_summary_accounts_for_every_row(tmp_path):
         "Repeated a station and time in 1 row: the values differ in 1, and the later wins",
         "Rejected 2 with a value that is not a number, such as in.csv, line 7: 'lots' is not a number",
         "Skipped 1 not PM2.5, such as in.csv, line 6: 'no2' is not hourly PM2.5",
+        "Also read NO2: 1 value from 1 station",
         "No position, so filled from time alone: 1 station (B)",
         "No neighbour within 100 km, so filled from time alone: 1 station (A)",
     ]

@@ -17,7 +17,7 @@ from airmend_models.errors import AirmendError
 from airmend_models.pollutants import Pollutant
 
 STEP_ROWS = 2_000  # a small network gives the engine several hours at a time, up to a day
-PIECE_CLOSES = 12  # of up to six hours each: daily means must see an hour before it leaves the window
+PIECE_HOURS = 72  # daily means must see an hour before it leaves the window
 FRAME_ROWS = 400_000
 FINAL_AFTER_HOURS = 9 * 24  # no day close reaches further back
 
@@ -30,6 +30,9 @@ class Source(Series, Protocol):
     @property
     def stations(self) -> list[Station]: ...
 
+    @property
+    def companions(self) -> Mapping[Pollutant, Series]: ...
+
 
 def _report(refused: dict[int, str], dataset: Source) -> None:
     if isinstance(dataset, Dataset):
@@ -38,28 +41,29 @@ def _report(refused: dict[int, str], dataset: Source) -> None:
         raise AirmendError(next(iter(refused.values())))
 
 
+def _advance(engine: Engine, through: int) -> Iterator[Records]:
+    """Only a piece's first step may take the clock far, as it does after a long silence."""
+    while (records := engine.advance(NO_TIME, through)) is not None:
+        piece, near = [records], min(through, engine.state.window.closed + PIECE_HOURS)
+        while (records := engine.advance(NO_TIME, near)) is not None:
+            piece.append(records)
+        yield Records.join(piece)
+
+
 def replay(dataset: Source, engine: Engine) -> Iterator[Records]:
     """Every revision in the order of its publication. No piece spans more than a few days of the engine's clock."""
     _report(engine.describe(dataset.stations), dataset)
     own = engine.state.pollutant
-    companions: Mapping[Pollutant, Series] = getattr(dataset, "companions", {})
-    batches = {pollutant: series.batches() for pollutant, series in {own: dataset, **companions}.items()}
+    batches = {pollutant: series.batches() for pollutant, series in {own: dataset, **dataset.companions}.items()}
     for step in in_steps(batches, STEP_ROWS):
-        readings, pieces = step.pop(own, None), []
-        if readings:
+        if readings := step.pop(own, None):
             accepted = engine.accept(readings, NO_TIME)
             _report(accepted.refused, dataset)
-            pieces.append(accepted.records)
+            yield accepted.records
         for pollutant, others in step.items():
             engine.accept_companions(pollutant, others, NO_TIME)
         if readings:
-            complete = int(hour_of(readings.time[-1]))
-            while (records := engine.advance(NO_TIME, complete)) is not None:
-                pieces.append(records)
-                if len(pieces) > PIECE_CLOSES:
-                    yield Records.join(pieces)
-                    pieces = []
-            yield Records.join(pieces)
+            yield from _advance(engine, int(hour_of(readings.time[-1])))
     yield from engine.finish()
 
 

@@ -24,11 +24,14 @@ class Ring(NamedTuple):
     offset: float
     very_high: float  # most instruments' ranges end at this level or above, and faulty ones often rest there
     lowest_ceiling: float  # from this level to `very_high`, only a steep climb shows that a range ends
+    local_peak: float  # no lower level is a spike
+    may_lie_flat: bool  # a gas can stay for days within one step of its monitor's rounding
 
 
 def ring_of(cells: Array, closed: int, neighbours: Array, pollutant: Pollutant) -> Ring:
     offset, top = float(pollutant.ratio_offset), pollutant.saturated
-    return Ring(cells, closed, neighbours, offset, 0.99 * top + offset, 0.3 * top + offset)  # a top of 499.9 counts
+    levels = 0.99 * top + offset, 0.3 * top + offset, pollutant.local_peak + offset  # a top of 499.9 counts
+    return Ring(cells, closed, neighbours, offset, *levels, pollutant.molar_mass is not None)
 
 
 @part

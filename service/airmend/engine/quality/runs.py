@@ -37,6 +37,9 @@ WITNESSES = 3
 LIVELY_HOURS = 24
 QUIET_RUN = 24  # the shortest stuck run at a station whose readings often repeat anyway
 HIGHEST_FLOOR = 0.2  # as a share of the offset, which is 3 µg/m³ of PM2.5
+# A gas within this many steps of its monitor's rounding from zero repeats while the air changes. Its neighbours' moves
+# then count only beyond the leeway, as a log ratio.
+FEW_STEPS, FLAT_LEEWAY = 10.5, 0.25
 
 SMOKE_RATIO = 4.0  # smoke that saturates a monitor is borne out by a neighbour no more than this many times lower
 # How many readings at a ceiling are believed: once the neighbours' smoke has gone, if they never saw any, and at most.
@@ -165,11 +168,25 @@ def _is_at_floor(ring: Ring, slot: int, hour: int) -> bool:
 
 
 @part
+def _lies_flat(ring: Ring, slot: int, hour: int) -> bool:
+    """Whether this gas is so low that rounding hides its changes. The day before shows how fine the rounding is."""
+    step, previous = np.inf, np.nan
+    for earlier in range(hour - LIVELY_HOURS, hour + 1):
+        value = reading_at(ring, slot, earlier)
+        if 0 < abs(value - previous) < step:
+            step = abs(value - previous)
+        previous = previous if np.isnan(value) else value
+    return previous <= FEW_STEPS * step and previous + ring.offset < ring.lowest_ceiling
+
+
+@part
 def _is_left_behind(ring: Ring, slot: int, first: int, last: int, lively: bool) -> bool:
     """Whether the air has changed too much, or for too long, for this run to be true."""
     level = level_at(ring, slot, first)
     since = next_reported(ring, slot, first, EARLIER) if lively else first
     own_change = level / level_at(ring, slot, since)
+    flat = ring.may_lie_flat and _lies_flat(ring, slot, first)
+    lively, leeway = lively and not flat, FLAT_LEEWAY * flat
     readings, evidence = 0, 0.0
     for hour in range(first, last + 1):
         if np.isnan(reading_at(ring, slot, hour)):
@@ -181,7 +198,7 @@ def _is_left_behind(ring: Ring, slot: int, first: int, last: int, lively: bool) 
             highest = theirs if theirs > highest else highest
             change = theirs / level_at(ring, other, since)
             if witnesses < WITNESSES and not np.isnan(change):
-                witnesses, least = witnesses + 1, min(least, abs(np.log(change / own_change)))
+                witnesses, least = witnesses + 1, min(least, abs(np.log(change / own_change)) - leeway)
         readings += 1
         evidence += max(least, LEAST_EVIDENCE * lively) if witnesses else LONELY_EVIDENCE * lively
         if readings > 1 and level >= ring.very_high and 0 < highest * SUPPORT_RATIO < level:

@@ -52,7 +52,8 @@ def is_spike(ring: Ring, slot: int, hour: int) -> bool:
 def is_lone_leap(ring: Ring, slot: int, first: int, last: int) -> bool:
     """Whether a run of equal readings began with a leap that no neighbour bears out."""
     level = level_at(ring, slot, first)
-    return is_leap(ring, slot, first, last) and not highest_nearby(ring, slot, first) * SUPPORT_RATIO >= level
+    leaps = level >= ring.local_peak and is_leap(ring, slot, first, last)
+    return leaps and not highest_nearby(ring, slot, first) * SUPPORT_RATIO >= level
 
 
 @part

@@ -30,10 +30,10 @@ SPELLINGS = {
         _codes(7, 14, "Ozone") | {"AirNow HourlyAQObs": "OZONE"},
     ),
     SO2.name: Spelling(r"(?<![a-z])so2(?!\d)|sul(ph|f)ur[ _]?dioxide", "42401", _codes(1, 1, "Sulphur dioxide")),
-    # "CO" is also a state and a company, so it counts only at the end of a text, or before a unit or a code.
+    # "CO" is also a state, a company and a domain, so it must stand alone, or as the end of a key, or before a unit.
     CO.name: Spelling(
-        r"(^|(?<=[_.])|(?<=: ))co(?=$| ?[(\[]|[ _-](pp|[uμm]g|conc|42101))|(?<= )(?-i:CO)(?= ?[(\[])"
-        r"|carbon[ _]?monoxide",
+        r"(^|_|: |(data|values|readings|measurements|payload|fields)\.)co(?=$| ?[(\[]|[ _-](pp|[uμm]g|conc|42101))"
+        r"|(?<= )(?-i:CO)(?= ?[(\[])|carbon[ _]?monoxide",
         "42101",
         _codes(10, 6, "Carbon monoxide"),
     ),

@@ -21,6 +21,7 @@ from airmend.inputs.tables.table import Table, as_texts
 from airmend_models.pollutants import CO, Pollutant
 
 HOUR = "time:9"  # a column's hour of the day is the last part of its row's time
+LEAST_CO = 0.005  # mg/m³: the cleanest air has ten times as much
 WHEN = {"stamp": pl.Int64, "period_s": pl.Int16, "ends": pl.Boolean, "offset_s": pl.Int16, "at_midnight": pl.Boolean}
 POSITION = {"latitude": pl.Float64, "longitude": pl.Float64}
 TYPES = WHEN | POSITION | {"station": pl.UInt32, "valid": pl.Boolean, "published": pl.Boolean}
@@ -142,22 +143,26 @@ class Interpreter:
             last = frame.unique(pl.selectors.matches("^(station|timezone:0)$"), keep="last", maintain_order=True)
             self._apply(last, form, Rule(("station", "timezone", "offset", "time", "local"), note))
 
-    def _ask_for_unit(self, frame: pl.DataFrame, pollutant: Pollutant) -> None:
-        """Stops at a file whose values, with no unit stated, can hardly be in the pollutant's own."""
-        value = pl.col("value")
-        if pollutant == CO:
-            look, is_odd = "too high for mg/m³", value > CO.highest
-            looks_wrong = value.unique().median() > CO.highest  # a sentinel counts once
+    def _ask_for_unit(self, frame: pl.DataFrame, options: ReadOptions, is_stated: bool) -> None:
+        """Stops at a file whose values can hardly be in the unit that they were taken to have."""
+        value, is_gas = pl.col("value").fill_nan(None), bool(options.pollutant.molar_mass)
+        if options.pollutant == CO:  # sources differ by a factor of 1,000, and often state one unit for all pollutants
+            is_odd, look = ~value.is_between(LEAST_CO, CO.highest), "wrong for CO in "
+            look += "the unit that it states" if is_stated else CO.unit
+            looks_wrong = ~value.unique().median().is_between(LEAST_CO, CO.highest)  # a sentinel counts once
+        elif is_stated:
+            return
         else:  # in µg/m³, no file has nearly all of its values so low and to several decimals
-            look, low = ("like ppm", 0.3) if pollutant.molar_mass else ("like mg/m³", 1)
+            look, low = ("like ppm", 0.3) if is_gas else ("like mg/m³", 1)
             is_fine = value != value.round(1)
             is_odd, looks_wrong = (value < low) & is_fine, ((value < low).mean() > 0.9) & (is_fine.mean() > 0.5)
         if frame.select(((value > 0) & is_odd).sum()).item() >= 3:
             files = frame.lazy().filter(value > 0).group_by(file=pl.col("origin") // (1 << LINE_BITS))
             for file in files.agg(wrong=looks_wrong & (pl.len() >= 3)).filter("wrong").collect()["file"].sort():
-                units = "ug/m3, mg/m3, ppb or ppm" if pollutant.molar_mass else "mg/m3 or ug/m3"
-                fault = Fault("unit", f"it states no unit, and its values look {look}: give --unit {units}")
-                raise self.summary.error(fault, file << LINE_BITS)
+                advice = f"give --unit {'ug/m3, mg/m3, ppb or ppm' if is_gas else 'mg/m3 or ug/m3'}"
+                advice = "state its unit in the column's title" if is_stated or options.is_companion else advice
+                cause = f"{'it states no unit, and ' * (not is_stated)}its values look {look}: {advice}"
+                raise self.summary.error(Fault("unit", cause), file << LINE_BITS)
 
     def readings(self, frame: pl.DataFrame, form: Format, options: ReadOptions) -> pl.DataFrame:
         def code(text: str) -> int:
@@ -194,10 +199,10 @@ class Interpreter:
             self.summary.refuse(rules.in_future(as_texts(first["time:0"][:1])[0]), first["origin"][0], first.height)
             frame = frame.filter(~future)
         self._note_zones(frame, form)
-        if not ((options.unit and not options.is_companion) or form.marks or "unit:0" in frame.columns):
-            self._ask_for_unit(frame, options.pollutant)
         if (frame["scale"] != 1).any():
             frame = frame.with_columns(value=rules.scaled(frame["value"].to_numpy(), frame["scale"].to_numpy()))
+        if options.is_companion or not options.unit:
+            self._ask_for_unit(frame, options, is_stated=bool(form.marks) or "unit:0" in frame.columns)
         instrument = pl.col("instrument:0") if "instrument:0" in frame.columns else pl.lit(None)
         value = pl.when(pl.col("value").is_finite()).then("value")
         return frame.with_columns(value, instrument=instrument.cast(pl.UInt32, strict=False)).select(ROW)

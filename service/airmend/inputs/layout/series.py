@@ -208,7 +208,8 @@ def find_series(
     if len(found) > max(len(stations), len(hours), len(columns.get("value", "1"))):
         several = listed(header[column] for column in found)
         wide = ", or --wide if each is a station" * ("station" not in columns)
-        raise Fault("columns", f"several columns hold {options.pollutant.label}, {several}: give --value-column{wide}")
+        advice = "keep one" if options.is_companion else f"give --value-column{wide}"
+        raise Fault("columns", f"several columns hold {options.pollutant.label}, {several}: {advice}")
     for one, name in zip(series, stations, strict=False):
         one.cells["station"] = name
     for one, hour in zip(series, hours.values(), strict=False):

@@ -43,10 +43,6 @@ class Decoded(NamedTuple):
     def of(self, pollutant: Pollutant) -> Part:
         return self.parts.get(pollutant, NO_PART)
 
-    @property
-    def readings(self) -> Samples:
-        return self.of(PM25).samples
-
     def _between(self, start: int, stop: float) -> dict[Pollutant, Part]:
         spans = ((one, part, part.positions.searchsorted([start, stop])) for one, part in self.parts.items())
         return {one: part.select(slice(low, high)) for one, part, (low, high) in spans if low < high}
@@ -155,8 +151,8 @@ def decode(values: Sequence[bytes | None], now: float | Array, options: ReadOpti
 
     `now` is the time by which a reading is in the future: one for all, or one for each message.
     """
-    is_alone = own_shape(options, True).fits(values)
-    quick, right = own_shape(options, is_alone).read(values, now + rules.CLOCK_SKEW_S)
+    alone = own_shape(options, True)
+    quick, right = (alone if alone.fits(values) else own_shape(options, False)).read(values, now + rules.CLOCK_SKEW_S)
     if right.all():
         return Decoded(quick, [], [])
     found = defaultdict(list, {pollutant: [part] for pollutant, part in quick.items()})

@@ -166,9 +166,11 @@ class Shape:
             right &= ~np.fromiter(self._has_say.of(map(label, found)), bool, len(found))
         parts, holds_any = {}, np.zeros(len(found), bool)
         for pollutant, get_value, own in zip(self._layouts, self._values, terms.T, strict=True):
-            time, period_s, offset_s, ends, valid, scale = (own[name].repeat(lengths) for name in TERMS.names or ())
-            value = _column(list(map(get_value, found)))
-            holds_any |= (holds := (value != NO_KEY) & (scale != 0))
+            value, scale = _column(list(map(get_value, found))), own["scale"].repeat(lengths)
+            if not (holds := right & (value != NO_KEY) & (scale != 0)).any():
+                continue
+            time, period_s, offset_s, ends, valid = (own[name].repeat(lengths) for name in (TERMS.names or ())[:-1])
+            holds_any |= holds
             right &= ~holds | (time - HOUR_S * ends <= latest)
             if codes := self._layout.options.missing:
                 right &= ~np.isin(value, [one for one in np.unique(value).tolist() if rules.is_among(str(one), codes)])

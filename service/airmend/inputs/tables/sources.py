@@ -87,7 +87,7 @@ def _text_tables(path: Path, options: ReadOptions, stations: bool, reject: Rejec
     if opening and (_suffix(path) in JSON or re.match(r'\{\s*["}]|\[\s*[{\]]', opening)):
         with open_text() as text:
             by_line = _suffix(path) in (".jsonl", ".ndjson") and opening[0] != "["
-            yield from json_tables(text, by_line, options.pollutant.name, reject)
+            yield from json_tables(text, by_line, "value" if options.is_companion else options.pollutant.name, reject)
     elif opening:
         yield from blocks(delimited_table(open_text, form, options, stations), options)
 
