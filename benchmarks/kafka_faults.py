@@ -38,7 +38,9 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="airmend-faults-"))
     print(f"The logs and the topics are kept in {folder}", flush=True)
     with Broker(folder / "kafka") as broker:
-        run = FaultRun(broker, folder, dataset.stations, readings, options.seed, "--profile", options.profile)
+        run = FaultRun(
+            broker, folder, dataset.stations, {dataset.pollutant: readings}, options.seed, "--profile", options.profile
+        )
         counts = run.run(list(itertools.islice(itertools.cycle(ROUND), options.faults)))
     print(f"{run.done.total()} faults in {time.monotonic() - started:.0f} s:", dict(run.done))
     print(", ".join(f"{count:,} {what}" for what, count in counts.items()))

@@ -20,6 +20,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, To
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from airmend.inputs.messages import encode
+from airmend_models.pollutants import PM25, POLLUTANTS
 
 RUN_KAFKA = Path(__file__).parents[1] / "deploy" / "kafka" / "run"
 AIRMEND = str(Path(sys.executable).with_name("airmend"))
@@ -127,8 +128,9 @@ class Worker(Process):
         return (self.get("/readyz") or "").strip() or None
 
     def closed(self):
-        """The last closed hour of each of its shards, in hours since 1970."""
-        return [int(seconds) // 3600 for seconds in self.series("airmend_last_closed_hour_timestamp_seconds")]
+        """The last closed hour of each of its shards and pollutants, in hours since 1970."""
+        names = tuple(f"airmend_{kind}last_closed_hour_timestamp_seconds" for kind in ("", "pollutant_"))
+        return [int(seconds) // 3600 for seconds in self.series(names)]
 
     def wait_closed(self, hour):
         self.wait_until(lambda: min(self.closed(), default=-1) >= hour)
@@ -283,12 +285,33 @@ class ThreeBrokers(Kafka, ExitStack):
         self.connect(folder, ports[1:])
 
 
+def filling(pollutants):
+    """The options of a worker that fills these."""
+    return [word for pollutant in pollutants for word in ("--pollutant", pollutant.name)]
+
+
+def topic_of(name, pollutant, role="records"):
+    return f"{name}.{role}" if pollutant is PM25 else f"{name}.{pollutant.name}.{role}"
+
+
+def by_pollutant(period):
+    """The readings of a simulated network's period."""
+    return {PM25: period.readings()} | {POLLUTANTS[name]: other.readings() for name, other in period.others.items()}
+
+
 def last_records(records):
     """Each station-hour's or station-day's highest revision, without its number."""
     ordered = sorted(records, key=lambda record: record["revision"])
     return {
         (record["station"], record.get("time") or record["date"]): record | {"revision": None} for record in ordered
     }
+
+
+def assert_same(ours, theirs):
+    """Of two results of `last_records`."""
+    different = [(ours.get(key), theirs.get(key)) for key in ours | theirs if ours.get(key) != theirs.get(key)]
+    assert theirs
+    assert not different, f"{len(different)} of {len(theirs)} last records differ, such as {different[:3]}"
 
 
 def histories(records):

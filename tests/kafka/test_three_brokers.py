@@ -1,6 +1,6 @@
 """A cluster that loses brokers while readings flow."""
 
-from brokers import ThreeBrokers, wait_for
+from brokers import ThreeBrokers, by_pollutant, wait_for
 from faults import FaultRun
 
 from airmend.cli.demo.network import SimulatedNetwork
@@ -47,7 +47,7 @@ def test_topics_get_three_replicas_and_losing_leaders_loses_and_doubles_nothing(
     network = SimulatedNetwork(24, seed=1)
     with ThreeBrokers(tmp_path / "kafka") as cluster:
         options = "--profile", "paper", "--stuck-after", 5
-        run = BrokerFaults(cluster, tmp_path, network.stations(), network.take(8 * 24).readings(), 1, *options)
+        run = BrokerFaults(cluster, tmp_path, network.stations(), by_pollutant(network.take(8 * 24)), 1, *options)
         run.run(["state_leader", "coordinator_and_then_another"], shuffled=False)
         for topic in (f"faults.{role}" for role in ROLES if role != "readings"):
             assert {len(partition.replicas) for partition in cluster.partitions(topic)} == {3}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from airmend.kafka.reader import Fetched
-from airmend.kafka.watermark import Watermark
+from airmend.kafka.watermark import Watermark, wanted_by
 
 SETTLE_S = 3
 STATIONS = 7_500  # for which reading runs 10 hours ahead
@@ -70,3 +70,14 @@ def test_a_partition_far_ahead_of_a_backlog_is_left_unread_until_that_has_caught
     topic.poll(1, 499, second=[495] * 8, backlogs=(1000, 992))
     assert topic.watermark.to_read([0, 1], busy=False) == [0, 1]
     assert topic.watermark.to_read([0, 1], busy=True) == []
+
+
+def test_pollutants_that_wait_for_different_partitions_get_both_and_one_that_is_not_sent_has_no_say():
+    first, second, unsent = Topic(), Topic(), Topic()
+    first.poll(0, 499, [500] * 8, [100] * 8, backlogs=(1000, 1000))
+    second.poll(0, 499, [100] * 8, [500] * 8, backlogs=(1000, 1000))
+    unsent.poll(0, 0, backlogs=(1000, 1000))
+    assert wanted_by({first.watermark: False, second.watermark: False}, [0, 1]) == [0, 1]
+    assert wanted_by({first.watermark: False, unsent.watermark: False}, [0, 1]) == [1]
+    assert wanted_by({unsent.watermark: False}, [0, 1]) == [0, 1]
+    assert wanted_by({first.watermark: True, second.watermark: False}, [0, 1]) == []

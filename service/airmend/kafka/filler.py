@@ -63,13 +63,15 @@ class Filler:
         """Takes one run of messages. Returns why the engine refuses any, by their positions."""
         refused = self._engine.describe([station for _, station in described])
         refusals = {described[at][0]: why for at, why in refused.items()}
+        own = parts.get(self.pollutant, NO_PART)
+        self._taken.append((own.samples, accepted := self._engine.accept_samples(own.samples, now)))
+        refusals |= {int(own.positions[at]): why for at, why in accepted.refused.items()}
+        # After its own, since they may give the position of a station that those have just brought in.
         for pollutant, part in parts.items():
             if pollutant is not self.pollutant:
                 refused = self._engine.accept_companions(pollutant, part.samples, now)
                 refusals |= {int(part.positions[at]): why for at, why in refused.items()}
-        own = parts.get(self.pollutant, NO_PART)
-        self._taken.append((own.samples, accepted := self._engine.accept_samples(own.samples, now)))
-        return refusals | {int(own.positions[at]): why for at, why in accepted.refused.items()}
+        return refusals
 
     def note_sent(self, answers: list[Fetched]) -> None:
         if (corrections := self._engine.state.corrections).count_waiting()[0]:
@@ -118,7 +120,10 @@ class Filler:
         first, deadline = engine.state.window.closed, time.monotonic() + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
         while time.monotonic() < deadline and count < STEP_RECORDS and engine.state.window.closed - first < STEP_HOURS:
             started, closed, filling = time.monotonic(), engine.closed, len(engine.hours.fills_due)
-            self.busy = (records := engine.advance(now, through)) is not None
+            # The clock may jump over more hours than the window holds, which only a step's first piece of work may do.
+            limit = min(through, first + STEP_HOURS) if fills else through
+            records = engine.advance(now, limit)
+            self.busy = records is not None or limit < min(through, engine.due(now) or NEVER)
             if records is None:
                 break
             fills.append(records)
