@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t airmend:0.1.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t airmend:0.2.0 .
 FROM python:3.12-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./

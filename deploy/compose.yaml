@@ -28,7 +28,7 @@ services:
       start_period: 60s
 
   airmend:
-    image: airmend:0.1.0
+    image: airmend:0.2.0
     build: {context: .., dockerfile: deploy/Dockerfile}
     restart: unless-stopped
     depends_on:
@@ -57,7 +57,7 @@ services:
       interval: 10s
 
   sink:
-    image: airmend:0.1.0
+    image: airmend:0.2.0
     pull_policy: never # it is the one that the worker builds
     command: [sink, postgres]
     restart: unless-stopped

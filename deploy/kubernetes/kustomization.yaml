@@ -6,7 +6,7 @@ resources: [airmend.yaml]
 images:
   - name: airmend
     newName: airmend # where you pushed deploy/Dockerfile's image
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # Any setting can go here. Passwords go in an optional Secret named airmend, under the same kind of name.
 configMapGenerator:
