@@ -1,35 +1,46 @@
-"""The errors of `airmend fill` on every real network, for several masks."""
+"""The errors of `airmend fill` on the real networks, as means over several masks. Ratios are to SES-IDW's errors."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from networks import NETWORKS, TRAINING_NETWORKS
-from scoring import figures
+from networks import NETWORKS
+from scoring import STAGES, figures
+
+from airmend_models.pollutants import POLLUTANTS
+
+SEVERAL_POLLUTANTS = ["madrid", "taiwan-epa", "china-north-2019"]
+# Each table's task, pollutant and networks. None stands for all.
+TABLES = {
+    "gaps": ("gaps", "pm25", None),
+    "long": ("long", "pm25", ["poland-gios", "beijing-uci", "delhi", "taiwan-epa"]),
+    "companions": ("companions", "pm25", ["beijing-multi", *SEVERAL_POLLUTANTS, "china-west-2019"]),
+    "sites": ("sites", "pm25", None),
+} | {name: ("gaps", name, SEVERAL_POLLUTANTS) for name in POLLUTANTS if name != "pm25"}
+PARTS = ("", " ratio", " peak ratio", " coverage", " filled", " missed", " ses-idw missed", " false", " ses-idw false")
 
 parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"some of {', '.join(TABLES)}; the default is all")
 parser.add_argument("--networks", type=Path, default=NETWORKS)
+parser.add_argument("--only", nargs="+", metavar="NETWORK")
 parser.add_argument("--seeds", type=int, default=3)
 parser.add_argument("--model", type=Path)
 args = parser.parse_args()
 
-names = sorted(folder.name for folder in args.networks.iterdir())
-runs = [(name, seed) for name in names for seed in range(1 if name == "aqi-36" else args.seeds)]  # it has its own mask
-table = pd.DataFrame([figures(args.networks, *run, args.model) for run in runs], pd.MultiIndex.from_tuples(runs))
-ratios = pd.DataFrame(
-    {
-        "live/ses-idw": table["live"] / table["live ses-idw"],
-        "settled/ses-idw": table["settled"] / table["settled ses-idw"],
-        "settled/linear": table["settled"] / table["settled linear"],
-        "short/linear": table["settled short"] / table["settled linear short"],
-        "live peak/ses-idw": table["live peak"] / table["live ses-idw peak"],
-        "settled peak/ses-idw": table["settled peak"] / table["settled ses-idw peak"],
-    }
-)
-errors = ["live last-value", "live ses-idw", "live", "settled linear", "settled ses-idw", "settled"]
-intervals = [f"{stage} {part}" for stage in ("live", "settled") for part in ("filled", "coverage", "width")]
-for part in (table[errors], table[intervals], ratios):
-    print(part.round(3).to_string(), end="\n\n")
-print("Geometric means over the six networks that have a training period, by seed:")
-print(np.exp(np.log(ratios.loc[list(TRAINING_NETWORKS)].iloc[:, :2]).groupby(level=1).mean()).round(3).to_string())
+
+def mean_figures(name, task, pollutant):
+    seeds = range(1 if name == "aqi-36" else args.seeds)  # it has its own mask
+    return pd.DataFrame([figures(args.networks, name, seed, args.model, task, pollutant) for seed in seeds]).mean()
+
+
+# beijing-multi has the PM2.5 of beijing-uci.
+everyone = sorted(folder.name for folder in args.networks.iterdir() if folder.name != "beijing-multi")
+for title in args.tables or TABLES:
+    task, pollutant, names = TABLES[title]
+    table = pd.DataFrame({name: mean_figures(name, task, pollutant) for name in args.only or names or everyone}).T
+    for stage in STAGES:
+        shown = table[[*(stage + part for part in PARTS), "unhealthy"]]
+        shown.columns = [column.removeprefix(stage).strip() or "error" for column in shown]
+        print(f"\n{title}, {stage}: geometric mean ratio {np.exp(np.log(shown.ratio).mean()):.3f}")
+        print(shown.round(3).to_string(), flush=True)
