@@ -7,12 +7,12 @@ import shutil
 import socket
 import threading
 import time
-import urllib.request
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from brokers import QUICK, Process, free_port, wait_for
+from pages import get
 from watches import Watch
 
 from airmend.engine.batches import HOUR_S
@@ -60,14 +60,13 @@ class Alertmanager(Process):
         listen = f"--web.listen-address={self.host}", "--cluster.listen-address="
         super().__init__(["prometheus-alertmanager", *files, *listen], folder / "log")
 
+    def start(self):
+        super().start()
+        self.wait_until(lambda: "Listening on" in self.log)
+
     def firing(self):
-        """The labels of its alerts; none while it is starting."""
-        try:
-            opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-            with opener.open(f"http://{self.host}/api/v2/alerts") as answer:
-                return [alert["labels"] for alert in json.load(answer)]
-        except OSError:
-            return []
+        """The labels of its alerts."""
+        return [alert["labels"] for alert in get(f"http://{self.host}/api/v2/alerts")]
 
 
 @pytest.fixture
