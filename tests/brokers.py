@@ -30,7 +30,9 @@ QUICK = ("--settle", 0.5, "--session-timeout", 3)
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as reserved:
+    """A connection that has just closed keeps the system from handing the port to anyone else for a minute."""
+    with socket.create_server(("127.0.0.1", 0)) as reserved, socket.create_connection(reserved.getsockname()):
+        reserved.accept()[0].close()
         return reserved.getsockname()[1]
 
 

@@ -5,17 +5,22 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 SEEDS, QUICK_SEEDS = 75, 3  # for each property test
+# These are marked `servers`. They wait for other processes, with timeouts, so CI gives them a lane of their own.
+SERVER_TESTS = (
+    "tests/demo/test_demo.py",
+    "tests/deploy/test_prometheus.py",
+    "tests/kafka/",
+    "tests/monitoring/test_page.py",
+)
 # Every other test is marked `quick`. These need Java, a browser, Prometheus, torch or the real data, or take seconds.
 SLOW_FIXTURES = {"broker", "browser", "shared"}
 SLOW_TESTS = (
+    *SERVER_TESTS,
     "tests/alerts/test_state.py",
-    "tests/demo/test_demo.py",
     "tests/deploy/",
     "tests/fill/test_output.py::test_a_killed_fill",
-    "tests/kafka/",
     "tests/models/test_compiled.py",
     "tests/models/test_lstm.py",
-    "tests/monitoring/test_page.py",
     "tests/test_install.py",
     "tests/training/",
 )
@@ -27,6 +32,7 @@ def is_quick_run(config):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "quick: part of the run of under a minute, which needs only the `dev` extra")
+    config.addinivalue_line("markers", "servers: spends most of its time waiting for a worker, a broker or a browser")
     settings.register_profile(
         "seeded",
         derandomize=True,
@@ -47,6 +53,8 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_itemcollected(item):
     if not item.nodeid.startswith(SLOW_TESTS) and SLOW_FIXTURES.isdisjoint(item.fixturenames):
         item.add_marker("quick")
+    if item.nodeid.startswith(SERVER_TESTS):
+        item.add_marker("servers")
 
 
 @pytest.hookimpl(wrapper=True)
