@@ -13,6 +13,7 @@ import stored_state
 from brokers import QUICK, histories, last_records
 
 from airmend.cli.demo.network import FIRST_HOUR, SimulatedNetwork
+from airmend.engine.batches import HOUR_S
 from airmend.kafka import changelog
 from airmend.kafka.changelog import Changelog, Checkpoint
 from airmend.kafka.group import share_out
@@ -107,10 +108,12 @@ def test_a_worker_refuses_damaged_state_and_leaves_it_alone(broker, name):
     assert broker.ends(f"{name}.state") == [1]
 
 
-def test_a_worker_takes_over_from_version_1_under_another_profile_and_publishes_nothing_twice(broker):
+@pytest.mark.parametrize("version", range(1, changelog.VERSION + 1))
+def test_a_worker_takes_over_from_each_version_under_another_profile_and_publishes_nothing_twice(broker, version):
     """The state and the output were written with `paper`, and their readings are gone."""
-    stored, earlier = (msgspec.msgpack.decode(file.read_bytes()) for file in (stored_state.FILE, stored_state.OUTPUT))
-    name, network = stored_state.NAME, stored_state.network()
+    stored, earlier = (msgspec.msgpack.decode(file.read_bytes()) for file in stored_state.files(version))
+    assert {changelog.HEADER.unpack_from(value)[1] for _, value in stored} == {version}
+    name, network = stored_state.name_of(version), stored_state.network()
     before = network.take(stored_state.HOURS).readings()
     broker.create(f"{name}.state", settings=COMPACT)
     broker.produce(f"{name}.state", [value for _, value in stored], keys=[key for key, _ in stored])
@@ -119,10 +122,15 @@ def test_a_worker_takes_over_from_version_1_under_another_profile_and_publishes_
     after, silent = network.take(20).readings(), before.station[-1]
     after = after.select(after.station != silent)
     broker.send(f"{name}.readings", before.select(slice(-100, None)))
-    broker.send(f"{name}.readings", after)
+    first_half = after.time < (network.next_hour - 10) * HOUR_S
+    broker.send(f"{name}.readings", after.select(first_half))
     with broker.worker(name, *QUICK, "--grace", 600, "--alert-max-age", "inf") as worker:
-        worker.wait_closed(network.next_hour - 2)
+        worker.wait_closed(network.next_hour - 12)
         assert worker.metric('airmend_readings_total{outcome="repeat"') == 100
+        worker.kill()  # the next start reads this version's entries after the older one's
+        broker.send(f"{name}.readings", after.select(~first_half))
+        worker.start()
+        worker.wait_closed(network.next_hour - 2)
         assert worker.stop() == 0
     assert not broker.read(f"{name}.rejects")
     earlier = {role: list(map(json.loads, gzip.decompress(lines).splitlines())) for role, lines in earlier.items()}
