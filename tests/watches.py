@@ -12,6 +12,7 @@ from airmend.engine.engine import Engine, EngineSettings
 from airmend.outputs.alerts.messages import KINDS, alerts_frame
 from airmend.outputs.alerts.settings import AlertSettings
 from airmend.outputs.pipeline import Pipeline
+from airmend.outputs.records import json_lines
 from airmend_models.arrays import Estimates, Method
 from airmend_models.pollutants import Pollutant
 
@@ -92,7 +93,7 @@ class Watch:
 
     def _messages(self, frame, schema):
         """The schemas do not know DUST, so PM2.5's name stands in for it."""
-        lines = frame.drop("key").write_ndjson().splitlines()
+        lines = json_lines(frame.drop("key")).decode().splitlines()
         for line in lines:
             schema.validate(json.loads(line.replace(f'{DUST.name}":', 'pm25":')))
         return list(map(json.loads, lines))

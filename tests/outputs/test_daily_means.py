@@ -113,3 +113,13 @@ def test_state_that_was_stored_without_reported_means_publishes_no_day_twice():
     watch.send(("b", 13, 10.9))  # moves a's fill of that hour, but not its mean
     watch.hours(48, 10, wobble=1)
     assert told(watch.days, "date", station="a") == ["2015-08-20", "2015-08-21", "2015-08-22"]
+
+
+def test_only_a_virtual_stations_messages_say_virtual():
+    watch = Watch()
+    watch.engine.describe([Station("school", 51.51, -0.1, state="virtual")])
+    watch.hours(24, 10)
+    watch.hours(3, 400)
+    for messages in watch.days, watch.alerts:
+        said = {one["station"]: one.get("virtual", "nothing") for one in messages}
+        assert said == dict.fromkeys("abcd", "nothing") | {"school": True}

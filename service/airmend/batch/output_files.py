@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from airmend.inputs.cells.rules import FORMULA_START
-from airmend.outputs.records import json_ready
+from airmend.outputs.records import json_lines, json_ready
 from airmend_models.errors import AirmendError
 
 SUFFIXES = (".csv", ".parquet", ".jsonl")
@@ -37,7 +37,7 @@ def _append(frame: pl.DataFrame, path: Path) -> None:
     frame = json_ready(frame) if "time" in frame.columns else frame
     with path.open("ab") as file:
         if path.suffix.lower() == ".jsonl":
-            frame.write_ndjson(file)
+            file.write(json_lines(frame))
         else:
             _for_spreadsheets(frame).write_csv(file, include_header=not file.tell())
 

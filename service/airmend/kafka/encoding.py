@@ -1,7 +1,6 @@
 """What a step publishes, as JSON messages."""
 
 import base64
-import io
 from typing import Any
 
 import msgspec
@@ -9,7 +8,7 @@ import polars as pl
 
 from airmend.engine.batches import Records
 from airmend.kafka.outbox import Messages
-from airmend.outputs.records import json_ready, records_frame
+from airmend.outputs.records import json_lines, json_ready, records_frame
 from airmend_models.pollutants import Pollutant
 
 # Of a longer message, a reject keeps the start. Escaped twice over, this still fits in a batch.
@@ -23,9 +22,8 @@ def frame_messages(topic: str, frame: pl.DataFrame) -> Messages:
     """A message for each row, keyed by its `key` column, with all of a station's in one partition."""
     if frame.is_empty():
         return Messages(topic, [], [], 0)
-    frame.drop("key").write_ndjson(text := io.BytesIO())
     keys, stations = (frame[name].fill_null("").cast(pl.Binary).to_list() for name in ("key", "station"))
-    return Messages(topic, keys, text.getvalue().split(b"\n")[:-1], stations)
+    return Messages(topic, keys, json_lines(frame.drop("key")).split(b"\n")[:-1], stations)
 
 
 def record_messages(topic: str, records: Records, model: str, pollutant: Pollutant) -> Messages:

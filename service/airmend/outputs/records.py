@@ -1,5 +1,6 @@
 """A record's public fields."""
 
+import io
 import time
 from enum import IntFlag
 from functools import lru_cache
@@ -65,3 +66,12 @@ def json_ready(frame: pl.DataFrame) -> pl.DataFrame:
     """The frame with its times as text. Records share few times, so each is spelled once."""
     times = frame["time"].unique().sort()
     return frame.with_columns(time=times.dt.strftime(TIME_FORMAT).gather(times.search_sorted(frame["time"])))
+
+
+def json_lines(frame: pl.DataFrame) -> bytes:
+    """A line for each row. `virtual` is left out unless it is true, since a consumer's schema may not have it."""
+    frame.write_ndjson(buffer := io.BytesIO())
+    text = buffer.getvalue()
+    if "virtual" in frame.columns:  # quotes within a string are escaped, so only the field can match
+        return text.replace(b',"virtual":false', b"").replace(b',"virtual":null', b"")
+    return text

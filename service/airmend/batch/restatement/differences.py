@@ -33,6 +33,7 @@ class Differences:
         self._schema = days_schema(live.state.pollutant)
         messages = b"\n".join(rerun.published.days)
         days = pl.read_ndjson(messages, schema=self._schema) if messages else pl.DataFrame(schema=self._schema)
+        days = days.with_columns(pl.col("virtual").fill_null(False))  # messages leave it out
         self._days = days.sort("revision").unique(["station", "date"], keep="last").drop("revision")
 
     def pieces(self) -> Iterator[Array]:
