@@ -3,13 +3,14 @@
 import numpy as np
 
 from airmend.engine.batches import HOUR_S, NEVER, Readings
+from airmend.engine.neighbours import Neighbours
 from airmend.engine.state import State
 from airmend.engine.stations import MOST_EVENTS
 from airmend.engine.store import Column, Stored, Value
 from airmend.engine.timeline import MOVE_KM, Event
 from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Network
-from airmend_models.spatial import nearest, on_globe
+from airmend_models.spatial import on_globe
 
 # A position on a reading may be a glitch, so a move takes this many hours' readings that agree, within a week.
 MOVE_READINGS = 3
@@ -23,45 +24,28 @@ class Geography(Stored):
 
     def __init__(self, state: State, max_neighbours: int) -> None:
         super().__init__(state.store)
-        self._state, self._max_neighbours = state, max_neighbours
-        self._indexed = b"nothing yet"
-        self._neighbours, self._km = nearest(np.empty(0), np.empty(0), max_neighbours)
-        self._fingerprints: Array | None = None
+        self._state, self._neighbours = state, Neighbours(max_neighbours)
+        self._indexed: list[bytes] = []
 
     def network(self) -> Network:
         """What the estimators see. A station joins when its first hour closes, and leaves with its last cell.
 
         A virtual station has neighbours, and is nobody's.
         """
-        stations, window = self._state.stations, self._state.window
+        stations, window, neighbours = self._state.stations, self._state.window, self._neighbours
         member = stations.until > max(window.closed - WINDOW_HOURS, NEVER)
-        latitude = np.where(member, stations.latitude, np.nan)
-        layout = b"".join(column.tobytes() for column in (latitude, stations.longitude, stations.key, stations.virtual))
-        if layout != self._indexed:
+        sites = np.where(member, stations.latitude, np.nan), stations.longitude, stations.key, ~stations.virtual
+        if (layout := [column.tobytes() for column in sites]) != self._indexed:
             self._indexed = layout
-            self._index(latitude)
+            neighbours.update(*sites)
         places = stations.latitude, stations.longitude, stations.midnight
-        return Network(window.history, self._neighbours, self._km, *places, self._state.pollutant)
-
-    def _index(self, latitude: Array) -> None:
-        stations = self._state.stations
-        order = stations.key.argsort()
-        neighbours, km = nearest(
-            latitude[order], stations.longitude[order], self._max_neighbours, ~stations.virtual[order]
-        )
-        back = order.argsort()
-        self._neighbours, self._km = np.append(order, -1).astype(np.int32)[neighbours[back]], km[back]
-        self._fingerprints = np.zeros(len(order), np.int64)
-        for slot, distance in zip(self._neighbours.T, self._km.T, strict=True):
-            self._fingerprints += np.where(slot >= 0, stations.key[slot] ^ distance.view(np.int32), 0)
+        return Network(window.history, neighbours.slots, neighbours.km, *places, self._state.pollutant)
 
     def take_new_neighbourhoods(self) -> Array:
         """The slots whose neighbours have changed since this was last asked, however soon that became known."""
         self._align_virtual()
-        if self._fingerprints is None:
-            return np.empty(0, int)
-        changed = np.flatnonzero(self._neighbourhood != self._fingerprints)
-        self._neighbourhood[:], self._fingerprints = self._fingerprints, None
+        changed = np.flatnonzero(self._neighbourhood != self._neighbours.fingerprints)
+        self._neighbourhood[changed] = self._neighbours.fingerprints[changed]
         return changed
 
     def _align_virtual(self) -> None:
@@ -69,7 +53,7 @@ class Geography(Stored):
         stations = self._state.stations
         if len(slots := np.flatnonzero(stations.virtual & (stations.latest == NEVER))):
             usual = stations.lead_min[stations.latest > NEVER].min(initial=59)
-            stations.lead_min[slots] = np.append(stations.lead_min, usual)[self._neighbours[slots, 0]]
+            stations.lead_min[slots] = np.append(stations.lead_min, usual)[self._neighbours.slots[slots, 0]]
 
     def follow(self, slot: int) -> None:
         """Puts a station where its events have it in the last closed hour. One that has moved learns afresh."""
