@@ -4,9 +4,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from jsonschema import Draft202012Validator
-from replays import Replay, patchy, readings
+from replays import Replay, event, patchy, readings
 
-from airmend.engine.batches import Station
+from airmend.engine.batches import Records, Station
+from airmend.kafka.encoding import record_messages
 from airmend.outputs.records import json_ready
 from airmend_models.pollutants import POLLUTANTS
 from airmend_models.profiles import load_profile
@@ -23,6 +24,17 @@ def test_records_follow_their_schema(profile):
     for record in records:
         Draft202012Validator(SCHEMA).validate(record)
         assert record.keys() == {"pm25", *SCHEMA["properties"]}
+
+
+@pytest.mark.parametrize("name", ["pm25", "co"])
+def test_a_message_is_the_same_bytes_as_a_line_of_a_file(paper, name):
+    stations, batch = patchy(0, stations=3)
+    stations += [Station('"école"\n', 51.5, 0.1, state="virtual"), event("s1", 5, 8, state="muted", reason="\\ zero")]
+    replay = Replay(paper, stations, pollutant=POLLUTANTS[name]).send(batch).send(readings(("s0", 80, -999.0))).finish()
+    frame = json_ready(replay.records().drop("hour"))
+    messages = record_messages("", Records.join(replay.published), "test", POLLUTANTS[name])
+    assert messages.values == frame.write_ndjson().encode().splitlines()
+    assert messages.keys == [f"{station}|{time}".encode() for station, time in frame["station", "time"].rows()]
 
 
 @pytest.mark.parametrize("name", POLLUTANTS)

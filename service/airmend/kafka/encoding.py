@@ -8,7 +8,7 @@ import polars as pl
 
 from airmend.engine.batches import Records
 from airmend.kafka.outbox import Messages
-from airmend.outputs.records import json_lines, json_ready, records_frame
+from airmend.outputs.records import json_lines, records_json, time_texts
 from airmend_models.pollutants import Pollutant
 
 # Of a longer message, a reject keeps the start. Escaped twice over, this still fits in a batch.
@@ -29,8 +29,9 @@ def frame_messages(topic: str, frame: pl.DataFrame) -> Messages:
 def record_messages(topic: str, records: Records, model: str, pollutant: Pollutant) -> Messages:
     if not len(records.time):
         return Messages(topic, [], [], 0)
-    frame = json_ready(records_frame(records, model, pollutant))
-    return frame_messages(topic, frame.with_columns(key=frame["station"] + "|" + frame["time"]))
+    stations, times = records.station.tolist(), time_texts(records.time)
+    keys = [f"{station}|{time}".encode() for station, time in zip(stations, times, strict=True)]
+    return Messages(topic, keys, records_json(records, times, model, pollutant), list(map(str.encode, stations)))
 
 
 def reject(reason: str, detail: str, origin: Origin, key: bytes | None = None, value: bytes | None = None) -> Reject:

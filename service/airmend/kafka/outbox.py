@@ -1,6 +1,7 @@
 """Sends messages in whole batches, and counts none as sent until the broker has every one."""
 
 import asyncio
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
@@ -62,9 +63,9 @@ class Outbox:
         await _stored(answers)
 
     def _batches(self, messages: Messages, partitions: int) -> Iterator[tuple[int, Any]]:
-        batches = defaultdict[int, Any](self._producer.create_batch)
+        batches, now_ms = defaultdict[int, Any](self._producer.create_batch), int(time.time() * 1000)
         for partition, key, value in zip(messages.partitions(partitions), messages.keys, messages.values, strict=False):
-            while batches[partition].append(timestamp=None, key=key, value=value) is None:  # it is full
+            while batches[partition].append(timestamp=now_ms, key=key, value=value) is None:  # it is full
                 yield partition, batches.pop(partition)
         yield from batches.items()
 

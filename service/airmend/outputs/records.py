@@ -3,16 +3,19 @@
 import io
 import time
 from enum import IntFlag
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
 from airmend.engine.batches import Flag, Records, Stage, Status, is_virtual
-from airmend_models.arrays import Method
+from airmend_models.arrays import Array, Method
 from airmend_models.pollutants import Pollutant
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%SZ"
+NULL = np.array(None)
 
 
 @lru_cache(4096)
@@ -29,6 +32,10 @@ STATUSES = pl.Series([status.name.lower() for status in Status])
 STAGES = pl.Series([stage.name.lower() for stage in Stage])
 METHODS = pl.Series(["+".join(names).replace("_", "-") or None for names in _spellings(Method)])
 FLAGS = pl.Series(_spellings(Flag), dtype=pl.List(pl.String))
+# The same as Python's objects.
+_STATUSES, _STAGES, _METHODS, _FLAGS = (
+    np.fromiter(one.to_list(), object) for one in (STATUSES, STAGES, METHODS, FLAGS)
+)
 
 
 def records_frame(records: Records, model: str, pollutant: Pollutant) -> pl.DataFrame:
@@ -46,8 +53,8 @@ def records_frame(records: Records, model: str, pollutant: Pollutant) -> pl.Data
             "station": pl.Series(records.station.tolist(), dtype=pl.String),
             "time": pl.Series(records.time * 1_000_000).cast(pl.Datetime("us", "UTC")),
             pollutant.name: number(cell["value"]),
-            "lower": number(cell["lower"].astype(float).round(pollutant.decimals)),
-            "upper": number(cell["upper"].astype(float).round(pollutant.decimals)),
+            "lower": number(_bound(cell["lower"], pollutant)),
+            "upper": number(_bound(cell["upper"], pollutant)),
             "status": STATUSES.gather(cell["status"]),
             "stage": STAGES.gather(cell["stage"]),
             "method": METHODS.gather(cell["method"]),
@@ -60,6 +67,44 @@ def records_frame(records: Records, model: str, pollutant: Pollutant) -> pl.Data
             "reason": pl.Series(records.reason.tolist(), dtype=pl.String),
         }
     )
+
+
+def records_json(records: Records, times: list[str], model: str, pollutant: Pollutant) -> list[bytes]:
+    """The rows of `records_frame`, each as JSON. For a live step, making a frame would take several times as long."""
+    cell = records.cell
+    filled = cell["status"] == Status.FILLED.value
+    fields = {
+        pollutant.name: cell["value"],
+        "lower": _bound(cell["lower"], pollutant),
+        "upper": _bound(cell["upper"], pollutant),
+        "status": _STATUSES[cell["status"]],
+        "stage": _STAGES[cell["stage"]],
+        "method": _METHODS[cell["method"]],
+        "revision": records.revision,
+        "flags": _FLAGS[cell["flags"]],
+        "raw": cell["raw"],
+        "gap_hours": np.where(filled & ~is_virtual(cell), cell["gap_hours"], NULL),
+        "neighbours": np.where(filled, cell["neighbours"], NULL),
+        "model": np.array([None, model])[filled.view(np.uint8)],
+        "reason": records.reason,
+    }
+    rows = map(_struct("station", "time", *fields), records.station, times, *(one.tolist() for one in fields.values()))
+    return list(map(msgspec.json.Encoder().encode, rows))  # which writes NaN as null
+
+
+@cache
+def _struct(*names: str) -> Any:
+    return msgspec.defstruct("Record", names, gc=False)
+
+
+def _bound(stored: Array, pollutant: Pollutant) -> Array:
+    return stored.astype(float).round(pollutant.decimals)
+
+
+def time_texts(time_s: Array) -> list[str]:
+    times, which = np.unique(time_s, return_inverse=True)
+    texts: list[str] = np.datetime_as_string(times.astype("M8[s]"), timezone="UTC").astype(object)[which].tolist()
+    return texts
 
 
 def json_ready(frame: pl.DataFrame) -> pl.DataFrame:
