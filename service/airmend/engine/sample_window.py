@@ -1,5 +1,6 @@
 """The samples of the last nine days, kept so that a late or repeated one can revise its hour's mean."""
 
+import struct
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from airmend_models.arrays import Array
 from airmend_models.pollutants import Pollutant
 
 ENTRY_SAMPLES = 100_000
+TIME = struct.Struct("<q")  # a sample's first field
 
 
 def as_rows(samples: Samples) -> Array:
@@ -142,7 +144,8 @@ def _is_steady(samples: Array) -> bool:
 
 
 def _last_time(series: bytearray) -> int:
-    return int.from_bytes(series[-SAMPLE.itemsize :][:8], "little", signed=True)
+    time: int = TIME.unpack_from(series, -SAMPLE.itemsize)[0]
+    return time
 
 
 def _sorted(series: bytearray, pollutant: Pollutant) -> bytearray:

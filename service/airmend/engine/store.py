@@ -24,7 +24,7 @@ class Store:
         self.columns: dict[str, Array] = {}
         self.blanks: dict[str, Array] = {}  # each column's row for a new station
         self.values: dict[str, Array] = {}
-        self._saved_columns: dict[str, Array] = {}
+        self._saved_columns: dict[str, bytearray] = {}  # which compares with an array faster than another would
         self._saved_values: dict[str, bytes] = {}
 
     def add_column(self, name: str, blank: Any) -> None:
@@ -46,15 +46,13 @@ class Store:
         """The rows and values that have changed since this was last asked."""
         entry: Entry = {}
         for name, blank in self.blanks.items() if self.size else ():
-            column, saved = self.columns[name], self._saved_columns.get(name, blank[:0])
-            if len(saved) < len(column):
+            column, saved = self.columns[name], self._saved_columns.setdefault(name, bytearray())
+            if new_rows := (column.nbytes - len(saved)) // blank.nbytes:
                 entry[f"blank/{name}"] = blank
-                saved = np.concatenate([saved, blank.repeat(len(column) - len(saved), axis=0)])
-                self._saved_columns[name] = saved
-            if (different := _bits(column) != _bits(saved)).any():
-                at = np.flatnonzero(different.any(axis=1)).astype(np.int32)
-                saved[at] = entry[f"column/{name}"] = column[at]
-                entry[f"at/{name}"] = at
+                saved += blank.tobytes() * new_rows
+            if saved != column.data:
+                entry[f"at/{name}"] = at = _update(saved, column)
+                entry[f"column/{name}"] = column[at]
         for name, value in self.values.items():
             if (content := value.tobytes()) != self._saved_values.get(name):
                 self._saved_values[name], entry[f"note/{name}"] = content, value.copy()
@@ -121,15 +119,21 @@ class Rows:
 
     def grow(self, size: int) -> None:
         used = len(self.array)
-        if size > len(self._all):  # spare rows take no memory until they are written
-            self._all = np.empty((2 * size, *self._blank.shape), self._blank.dtype)
+        if size > len(self._all):  # zeros take no memory until they are written
+            self._all = np.zeros((2 * size, *self._blank.shape), self._blank.dtype)
             self._all[:used] = self.array
         if size > used:
             self.array = self._all[:size]
-            self.array[used:] = self._blank
+            if any(self._blank.tobytes()):
+                self.array[used:] = self._blank
 
 
-def _bits(column: Array) -> Array:
-    """A column as (rows, words) of integers, in which NaN equals NaN."""
-    word = next(size for size in (8, 4, 2, 1) if column.itemsize % size == 0)
-    return column.reshape(len(column), -1).view(f"u{word}")
+def _update(saved: bytearray, column: Array) -> Array:
+    """Makes `saved` a copy of the column, and returns the rows in which they differed. NaN equals NaN."""
+    word = next(f"u{size}" for size in (8, 4, 2, 1) if column.itemsize % size == 0)
+    old, new = np.frombuffer(saved, word), column.reshape(-1).view(word)
+    different = np.flatnonzero(old != new)
+    old[different] = new[different]
+    rows = (different // (len(new) // len(column))).astype(np.int32)
+    distinct: Array = rows[np.append(True, rows[1:] != rows[:-1])]
+    return distinct

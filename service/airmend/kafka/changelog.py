@@ -119,9 +119,13 @@ class Changelog:
         return self._current.weight - snapshot > max(snapshot, MIN_CHANGELOG_BYTES)
 
     def replay(self, stored: Mapping[bytes, bytes | None]) -> Iterator[Entry]:
-        """The newest whole state, as entries to apply in order, from the last value of each key."""
+        """The newest whole state, as entries to apply in order, from the last value of each key.
+
+        It keeps no message once that is applied, so that memory need not hold the state twice.
+        """
         self._stale = {key for key, value in stored.items() if value is not None}
         pieces = dict(self._open(key, stored[key] or b"") for key in self._stale)
+        del stored
         self._newest, _ = max(pieces, default=(-1, 0))
         # A snapshot that was cut short leaves a later generation, and a step with no transaction a loose end.
         generation, last = max((place for place, (ends, _) in pieces.items() if ends == ENDS_STEP), default=(-1, -1))
@@ -131,7 +135,7 @@ class Changelog:
         for number in range(last + 1):
             if (generation, number) not in pieces:
                 raise DamagedState(self.where, f"the message {self._prefix.decode()}{generation}/{number} is missing")
-            ends, piece = pieces[generation, number]
+            ends, piece = pieces.pop((generation, number))
             self._current.count_in(piece, ends)
             data.append(piece)
             if ends != ENDS_NOTHING:

@@ -66,6 +66,7 @@ class Restorer:
         return StatePartition(topic, shard, shards, dict(changelogs), first_offset > 0)
 
     async def restore(self, stored: StatePartition, pollutant: Pollutant) -> Restored:
+        """Takes the pollutant's messages out of `stored`."""
         settings, changelog = self.settings, Changelog(stored.topic, stored.shard, pollutant)
         engine_settings = EngineSettings(
             settings.grace_s,
@@ -78,7 +79,7 @@ class Restorer:
         )
         pipeline = Pipeline(Engine(self.profile, engine_settings), settings.alerts)
         try:
-            await self.apply(changelog.replay(stored.changelogs.get(pollutant, {})), pipeline.engine)
+            await self.apply(changelog.replay(stored.changelogs.pop(pollutant, {})), pipeline.engine)
         except (ValueError, LookupError, TypeError) as error:
             raise DamagedState(changelog.where, f"an entry cannot be applied ({error!r})") from error
         if changelog.checkpoint:
