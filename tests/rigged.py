@@ -3,7 +3,7 @@
 Files in FOLDER set them off while it runs:
 - `shift` holds seconds to add to the time.
 - `die-in-transaction`, `die-after-commit`, `die-in-snapshot`, `die-in-recovery` and `die-in-restatement` make the
-  first worker that gets there delete the file and kill itself.
+  first worker that gets there delete the file and kill itself. The transaction is one that holds records.
 - `slow-day` holds the seconds that the next day close takes.
 - `fail-close` makes every hour close fail, as if the engine had a bug.
 The engine also fails on the value POISON, and the shard that is to publish it fails on OWNERS_POISON.
@@ -44,16 +44,24 @@ def rig(folder):
 
     def around(owner, name):
         original = getattr(owner, name)
-        return lambda wrapper: setattr(owner, name, lambda *args: wrapper(original, *args))
+        return lambda wrapper: setattr(owner, name, lambda *args, **named: wrapper(original, *args, **named))
 
     @around(time, "time")
     def _(real):
         shift = folder / "shift"
         return real() + (float(shift.read_text()) if shift.exists() else 0)
 
+    @around(AIOKafkaProducer, "send_batch")
+    def _(send, producer, batch, topic, partition):
+        if topic.endswith(".records"):
+            with_records.add(producer)
+        return send(producer, batch, topic, partition=partition)
+
     @around(AIOKafkaProducer, "commit_transaction")
     async def _(commit, producer):
-        maybe_die("in-transaction")
+        if producer in with_records:
+            with_records.remove(producer)
+            maybe_die("in-transaction")
         await commit(producer)
         maybe_die("after-commit")
 
@@ -91,7 +99,7 @@ def rig(folder):
             maybe_die("in-restatement")
         return publish(*args)
 
-    pieces = itertools.count()
+    pieces, with_records = itertools.count(), set()
     differences.PIECE_CELLS = 4000
     # Small states then take snapshots often, and in several transactions, as large ones do.
     changelog.MIN_CHANGELOG_BYTES, committer.SNAPSHOT_PARTS = 0, 1
