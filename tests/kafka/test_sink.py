@@ -12,7 +12,7 @@ from databases import PASSWORD, Postgres, Sink, find_postgres
 from replays import START
 from watches import Watch
 
-from airmend.engine.batches import HOUR_S, Records
+from airmend.engine.batches import HOUR_S, Records, Station
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.encoding import record_messages
 from airmend.outputs.records import time_text
@@ -52,6 +52,8 @@ def stations(rows):
 
 def as_message(row):
     """A row with its fields named and spelled as on the topic."""
+    if row.get("virtual") is False:
+        del row["virtual"]
     name, period = row.pop("pollutant"), row.get("time") or row["date"]
     spelled = {"time": time_text(int(period.timestamp()))} if isinstance(period, datetime) else {"date": str(period)}
     return {field.replace("value", name): value for field, value in (row | spelled).items()}
@@ -82,6 +84,17 @@ def test_the_tables_hold_what_an_engine_published_for_each_pollutant(broker, nam
             rows = [as_message(row) for row in database.rows(name, table) if row["pollutant"] == pollutant]
             assert 0 < len(rows) < len(messages)
             assert newest(rows) == newest(messages)
+
+
+def test_a_query_can_keep_virtual_stations_and_monitors_apart(broker, name, database):
+    watch = Watch()
+    watch.engine.describe([Station("school", 51.53, -0.08, state="virtual")])
+    watch.hours(30, 20)
+    broker.produce(f"{name}.daily", watch.days)
+    copy(broker, name, database.dsn())
+    for condition, wanted in (("virtual", ["school"]), ("NOT virtual", list("abcd"))):
+        query = f"SELECT DISTINCT station FROM {{}}.daily_means WHERE {condition} ORDER BY 1"
+        assert stations(database.run(query, name)) == wanted
 
 
 def test_a_second_run_reads_only_what_is_new_and_never_lowers_a_revision(broker, name, database):

@@ -17,6 +17,7 @@ class Kind(NamedTuple):
 
     sql: str
     decoded: Any
+    absent: Any = None  # what a message means by leaving the field out
 
 
 # Keys are compared as bytes, which is quicker than by the rules of a language.
@@ -26,6 +27,7 @@ TIME, DATE = Kind("timestamptz", Annotated[datetime, msgspec.Meta(tz=True)]), Ki
 TEXT, TEXTS, NUMBER = Kind("text", str), Kind("text[]", tuple[str, ...]), Kind("double precision", float)
 COUNT = Kind("integer", Annotated[int, msgspec.Meta(ge=0, lt=2**31)])
 REVISION = Kind("bigint", Annotated[int, msgspec.Meta(ge=0, lt=2**53)])
+FLAG = Kind("boolean", bool, msgspec.field(default_factory=bool))  # a plain default would be left out again, as null
 
 
 class Table(NamedTuple):
@@ -53,7 +55,7 @@ DAILY_MEANS = Table(
     "date",
     {"station": STATION, "date": DATE, "value": NUMBER, "observed_value": NUMBER, "reported_value": NUMBER}
     | dict.fromkeys(("hours", "observed_hours", "filled_hours", "reported_hours"), COUNT)
-    | {"observed_share": NUMBER, "revision": REVISION, "virtual": Kind("boolean", bool)},
+    | {"observed_share": NUMBER, "revision": REVISION, "virtual": FLAG},
     ("station", "date", "revision"),
 )
 TABLES = RECORDS, DAILY_MEANS
@@ -77,7 +79,7 @@ class Decoder:
     def __init__(self, topic: Topic) -> None:
         table = topic.table
         fields: list[Any] = [
-            (name, kind.decoded) if name in table.required else (name, kind.decoded | None, None)
+            (name, kind.decoded) if name in table.required else (name, kind.decoded | None, kind.absent)
             for name, kind in table.columns.items()
             if name != "value"
         ]
