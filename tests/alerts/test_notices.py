@@ -47,6 +47,18 @@ def test_each_pollutant_and_a_virtual_station_have_labels_of_their_own():
     ]
 
 
+def test_a_refresh_comes_less_often_when_very_many_alerts_are_open(monkeypatch):
+    watch = Watch()
+    watch.hours(12, 15)
+    watch.hours(1, 600)
+    (watched := notices.Watch([watch.pipeline], "city")).refresh()
+    assert not watched.is_due
+    watched.refreshed_at -= notices.REFRESH_S + 1
+    assert watched.is_due
+    monkeypatch.setattr(notices, "REFRESH_S_AN_ALERT", notices.REFRESH_S)
+    assert not watched.is_due
+
+
 def test_a_shard_answers_for_no_alert_of_prometheus_or_of_another_pollutant():
     watched = notices.Watch([Watch().pipeline], "city")
     ours = {"alertname": "AirmendSilent", "service": "city", "kind": "silent", "pollutant": "pm25", "station": "a"}

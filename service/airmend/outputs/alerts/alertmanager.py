@@ -106,8 +106,8 @@ class Client:
 
     async def _post(self, notices: list[Notice]) -> None:
         for start in range(0, len(notices), NOTICES_A_REQUEST):
-            now = time.time()
-            await self._request("POST", json=[each.as_posted(now) for each in notices[start:][:NOTICES_A_REQUEST]])
+            now, some = time.time(), notices[start : start + NOTICES_A_REQUEST]
+            await self._request("POST", json=[notice.as_posted(now) for notice in some])
 
     async def _request(self, method: str, **details: Any) -> bytes:
         # A redirect would take the password to another host.

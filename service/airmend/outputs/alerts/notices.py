@@ -20,6 +20,8 @@ from airmend.outputs.records import time_text
 from airmend_models.pollutants import DEFAULT_POLLUTANT
 
 REFRESH_S = 30
+# A refresh holds the shard up for about 20 µs an alert. With thousands open it comes less often.
+REFRESH_S_AN_ALERT = 0.01
 # A notice that nobody repeats resolves itself after this long. It is long, since that would pass for clean air.
 LIFETIME_S = 24 * 3600
 ENDED_KEPT_S = 15 * 60  # how long an ending is repeated, for an Alertmanager that was away
@@ -92,7 +94,8 @@ class Watch:
 
     @property
     def is_due(self) -> bool:
-        return bool(self._pipelines) and (not self.refreshed_at or time.monotonic() > self.refreshed_at + REFRESH_S)
+        every_s = max(REFRESH_S, REFRESH_S_AN_ALERT * len(self._open))
+        return bool(self._pipelines) and (not self.refreshed_at or time.monotonic() > self.refreshed_at + every_s)
 
     def refresh(self) -> None:
         """Takes the open alerts from the pipelines' state, with their latest values. It may run in another thread."""
@@ -119,7 +122,7 @@ class Watch:
         """The notices that follow from an alert's newest state."""
         annotations, changed = notice.annotations, {}
         is_resolved, last = "reason" in annotations, self._open.pop(annotations["id"], None)
-        if last:
+        if last and (is_resolved or last.labels != notice.labels):
             replaced = {"reason": "replaced", "summary": f"Replaced by: {annotations['summary']}"}
             changed[last.key] = last.ended(**annotations | ({} if is_resolved else replaced))
         if not is_resolved:
