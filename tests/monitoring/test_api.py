@@ -1,5 +1,6 @@
 """The JSON API, GeoJSON and the settings of maps."""
 
+import gzip
 import json
 import urllib.error
 import urllib.parse
@@ -122,6 +123,17 @@ def test_geojson_tells_an_estimate_from_a_measurement():
     assert (both | measured).items() <= features["a"]["properties"].items()
     assert (both | estimated).items() <= features["b"]["properties"].items()
     assert [features["b"]["properties"][side] for side in ("lower", "upper")] == pytest.approx([32, 48], abs=0.5)
+
+
+def test_a_long_answer_is_compressed_for_those_who_ask():
+    watch = Watch([f"station-{number}" for number in range(20)])
+    watch.hours(2, 5)
+    with serving(at_work(watch)) as url:
+        request = urllib.request.Request(f"{url}/api/stations.geojson", headers={"Accept-Encoding": "gzip, br"})
+        with OPENER.open(request) as answer:
+            assert answer.headers["Content-Encoding"] == "gzip"
+            assert answer.headers.get_all("Vary") == ["Accept-Encoding", "Origin"]
+            assert json.loads(gzip.decompress(answer.read())) == get(request.full_url)
 
 
 def test_a_virtual_station_is_marked_and_a_listed_one_is_not_retired():

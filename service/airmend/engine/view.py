@@ -81,7 +81,8 @@ class EngineView:
         return self._engine.state.stations.described.get(station)
 
     def names(self, slots: Array) -> list[str | None]:
-        return [known.name if (known := self.description(station)) else None for station in self.ids[slots]]
+        descriptions = map(self._engine.state.stations.described.get, self.ids[slots].tolist())
+        return [known and known.name for known in descriptions]
 
     @property
     def virtual(self) -> Array:

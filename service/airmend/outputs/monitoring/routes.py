@@ -1,6 +1,7 @@
 """The worker's read-only pages: metrics, the status page and its JSON API."""
 
 import asyncio
+import gzip
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
@@ -15,6 +16,7 @@ from airmend.outputs.monitoring.metrics import Metrics
 
 NO_MAPS = MapSettings()
 MOST_ALERTS = 10_000
+COMPRESSED_FROM_BYTES = 4096  # a list of stations shrinks to a tenth, even at gzip's quickest
 TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src {images}; connect-src 'self'; "
@@ -35,9 +37,11 @@ def routes(metrics: Metrics, maps: MapSettings = NO_MAPS) -> list[web.RouteDef]:
     async def answer(
         request: web.Request, look: Callable[..., Any], *arguments: Any, thread: ThreadPoolExecutor = viewers
     ) -> web.Response:
-        arguments = metrics, *arguments, request.query.get("pollutant")
+        def respond() -> web.Response:
+            return _compressed(request, _json(look(metrics, *arguments, request.query.get("pollutant"))))
+
         try:
-            return _json(await asyncio.get_running_loop().run_in_executor(thread, look, *arguments))
+            return await asyncio.get_running_loop().run_in_executor(thread, respond)
         except api.NotFoundError as error:
             return _json({"error": str(error)}, 404)
         except api.UnavailableError as error:
@@ -59,7 +63,7 @@ def routes(metrics: Metrics, maps: MapSettings = NO_MAPS) -> list[web.RouteDef]:
         response = await answer(request, api.geojson, thread=mappers)
         if response.status == 200:
             response.content_type = "application/geo+json"
-        response.headers["Vary"] = "Origin"
+        response.headers.add("Vary", "Origin")
         if (origin := request.headers.get("Origin")) and maps.allows(origin):
             response.headers["Access-Control-Allow-Origin"] = origin
         return response
@@ -95,6 +99,15 @@ def routes(metrics: Metrics, maps: MapSettings = NO_MAPS) -> list[web.RouteDef]:
 def _json(content: Any, status: int = 200) -> web.Response:
     body = content if isinstance(content, bytes) else msgspec.json.encode(content)  # NaN becomes null
     return web.Response(body=body, status=status, content_type="application/json", headers=HEADERS)
+
+
+def _compressed(request: web.Request, response: web.Response) -> web.Response:
+    """aiohttp's own compression takes three times as long, and by default runs on the event loop."""
+    response.headers["Vary"] = "Accept-Encoding"
+    body, is_welcome = response.body, "gzip" in request.headers.get("Accept-Encoding", "")
+    if is_welcome and isinstance(body, bytes) and len(body) >= COMPRESSED_FROM_BYTES:
+        response.body, response.headers["Content-Encoding"] = gzip.compress(body, compresslevel=1), "gzip"
+    return response
 
 
 def _file(name: str, body: bytes, headers: dict[str, str]) -> web.RouteDef:
