@@ -3,20 +3,19 @@
 import asyncio
 import json
 import threading
-import time
 import urllib.request
 from contextlib import contextmanager
 
 from aiohttp import web
 from prometheus_client.parser import text_string_to_metric_families
-from replays import START
 from watches import Watch
 
-from airmend.engine.batches import HOUR_S, Station
+from airmend.engine.batches import Station
 from airmend.outputs.monitoring.metrics import Metrics
 from airmend.outputs.monitoring.routes import NO_MAPS, routes
 
 SCRIPT, MARKUP = "<script>", '"><img src=x onerror=alert(1)>/../?#&='
+PRESENT = 9 * 24 + 12  # in hours after START. The real hour would decide when days close and intervals are scaled
 OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -26,9 +25,9 @@ def get(url):
 
 
 def up_to_date(hours, *arguments, **details):
-    """A `Watch` that reaches the present once it has been given so many hours."""
+    """A `Watch` that reaches PRESENT once it has been given so many hours."""
     watch = Watch(*arguments, **details)
-    watch.hour = int(time.time()) // HOUR_S - START - hours - 1
+    watch.hour = PRESENT - hours - 1
     return watch
 
 

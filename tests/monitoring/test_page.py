@@ -2,19 +2,33 @@
 
 import re
 import urllib.parse
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 from brokers import wait_for
 from browser import browser  # noqa: F401
-from pages import MARKUP, SCRIPT, at_work, hosting, serving, smoke_at_a_dead_monitor, up_to_date, with_places
+from pages import (
+    MARKUP,
+    PRESENT,
+    SCRIPT,
+    at_work,
+    get,
+    hosting,
+    serving,
+    smoke_at_a_dead_monitor,
+    up_to_date,
+    with_places,
+)
 from replays import START
 from selenium.webdriver import ActionChains, Keys
 from watches import DUST, NeighbourMean, Watch
 
 from airmend.cli.demo.network import SimulatedNetwork
-from airmend.engine.batches import Station
+from airmend.engine.batches import HOUR_S, Station
 from airmend.engine.corrections import Span
+from airmend.outputs.monitoring import api
 from airmend.outputs.monitoring.maps import MapSettings
 from airmend.outputs.monitoring.metrics import Metrics
 from airmend_models.arrays import Method
@@ -30,6 +44,12 @@ return [...document.querySelectorAll('body *:not(svg, svg *, select, option)')]
     || each.getBoundingClientRect().right > arguments[0])
   .map(each => each.outerHTML.slice(0, 80))"""
 LOAD_IMAGE = "Object.assign(new Image(), {onerror: () => arguments[1](), src: arguments[0]})"
+PICKED_COLOUR = """
+import('./static/main.js').then(({map}) => {
+  map.draw();
+  const middle = map.view.onScreen(map.view.project(map.selected)).map(Math.round);
+  arguments[0]([...map.canvas.getContext('2d').getImageData(...middle, 1, 1).data]);
+})"""
 COUNT_FEATURES = """
 fetch(arguments[0]).then(answer => answer.json()).then(all => all.features.length, () => 'refused').then(arguments[1])
 """
@@ -55,7 +75,8 @@ def outage():
 
 
 @pytest.fixture
-def page(browser, request):  # noqa: F811
+def page(browser, request, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(api, "time", SimpleNamespace(time=lambda: (START + PRESENT) * HOUR_S))
     browser.screen(getattr(request, "param", LAPTOP))
     yield browser
     errors = browser.errors()
@@ -78,6 +99,11 @@ def on_map(page):
     return {
         one["station"]["station"]: (one["px"] - size["width"] / 2, one["py"] - size["height"] / 2) for one in points
     }
+
+
+def estimate_at_the_dead_monitor(url):
+    [station] = (each for each in get(f"{url}/api/stations") if each["station"] == SCRIPT)
+    return "estimated {pm25:.1f} µg/m³\n90% interval {lower:.1f} to {upper:.1f}\n".format_map(station)
 
 
 def focused(page):
@@ -125,9 +151,9 @@ def test_a_linked_station_is_on_screen_and_an_unknown_one_is_named(page, smoke):
 def test_the_maps_tooltip_says_estimated_with_the_interval(page, smoke):
     page.get(smoke)
     page.reads("#station-name", SCRIPT)
-    for station, wanted in ((SCRIPT, r"estimated 80\.\d µg/m³\n90% interval 6\d\.\d to 96"), ("school", "measured 80")):
+    for station, wanted in ((SCRIPT, estimate_at_the_dead_monitor(smoke)), ("school", "measured 80")):
         ActionChains(page, 0).move_to_element_with_offset(page.find("#map"), *on_map(page)[station]).perform()
-        assert re.search(wanted, page.reads("#tip", station))
+        assert wanted in page.reads("#tip", station)
 
 
 @both_screens
@@ -136,7 +162,7 @@ def test_the_chart_gives_a_value_under_a_finger_or_the_mouse_and_keeps_it(page, 
     page.reads("#station-name", SCRIPT)
     page.press("#chart", page.find("#chart").size["width"] / 2 - 4)
     refresh(page)
-    assert re.match(r"estimated 80\.\d µg/m³\n90% interval 6\d\.\d to 96\.\d\n.* UTC", page.reads("#tip"))
+    assert page.reads("#tip").startswith(f"{estimate_at_the_dead_monitor(smoke)}29 Aug 11:00 UTC")
     page.press("#chart")
     page.reads("#tip", "measured 15")
     page.press("#figures h3")
@@ -299,6 +325,22 @@ def test_a_virtual_station_cannot_be_taken_for_a_monitor_nor_a_listed_one_for_re
         page.press("#roster a[href*=planned]")
         page.reads("#station-remark", "has sent no reading")
         assert "retired" not in page.reads("main")
+
+
+def test_a_picked_virtual_station_is_not_hidden_under_a_monitor(page):
+    def middle():
+        page.reads("#station-value")
+        return page.execute_async_script(PICKED_COLOUR)
+
+    watch = up_to_date(3)
+    watch.engine.describe([replace(watch.stations[0], id="school", state="virtual")])
+    watch.hours(3, 80)
+    with serving(at_work(watch)) as url:
+        page.get(f"{url}/#station=a")
+        disc = middle()
+        page.get(f"{url}/#station=school")
+        page.reads("#station-name", "school")
+        assert middle() == [255, 255, 255, 255] != disc
 
 
 def test_a_fill_that_other_instruments_helped_says_so(page):

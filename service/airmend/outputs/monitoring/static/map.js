@@ -157,10 +157,15 @@ export class StationMap {
     pen.globalAlpha = 1;
   }
 
+  // It covers what is around, or a monitor's disc on top of an estimate would pass for the estimate's own symbol.
   drawSelected(pen, radius) {
+    pen.save();
+    pen.translate(...this.view.onScreen(this.view.project(this.selected)).map(Math.round));
     pen.beginPath();
-    pen.arc(...this.view.onScreen(this.view.project(this.selected)).map(Math.round), radius + 6, 0, 2 * Math.PI);
-    Object.assign(pen, { strokeStyle: themed("--card"), lineWidth: 5 }).stroke();
+    pen.arc(0, 0, radius + 7, 0, 2 * Math.PI);
+    Object.assign(pen, { fillStyle: themed("--card") }).fill();
     Object.assign(pen, { strokeStyle: themed("--fill"), lineWidth: 2.5 }).stroke();
+    paintSymbol(pen, radius, shapeOf(this.selected), colourOf(this.selected.band));
+    pen.restore();
   }
 }
