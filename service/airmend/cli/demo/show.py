@@ -51,7 +51,7 @@ class Ticker:
         fills = [change for change in changes if math.isnan(change.before)]
         replaced = [change for change in changes if not math.isnan(change.before)]
         late = [change for change in replaced if change.record["status"] == "observed"]
-        corrections = [change for change in replaced if change.record["stage"] == "daily"]
+        corrections = [each for each in replaced if each.record["stage"] == "daily" and each.value != each.before]
         corrections = [change for change in corrections if _kind_of(change.record) != "virtual"]
         for kind in FILLS:
             self._fill(kind, [change for change in fills if _kind_of(change.record) == kind])
