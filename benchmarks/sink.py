@@ -1,11 +1,12 @@
 """How fast `airmend sink postgres` copies records, on a real Kafka and a real PostgreSQL. Needs Linux.
 
-python benchmarks/sink.py [STATIONS [HOURS]]
+python benchmarks/sink.py [--records COUNT] [STATIONS...]
 
-docs/database.md explains the figures.
+For each size of network it times a run with --once over new rows, and another over a higher revision of each.
+What a run with nothing to copy costs is taken off, and given as the start-up.
 """
 
-import json
+import argparse
 import resource
 import signal
 import sys
@@ -15,13 +16,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
+import numpy as np
+import pandas as pd
 from brokers import Broker
 from databases import Postgres, Sink
 
 from airmend.engine.batches import HOUR_S
 from airmend.outputs.records import time_text
 
-TARGET = 50_000  # records a second
 PARTITIONS = 3
 START_S = 490_000 * HOUR_S
 OBSERVED = {"pm25": 12.4, "lower": None, "upper": None, "status": "observed", "stage": "live", "method": None}
@@ -42,33 +44,48 @@ def ended_children_cpu_s():
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
-def copy(broker, database):
+def copy(broker, database, name):
     """The time of a whole run, start-up included, and the CPU time of the sink and of the database."""
+    database.stop(signal.SIGINT)
     database.start()
     started, before = time.monotonic(), ended_children_cpu_s()
-    sink = Sink(broker, "timed", database.dsn(), "--once")
+    sink = Sink(broker, name, database.dsn(), "--once")
     assert sink.process.wait() == 0, sink.log
     seconds, after_sink = time.monotonic() - started, ended_children_cpu_s()
     database.stop(signal.SIGINT)  # only then is its time counted, with that of its last checkpoint
-    return seconds, after_sink - before, ended_children_cpu_s() - after_sink
+    costs = np.array([seconds, after_sink - before, ended_children_cpu_s() - after_sink])
+    database.start()
+    return costs
 
 
-def main(stations=5000, hours=200):
-    count = stations * hours
+def measure(broker, database, stations, hours):
+    name, count = f"timed{stations}", stations * hours
+    broker.create(f"{name}.records", PARTITIONS)
+    start_up = copy(broker, database, name)
+    figures = {"records": count, "start-up, CPU s": start_up[1]}
+    for revision, what in enumerate(("new", "revised"), START_S * 10**6):
+        broker.produce(f"{name}.records", records(stations, hours, revision))
+        seconds, sink_s, database_s = copy(broker, database, name) - start_up
+        found = database.run(f"SELECT count(*) FROM {name}.records WHERE revision = {revision}")
+        assert found == [{"count": count}], found
+        figures |= {
+            f"{what}: records a second": count / seconds,
+            f"{what}: records a CPU second of both": count / (sink_s + database_s),
+            f"{what}: the sink, CPU µs a record": 1e6 * sink_s / count,
+            f"{what}: PostgreSQL, CPU µs a record": 1e6 * database_s / count,
+        }
+    return figures
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("stations", nargs="*", type=int, default=[36, 5000, 100_000])
+    parser.add_argument("--records", type=int, default=300_000)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker, Postgres() as database:
-        broker.create("timed.records", PARTITIONS)
-        for revision, what in enumerate(("new rows", "higher revisions"), START_S * 10**6):
-            database.stop(signal.SIGINT)
-            broker.produce("timed.records", records(stations, hours, revision))
-            seconds, sink_s, database_s = copy(broker, database)
-            database.start()
-            found = database.run(f"SELECT count(*) FROM timed.records WHERE revision = {revision}")
-            assert found == [{"count": count}], found
-            figures = {"records": count, "a second": round(count / seconds), "target": TARGET}
-            costs = {"sink": sink_s, "PostgreSQL": database_s}
-            figures |= {f"{who} CPU µs a record": round(1e6 * cpu_s / count, 1) for who, cpu_s in costs.items()}
-            print(what, json.dumps(figures, ensure_ascii=False), flush=True)
+        figures = {size: measure(broker, database, size, max(1, options.records // size)) for size in options.stations}
+    print(pd.DataFrame(figures).round(1).to_string())
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main()

@@ -1,4 +1,4 @@
-"""What alerts, daily means, a scrape and the status page cost, in CPU time, on the simulated network.
+"""What alerts, daily means, a scrape, the API and the status page cost, in CPU time, on the simulated network.
 
 python benchmarks/watching.py [STATIONS...]
 """
@@ -9,20 +9,21 @@ import time
 import urllib.request
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 
 from airmend.cli.demo.network import SimulatedNetwork
 from airmend.engine.batches import HOUR_S, Records
 from airmend.engine.engine import Engine
+from airmend.outputs.alerts.notices import Watch
 from airmend.outputs.alerts.settings import AlertSettings
-from airmend.outputs.monitoring.metrics import Metrics
 from airmend.outputs.pipeline import Pipeline
 from airmend_models.profiles import load_profile
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from browser import chromium
-from pages import serving
+from pages import OPENER, at_work, serving
 
 # The median frame, rasterised, while the whole network is dragged across the map.
 DRAG = """
@@ -36,7 +37,6 @@ import('./static/main.js').then(({ map }) => {
   });
   done(frames.sort((a, b) => a - b)[10]);
 });"""
-OPENER = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def timed(spent, name, work, *arguments):
@@ -63,6 +63,12 @@ def feed(stations, age_h):
     return pipeline, {name: 1e6 * seconds / readings for name, seconds in spent.items()}
 
 
+def fetch(url):
+    """As a browser asks. The body is left compressed."""
+    with OPENER.open(urllib.request.Request(url, headers={"Accept-Encoding": "gzip"})) as answer:
+        return answer.read()
+
+
 def measure(stations, browser):
     backlog = feed(stations, age_h=1000)[1]
     pipeline, live = feed(stations, age_h=1.1)
@@ -75,17 +81,18 @@ def measure(stations, browser):
     pages = {
         "scrape after a step": "metrics",
         "scrape otherwise": "metrics",
+        "/api/status": "api/status",
         "/api/station": f"api/station?id={station}",
         "/api/stations": "api/stations",
         "/api/stations.geojson": "api/stations.geojson",
         "/api/alerts": "api/alerts",
     }
-    metrics = Metrics(lambda: [pipeline])
-    metrics.role.state("active")
-    with serving(metrics) as url:
-        for name, path in pages.items():
-            timed(spent, f"{name}, ms", lambda path: OPENER.open(f"{url}/{path}").read(), path)
+    figures["open alerts"] = sum(pipeline.count_open_alerts().values())
+    timed(spent, "their refresh for Alertmanager, ms", Watch([pipeline], "timed").refresh)
+    with serving(at_work(SimpleNamespace(pipeline=pipeline))) as url:
+        bodies = {name: timed(spent, f"{name}, ms", fetch, f"{url}/{path}") for name, path in pages.items()}
         figures |= {name: 1e3 * seconds for name, seconds in spent.items()}
+        figures["GeoJSON as sent, kB"] = len(bodies["/api/stations.geojson"]) / 1e3
         browser.get(url)
         shown = "document.querySelector('#chart path') && performance.now()"
         figures["page shown, wall ms"] = browser.until(shown, 120)
