@@ -1,16 +1,18 @@
 """Shards with their restaters around a records topic in memory, and the table that they should end with."""
 
 import json
-from itertools import count
+from collections import Counter, deque
 
 import numpy as np
 from replays import LATER, START
 
+from airmend.batch.restatement.companion_log import log_messages
 from airmend.batch.restatement.restater import Restater
 from airmend.engine.batches import HOUR_S, NEVER, Readings, Records, hour_of
 from airmend.engine.engine import Engine, EngineSettings
 from airmend.kafka.encoding import frame_messages, record_messages
 from airmend.outputs.pipeline import Pipeline
+from airmend_models.pollutants import POLLUTANTS
 
 # Intervals are scaled by trials that each engine runs for itself.
 UNCOMPARED = {"revision": None, "lower": None, "upper": None}
@@ -60,7 +62,8 @@ class Shard:
         service.records += record_messages("", records, self.engine.profile.version, state.pollutant).values
         for frame in (days, derived.days):
             service.days += [] if frame is None else frame_messages("", frame).values
-        self.changelog.append(state.changes())
+        self.changelog.append(changes := state.changes())
+        service.companions += log_messages(state, changes, service.now).values()
 
     def close_hours(self):
         while (records := self.engine.advance(self.service.now)) is not None:
@@ -69,8 +72,13 @@ class Shard:
     def take_turn(self):
         """Whether it published anything."""
         if (wanted := self.restater.wanted) and not wanted.complete:
-            wanted.take_records(self.service.records)
-            wanted.days += self.service.days * wanted.with_days
+            topics = {
+                "records": self.service.records,
+                "daily": self.service.days,
+                "companions": self.service.companions,
+            }
+            for role in filter(topics.get, wanted.roles):
+                wanted.take(role, topics[role])
             wanted.expired_until, wanted.complete = self.service.expired_until, True
         if piece := self.restater.advance(self.service.now, may_begin=True):
             self.commit(piece.records, piece.days)
@@ -85,6 +93,7 @@ class Service:
     def __init__(self, profile, stations=(), shards=1, **settings):
         self.profile, self.shard_count, self.settings = profile, shards, settings
         self.records, self.days, self.expired_until, self.now = [], [], NEVER, LATER
+        self.companions = []
         self.shards = [Shard(self, number) for number in range(shards)]
         self.describe(*stations)
 
@@ -95,9 +104,11 @@ class Service:
             shard.close_hours()
         return self
 
-    def send(self, batch, shards=None):
+    def send(self, batch, shards=None, **companions):
         self.now += 10
         for shard in shards or self.shards:
+            for name, others in companions.items():
+                assert not shard.engine.accept_companions(POLLUTANTS[name], others, self.now)
             accepted = shard.engine.accept(batch, self.now)
             assert not accepted.refused
             shard.engine.state.corrections.note_sent(self.now)
@@ -106,18 +117,21 @@ class Service:
         return self
 
     def restate(self, kill_after=()):
-        """Lets the shards work, one after the other. Each is restarted after the given pieces of its output."""
-        for shard in self.shards:
-            pieces = 0
-            for turn in count():
-                assert turn < 5000, shard.pipeline.restated
-                if shard.is_done():
-                    break
-                self.now += 0.01 if shard.restater.busy else 1
-                if shard.take_turn() and (pieces := pieces + 1) in kill_after:
+        """Lets each shard work until it is done or must wait. It is restarted after the given pieces of its output."""
+        pieces, waiting = Counter(), deque(self.shards)
+        for _ in range(10_000):
+            if not (waiting := deque(shard for shard in waiting if not shard.is_done())):
+                return self
+            shard = waiting[0]
+            self.now += 0.01 if shard.restater.busy else 1
+            if shard.take_turn():
+                pieces[shard] += 1
+                if pieces[shard] in kill_after:
                     shard.restart()
-                assert not shard.pipeline.restated.failures
-        return self
+            assert not shard.pipeline.restated.failures
+            if shard.pipeline.restated.waiting_for and not shard.restater.busy:
+                waiting.rotate()
+        raise AssertionError(waiting[0].pipeline.restated)
 
     def expire(self, until_hour):
         def hour(record):

@@ -114,8 +114,8 @@ def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files)
     with broker.worker(name, *QUICK) as worker:
         span = "--from", "2014-10-01", "--until", "2014-12-01"
         said = airmend("restate", *cluster, *span, "--station", "001002", status=1)
-        assert "could not be restated, as the records before them have expired" in said
-        assert "have expired from the records topic" in worker.log
+        assert "could not be restated, as what they rest on has expired" in said
+        assert "has expired from the topics" in worker.log
         assert "know no station 'nobody'" in airmend("restate", *cluster, *span, "--station", "nobody", status=1)
         assert "closed no hour" in airmend(
             "restate", *cluster, "--from", "2020-01-01", "--until", "2021-01-01", status=1

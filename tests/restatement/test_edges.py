@@ -5,7 +5,7 @@ import pytest
 from replays import START, patchy, readings
 from restatements import Service, assert_same, at, joined, retracted
 
-from airmend.batch.restatement import rerun
+from airmend.batch.restatement import plan, rerun
 from airmend.engine.batches import HOUR_S, hour_of
 from airmend.outputs.records import time_text
 from airmend_models.profiles import load_profile
@@ -107,3 +107,23 @@ def test_an_hour_keeps_its_key_when_its_station_has_since_changed_its_minute(pap
     before = service.table()
     after = service.send(retracted(hours(90, 100, "s1"))).restate().table()
     assert after.keys() == before.keys() and after != before
+
+
+@pytest.mark.parametrize("retire_hours", [480, 600])
+def test_an_old_reading_has_a_station_filled_in_the_last_days_that_it_was_away(paper, retire_hours):
+    _, long = patchy(4, stations=2, hours=1030, newcomer=False)
+    history = joined(hours(0, 1004, "s0", long), hours(0, 5, "s1", long), hours(990, 1004, "s1", long))
+    late, settings = readings(("s1", 450, 20.0)), {"stations": STATIONS[:2], "retire_hours": retire_hours}
+    service = Service(paper, **settings).send(history)
+    assert statuses(service, "s1")[time_text(at(920))] == "unfilled"
+    next_day, expected = hours(1004, 1030, None, long), Service(paper, **settings).send(joined(history, late))
+    assert_same(service.send(late).restate().send(next_day), expected.send(next_day))
+
+
+def test_a_station_whose_history_comes_late_is_filled_until_it_is_retired(paper, monkeypatch):
+    monkeypatch.setattr(plan, "MOST_CELLS", 1)
+    _, long = patchy(4, stations=2, hours=1230, newcomer=False)
+    live, late, settings = hours(0, 1204, "s0", long), hours(0, 5, "s1", long), {"retire_hours": 1120}
+    next_day = hours(1204, 1230, "s0", long)
+    service = Service(paper, STATIONS[:2], **settings).send(live).send(late).restate().send(next_day)
+    assert_same(service, Service(paper, STATIONS[:2], **settings).send(joined(live, late, next_day)))

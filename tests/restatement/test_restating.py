@@ -147,7 +147,7 @@ def test_where_records_have_expired_no_good_one_is_replaced_by_a_worse_one(learn
     assert {one["time"] for one in blind} == set(map(time_text, [*still_there.time, *revised.time]))
     assert service.table()["s2", "2015-08-25"] == before["s2", "2015-08-25"]
     assert service.shards[0].pipeline.restated.not_done > len(gone.time)
-    assert "have expired" in caplog.text
+    assert "has expired" in caplog.text
 
 
 def test_far_stations_are_left_out_and_a_large_network_is_cut_into_passes(learned, monkeypatch):

@@ -14,6 +14,7 @@ from airmend.engine.batches import Station
 from airmend.inputs.messages import decode
 from airmend.kafka.changelog import VERSION, Changelog, Checkpoint
 from airmend.outputs.records import time_text
+from airmend_models.pollutants import PM25
 from airmend_models.profiles import load_profile
 
 HOURS = 24 * 11
@@ -30,7 +31,7 @@ def live_service():
 
 def send_samples(shard, minutes):
     messages = [{"station": "C", "time": time_text(at(HOURS) + 60 * minute), "pm25": minute} for minute in minutes]
-    samples = decode([json.dumps(one | {"period": "15min"}).encode() for one in messages], LATER).readings
+    samples = decode([json.dumps(one | {"period": "15min"}).encode() for one in messages], LATER).of(PM25).samples
     shard.commit(shard.engine.accept_samples(samples, shard.service.now).records)
 
 

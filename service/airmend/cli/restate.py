@@ -85,5 +85,5 @@ def restate(since: int, until: int, stations: tuple[str, ...], pollutants: tuple
         raise AirmendError(f"the workers know no station {', '.join(map(repr, unknown))}")
     if not_done := sum(one.not_done for one in answers):
         raise AirmendError(
-            f"{counted(not_done, 'hour')} could not be restated, as the records before them have expired"
+            f"{counted(not_done, 'hour')} could not be restated, as what they rest on has expired or was never kept"
         )

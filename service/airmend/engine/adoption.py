@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, Records, Status, differ, pick
+from airmend.engine.batches import HOUR_S, Records, differ, pick
 from airmend.engine.days import Days
 from airmend.engine.hours import Hours
 from airmend.engine.intake import Intake
+from airmend.engine.past import KEPT_FITS
 from airmend.engine.state import State
 from airmend_models.arrays import Array
 
@@ -29,6 +30,18 @@ class Adoption:
         here = hour >= self._state.stations.moved_at[slot]
         self._state.window.amend(slot[here], hour[here], pick(cells, here))
 
+    def take_fits(self, slots: Array, fits: Array, made_until: int) -> Array:
+        """Replaces the fits that were made up to an hour. Returns which of the stations have had another since."""
+        past = self._state.window.past
+        ours = past.fits[slots]
+        later = ((ours["made"] > made_until) & (ours["hours"] > 0)).sum(axis=1)
+        # Theirs move down by a place for each later one of ours.
+        place = np.arange(KEPT_FITS) + later[:, None]
+        place = np.where(place < KEPT_FITS, place, KEPT_FITS + np.arange(KEPT_FITS))
+        past.set_fits(slots, np.take_along_axis(np.hstack([fits, ours]), place, axis=1))
+        refitted: Array = later > 0
+        return refitted
+
     def publish(self, ids: Array, hour: Array, cells: Array, replaced: Array, now: float) -> Records:
         """Publishes cells in place of others. One that has changed in the window since then is left as it is."""
         state = self._state
@@ -39,12 +52,12 @@ class Adoption:
         passed = state.pass_on(ids[old], hour[old], pick(cells, old), now)
         return Records.join([passed, state.publish(slot[stored], hour[stored], pick(cells, stored), now)])
 
+    def fill_owed(self, slots: Array, heard: Array) -> None:
+        """Has the window's hours filled that stations are owed, given their last readings before it."""
+        window = self._state.window
+        gaps = self._hours.owed(slots, np.arange(window.oldest, window.closed + 1), heard)
+        self._hours.add_due(gaps.station, gaps.hour)
+
     def redo_recent(self, slots: Array) -> None:
-        """Has the stations' recent gaps estimated again at once, with any that they have only now come to be owed."""
-        window, stations = self._state.window, self._state.stations
-        hours = np.arange(window.oldest, window.closed + 1)
-        status = window.block(slots, hours, "status")
-        begun = np.logical_or.accumulate(status != Status.EMPTY.value, axis=1)
-        row, column = np.nonzero(begun & (status == Status.EMPTY.value) & (hours <= stations.until[slots, None]))
-        self._hours.add_due(slots[row], hours[column])
+        """Has the stations' recent gaps estimated again at once."""
         self._days.redo_now(slots)

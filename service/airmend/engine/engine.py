@@ -1,6 +1,6 @@
 """The life of a station-hour: observed at once, or filled when its hour closes and corrected when its day does."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,7 +77,6 @@ class Engine:
         self._sampler = Sampler(state, self._intake)
         self._companions = CompanionIntake(state, self._geography)
         self._checks = Checks(state)
-        self.before_jump: Callable[[], None] | None = None  # the clock is about to pass over all that is kept
         self.adoption = Adoption(state, self._intake, self.hours, self.days)
 
     @property
@@ -219,8 +218,6 @@ class Engine:
     def _roll(self, hour: int) -> Network:
         jumps = hour > self._window.closed + 1
         self._companions.average_all()
-        if jumps and self.before_jump:
-            self.before_jump()
         if jumps:  # the hours in between get their records as each station returns
             np.minimum(self._stations.until, self._window.closed, out=self._stations.until)
         reported, cells = self._window.roll(hour)

@@ -1,19 +1,19 @@
-"""Reads old records and daily means back from their topics, for a restatement."""
+"""Reads old records, daily means and companions back from their topics, for a restatement."""
 
 from collections import defaultdict
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
 from aiokafka import ConsumerRecord
 
-from airmend.batch.restatement.published import Published
+from airmend.batch.restatement.wanted import Wanted
 from airmend.engine.batches import FOREVER, hour_of
 from airmend.kafka.cluster import Cluster
+from airmend.kafka.companion_topic import CompanionTopic
 from airmend.kafka.reader import Reader, open_reader
 
-BLOCK_OFFSETS = 10_000
 # Late revisions are mixed in, so it takes some of the oldest records to tell which hour a topic now starts at.
 OLDEST_RECORDS = 100
 
@@ -21,35 +21,38 @@ OLDEST_RECORDS = 100
 class Key(NamedTuple):
     """Where its parts stand in the key of a topic's message."""
 
-    station: slice
+    station: slice | None
     date: slice
 
 
-RECORD_KEY, DAILY_KEY = Key(slice(-21), slice(-20, -10)), Key(slice(-11), slice(-10, None))
+KEYS = {
+    "records": Key(slice(-21), slice(-20, -10)),
+    "daily": Key(slice(-11), slice(-10, None)),
+    "companions": Key(None, slice(-10, None)),
+}
 
 
 @dataclass
 class Block:
     start: int
     stop: int
-    dates: set[bytes] = field(default_factory=set)  # that its messages are about
+    dates: set[bytes]  # that its messages are about
 
 
 class Archive:
     """The first reading of a topic goes through all of it, and notes which dates lie where. Later ones skip ahead."""
 
     def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
+        self._cluster, self.companions = cluster, CompanionTopic(cluster)
         self._blocks: defaultdict[tuple[str, int], list[Block]] = defaultdict(list)  # by role and partition
 
-    async def read(self, wanted: Published) -> AsyncGenerator[None]:
+    async def read(self, wanted: Wanted) -> AsyncGenerator[None]:
         """Yields after each fetch, so that live readings can take turns with it."""
-        topics: list[tuple[str, Key, Callable[[Sequence[bytes]], None]]] = [
-            ("records", RECORD_KEY, wanted.take_records)
-        ]
-        topics += [("daily", DAILY_KEY, wanted.days.extend)] * wanted.with_days
         stations, dates = wanted.stations(), wanted.dates()
-        for role, key, take in topics:
+        for role in wanted.roles:
+            if role == "companions" and not await self.companions.is_usable():
+                continue
+            key = KEYS[role]
             async with open_reader(self._cluster, self._cluster.topic(role), {}) as reader:
                 reader.assign()
                 firsts = await reader.consumer.beginning_offsets(reader.consumer.assignment())
@@ -57,11 +60,12 @@ class Archive:
                     if role == "records" and first:
                         expired_until = await _oldest_hour(reader, place.partition, first)
                         wanted.expired_until = max(wanted.expired_until, expired_until)
-                    async for messages in _read(
-                        reader, place.partition, self._blocks[role, place.partition], key, dates
-                    ):
-                        keyed = (one for one in messages if one.key[key.date] in dates)
-                        take([one.value for one in keyed if one.key[key.station] in stations])
+                    blocks = self._blocks[role, place.partition]
+                    async for messages in _read(reader, place.partition, blocks, key, dates):
+                        if key.station:
+                            messages = [one for one in messages if one.key[key.station] in stations]
+                        if values := [one.value for one in messages if one.key[key.date] in dates]:
+                            wanted.take(role, values)
                         yield
         wanted.complete = True
 
@@ -80,11 +84,11 @@ async def _read(
         if fetched.position < fetched.start:  # the topic was made anew
             blocks.clear()
         elif fetched.position > fetched.start:
-            if not blocks or blocks[-1].stop - blocks[-1].start >= BLOCK_OFFSETS:
-                blocks.append(Block(fetched.start, fetched.start))
             messages = [one for one in fetched.messages if one.key and one.value]
+            about = {one.key[key.date] for one in messages}
+            if not blocks or (about and about != blocks[-1].dates):
+                blocks.append(Block(fetched.start, fetched.start, about))
             blocks[-1].stop = fetched.position
-            blocks[-1].dates.update([one.key[key.date] for one in messages])
             yield messages
         if fetched.position >= (end := end or fetched.end):  # live records keep moving the end
             break

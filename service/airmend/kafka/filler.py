@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from airmend.batch.restatement.companion_log import log_messages
 from airmend.batch.restatement.differences import Piece
 from airmend.batch.restatement.restater import Restater
 from airmend.engine.batches import NEVER, Accepted, Entry, Records, Samples, Station
@@ -108,12 +109,15 @@ class Filler:
             for readings, accepted in () if engine.state.shard else taken:  # the first shard counts for all
                 metrics.counters.count_readings(self.pollutant, readings, accepted, now)
 
+        changes = engine.state.changes()
+        companions = log_messages(engine.state, changes, now)
         messages = [
             record_messages(topic("records"), records, engine.profile.version, self.pollutant),
             frame_messages(topic("alerts"), derived.alerts),
             frame_messages(topic("daily"), derived.days),
+            Messages(topic("companions"), list(companions), list(companions.values()), 0),
         ]
-        return Output(messages, derived.alerts, engine.state.changes(), count)
+        return Output(messages, derived.alerts, changes, count)
 
     def _advance(self, now: float, through: int, behind: bool) -> list[Records]:
         engine, fills, count = self._engine, [], 0

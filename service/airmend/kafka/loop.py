@@ -93,6 +93,8 @@ class Loop:
                 continue
             # 3. Commit the output together with the state that it leaves and the offsets that it used.
             positions = cursor.committed | {one.partition: one.position for one in answers}
+            for filler, output in step.outputs.items():
+                output.messages[:] = await self._restatings[filler].admit(output.messages)
             await self._committer.commit(step, positions)
             cursor.committed = positions
             on_commit(step)

@@ -50,6 +50,13 @@ class Restating:
                     log.error(why, exc_info=None if isinstance(error, TROUBLE) else error)
                     self._restater.give_up(why)
 
+    async def admit(self, outputs: list[Messages]) -> list[Messages]:
+        """A step's messages, without those for the companions topic if it has none or that cannot be used."""
+        topic = self._archive.companions
+        if any(one.keys for one in outputs if one.topic == topic.name) and await topic.is_usable():
+            return outputs
+        return [one for one in outputs if one.topic != topic.name]
+
     async def aclose(self) -> None:
         for task in filter(None, (self._fetch, self._report)):
             task.cancel()

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from airmend.batch.restatement import blind_spots, sent
+from airmend.batch.restatement.past_readings import last_hour_of
 from airmend.batch.restatement.rerun import Rerun
-from airmend.engine.batches import NEVER, NO_RECORDS, Records, Status, as_bytes, is_away, pick
+from airmend.engine.batches import FOREVER, NEVER, NO_RECORDS, Records, Status, as_bytes, is_away, is_heard, pick
+from airmend.engine.corrections import Span
 from airmend.engine.engine import Engine
-from airmend.engine.intake import is_heard
 from airmend.engine.view import is_reading
 from airmend.outputs.daily_means import days_frame, days_schema
-from airmend_models.arrays import LOOKBACK_HOURS, Array
+from airmend_models.arrays import Array
 
 PIECE_CELLS = 20_000  # that are compared, and at most published, in one transaction
 # A fill that is the same in these keeps its record, though its interval might now be scaled otherwise.
@@ -24,7 +26,7 @@ class Piece(NamedTuple):
 
     records: Records = NO_RECORDS
     days: pl.DataFrame | None = None
-    not_done: int = 0  # gaps that are left as they were, because the records that they rest on have expired
+    not_done: int = 0  # gaps that are left as they were, because what they rest on has not been kept
 
 
 class Differences:
@@ -35,6 +37,7 @@ class Differences:
         days = pl.read_ndjson(messages, schema=self._schema) if messages else pl.DataFrame(schema=self._schema)
         days = days.with_columns(pl.col("virtual").fill_null(False))  # messages leave it out
         self._days = days.sort("revision").unique(["station", "date"], keep="last").drop("revision")
+        self._days = self._days.with_columns(pl.col("virtual").fill_null(False))  # an earlier version had none
 
     def pieces(self) -> Iterator[Array]:
         plan = self._rerun.plan
@@ -52,20 +55,29 @@ class Differences:
         owned = self._state.owns_ids(ids)
 
         # 1. What has changed, and can be trusted to be better.
-        changed = _differ(before, after) | self._reason_changed(columns, wanted & owned[:, None])
+        changed = sent.differs(before, after, COMPARED) | self._reason_changed(columns, wanted & owned[:, None])
         changed &= wanted & (after["status"] != Status.EMPTY.value) & ~rerun.inherited[:, columns].T
-        blind = hours <= rerun.expired_until + LOOKBACK_HOURS
+        expired_reach = blind_spots.expired_reach(rerun, columns, remembers=self._live.memory.is_used)
+        blind = (hours <= expired_reach[:, None]) | blind_spots.lacks_companions(rerun, columns)
         corrected = rerun.corrected[:, columns].T | (is_reading(before) != is_reading(after))
         changed &= ~blind | (corrected & (is_reading(before) | is_reading(after)))
         not_done = wanted & owned[:, None] & blind & ~is_reading(before) & ~changed
         merged = np.where(changed, as_bytes(after), as_bytes(before)).view(before.dtype)
 
         # 2. The live engine learns of it, whichever shard publishes the station.
+        had_no_slot = self._state.stations.find(ids) < 0
         slots = self._revive(ids, merged)
-        row, column = np.nonzero(taken := wanted & (slots >= 0)[:, None])
+        self._give_past(columns[had_no_slot], slots[had_no_slot])
+        row, column = np.nonzero(taken := (wanted | had_no_slot[:, None]) & (slots >= 0)[:, None])
         adoption.amend_history(slots[row], hours[column], pick(merged, taken))
         row, column = np.nonzero(taken := changed & (owned[:, None] | is_reading(before) | is_reading(after)))
         records = adoption.publish(ids[row], hours[column], pick(after, taken), pick(before, taken), now)
+        if hours[-1] >= self._state.window.oldest - 1:
+            heard = last_hour_of(is_heard(merged) & (hours < self._state.window.oldest), hours)
+            heard = np.maximum(heard, rerun.past.last_heard(hours[0])[columns])
+            adoption.fill_owed(slots[slots >= 0], heard[slots >= 0])
+        if rerun.reaches_present and len(sound := np.flatnonzero((slots >= 0) & (expired_reach < hours[-1]))):
+            self._give_fits(columns[sound], slots[sound])
 
         # 3. Daily means follow.
         days = self._changed_days(columns[owned], merged[owned], slots[owned], now)
@@ -87,6 +99,20 @@ class Differences:
         last = heard.shape[1] - 1 - heard[:, ::-1].argmax(axis=1)
         hour = np.where(heard.any(axis=1), self._rerun.hours[last], NEVER)
         return self._live.adoption.revive(ids, hour, cells["lead_min"][np.arange(len(ids)), last])
+
+    def _give_past(self, columns: Array, slots: Array) -> None:
+        """Earlier passes had nowhere to put the readings of a station that has only now got its slot."""
+        past = self._rerun.past
+        row, column = np.nonzero(~np.isnan(past.values[columns]) & (slots >= 0)[:, None])
+        self._live.memory.amend(slots[row], past.first + column, past.values[columns[row], column])
+
+    def _give_fits(self, columns: Array, slots: Array) -> None:
+        rerun, window = self._rerun, self._state.window
+        refitted = self._live.adoption.take_fits(slots, rerun.fits[columns], int(rerun.hours[-1]))
+        # A fit that the live engine has made during this pass lacks what this pass has changed.
+        if any(span.first <= span.prompt_until < FOREVER for span in rerun.plan.done):
+            stations = rerun.published.ids[columns[refitted]]
+            self._state.corrections.add_spans(Span(one, window.oldest, window.closed, False) for one in stations)
 
     def _changed_days(self, columns: Array, cells: Array, slots: Array, now: float) -> pl.DataFrame:
         rerun, offset = self._rerun, self._rerun.utc_offset[columns, None]
@@ -116,11 +142,3 @@ class Differences:
         was_there = pl.lit(pl.Series(~is_away(days[some]).all(axis=1))) | pl.col("hours_was").is_not_null()
         means = both.filter(news & was_there).select(means.columns)
         return means.with_columns(revision=self._state.next_revisions(means.height, now))
-
-
-def _differ(cells: Array, others: Array) -> Array:
-    different = np.zeros(cells.shape, bool)
-    for field in COMPARED:
-        one, other = cells[field], others[field]
-        different |= (one != other) & ~((one != one) & (other != other))
-    return different

@@ -1,4 +1,4 @@
-"""An engine that estimates only what a pass may publish: the last fills of some stations' hours."""
+"""An engine that estimates only what a pass may publish: the last fills of some of the shard's station-hours."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from airmend.batch.restatement.plan import Pass
-from airmend.engine.batches import Stage
+from airmend.engine.batches import FOREVER, Stage
 from airmend.engine.engine import Engine
 from airmend.engine.self_scoring import Outages, SelfScoring
 from airmend.engine.stations import stable_key
@@ -22,7 +22,8 @@ class FrugalEngine(Engine):
         self.self_scoring = _SettledScoring(self, live.profile)
         keys = np.array([stable_key(station) for station in plan.ids])
         self.state.only, order = keys[plan.first <= plan.last], keys.argsort()
-        self._keys, self._first, self._last = keys[order], plan.first[order], plan.last[order]
+        first = np.where(live.state.owns_ids(np.array(plan.ids, object)), plan.first, FOREVER)
+        self._keys, self._first, self._last = keys[order], first[order], plan.last[order]
         self._moves = np.array([any(one.place for one in live.state.stations.events(id)) for id in plan.ids])[order]
 
     def _is_wanted(self, stage: Stage, gaps: Gaps) -> Array:
@@ -67,7 +68,11 @@ class _SettledScoring(SelfScoring):
         super().__init__(engine.state, profile)
         self._is_estimated = engine.state.owns
 
+    def _calibrate(self, stage: Stage, network: Network, hour: int) -> None:
+        if stage is Stage.DAILY:
+            super()._calibrate(stage, network, hour)
+
     def _draw_outages(self, stage: Stage, network: Network, hour: int) -> Outages:
         outages = super()._draw_outages(stage, network, hour)
-        kept = self._is_estimated(outages.station) & (stage is Stage.DAILY)
+        kept = self._is_estimated(outages.station)
         return Outages(*(column[kept] for column in outages))

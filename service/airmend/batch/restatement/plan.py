@@ -19,6 +19,8 @@ MOST_STATIONS = 2_500
 FEWEST_HOURS = 7 * 24
 # Stations that were not reporting at the time take up places among a station's nearest.
 SPARE = 1.5
+# Hours that can wait are left to another pass, unless they have fewer cells than this.
+FEW_CELLS = 200_000
 
 
 class Pass(NamedTuple):
@@ -27,6 +29,7 @@ class Pass(NamedTuple):
     last: Array
     done: list[Span]
     left: list[Span]  # what this pass leaves of them
+    fades: Array  # for each station, whether a change leaves long memory with its `last` hour
 
     @property
     def hours(self) -> range:
@@ -36,8 +39,8 @@ class Pass(NamedTuple):
 class Neighbourhoods:
     """Who is near whom, at any of the places where they have stood."""
 
-    def __init__(self, lives: dict[str, list[Station]], fill_neighbours: int) -> None:
-        self.ids = list(lives)
+    def __init__(self, lives: dict[str, list[Station]], virtual: Array, fill_neighbours: int) -> None:
+        self.ids, self.virtual = list(lives), virtual
         self.rows = {station: row for row, station in enumerate(self.ids)}
         places = [
             (row, *place)
@@ -48,7 +51,7 @@ class Neighbourhoods:
         self._owner, self.points = row.astype(int), np.empty((len(self.ids), 3))
         self.points[self._owner] = on_globe(latitude, longitude)
         self._fills, self._checks = (round(SPARE * count) for count in (fill_neighbours, CHECKED_NEIGHBOURS))
-        self._nearest = nearest(latitude, longitude, self._fills)[0]
+        self._nearest = nearest(latitude, longitude, self._fills, ~virtual[self._owner])[0]
 
     def spread(self, first: Array, last: Array) -> tuple[Array, Array]:
         """A reading bears on its neighbours' flags, and each of those readings on its own neighbours' fills."""
@@ -73,25 +76,49 @@ class Neighbourhoods:
 
 def next_pass(spans: Sequence[Span], nearby: Neighbourhoods, last_hour: int) -> Pass:
     """The earliest hours that wait, up to `last_hour`. There must be some, of stations that `nearby` knows."""
-    spans = sorted(spans, key=lambda span: span.first)
-    together = _overlapping(spans, last_hour)
-    rows = np.array([nearby.rows[span.station] for span in together])
-    # Halve the stations, keeping those nearest to the first, until all that they need fits.
-    km = np.nan_to_num(np.linalg.norm(nearby.points[rows] - nearby.points[rows[0]], axis=1), nan=np.inf)
-    chosen = km.argsort(kind="stable")
-    while True:
-        done = [together[at] for at in chosen]
-        first, last = hours_by_station(done, nearby)
-        read = np.flatnonzero(nearby.read_by(first <= last))
-        if len(read) <= MOST_STATIONS or len(chosen) == 1:
-            break
-        chosen = chosen[: len(chosen) // 2]
+    prompt = [span.first for span in spans if span.first <= min(span.prompt_until, last_hour)]
+    start = min(prompt, default=NEVER)
+    together = _overlapping(sorted((one for one in spans if one.first >= start), key=lambda one: one.first), last_hour)
+    done = _nearest_that_fit(together, nearby)
+    (first, last), left = hours_by_station(done, nearby), []
+    if nearby.read_by(first <= last).sum() > MOST_STATIONS:
+        # Any number of virtual stations may lean on one monitor.
+        for row in np.flatnonzero(_reached_virtual(done, nearby) & (first <= last)).tolist():
+            left.append(Span(nearby.ids[row], int(first[row]), int(last[row]), spreads=False))
+            first[row], last[row] = FOREVER, NEVER
+    read = np.flatnonzero(nearby.read_by(first <= last))
+    first, last = first[read], last[read]
+
     hours = max(MOST_CELLS // len(read) - HOURS_BEFORE - HOURS_AFTER, FEWEST_HOURS)
-    end = min(int(first.min()) + hours - 1, last_hour)
-    left = [span._replace(first=max(span.first, end + 1)) for span in done if span.last > end]
-    first, last = first[read], np.minimum(last[read], end)
+    end = min(int(first.min()) + hours - 1, int(last.max()), last_hour)
+    prompt_end = max(min(span.last, span.prompt_until) for span in done)
+    if prompt and (end - prompt_end) * len(read) > FEW_CELLS:
+        end = prompt_end
+    left += [span._replace(first=max(span.first, end + 1)) for span in done if span.last > end]
+    fades = (first <= last) & (last <= end) & any(span.prompt_until < span.last for span in done)
+    last = np.minimum(last, end)
     first, last = np.where(first <= last, first, FOREVER), np.where(first <= last, last, NEVER)
-    return Pass([nearby.ids[row] for row in read], first, last, done, left)
+    return Pass([nearby.ids[row] for row in read], first, last, done, left, fades)
+
+
+def _nearest_that_fit(spans: list[Span], nearby: Neighbourhoods) -> list[Span]:
+    """Halves the spans, keeping those nearest to the first, until all that they need fits."""
+    rows = np.array([nearby.rows[span.station] for span in spans])
+    km = np.nan_to_num(np.linalg.norm(nearby.points[rows] - nearby.points[rows[0]], axis=1), nan=np.inf)
+    spans = [spans[at] for at in km.argsort(kind="stable")]
+    while len(spans) > 1:
+        first, last = hours_by_station(spans, nearby)
+        if nearby.read_by((first <= last) & ~_reached_virtual(spans, nearby)).sum() <= MOST_STATIONS:
+            break
+        spans = spans[: len(spans) // 2]
+    return spans
+
+
+def _reached_virtual(spans: list[Span], nearby: Neighbourhoods) -> Array:
+    """The virtual stations that have no span of their own among these."""
+    reached = nearby.virtual.copy()
+    reached[[nearby.rows[span.station] for span in spans]] = False
+    return reached
 
 
 def _overlapping(spans: list[Span], last_hour: int) -> list[Span]:

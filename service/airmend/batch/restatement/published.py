@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from airmend.engine.batches import NEVER, Flag, as_bytes, blank_cells, hour_of, lead_min_of
-from airmend.engine.window import key_of, split_key
+from airmend.batch.restatement.wanted import Wanted
+from airmend.engine.batches import Flag, as_bytes, blank_cells, hour_of, lead_min_of
 from airmend.outputs.records import METHODS, STAGES, STATUSES, TIME_FORMAT
 from airmend_models.arrays import Array
 from airmend_models.pollutants import Pollutant
@@ -18,52 +18,29 @@ COUNTS = dict.fromkeys(("gap_hours", "neighbours", "revision"), pl.Int64)
 WORDS = dict.fromkeys(("station", "time", "status", "stage", "method", "reason"), pl.String)
 
 
-class Published:
-    """Starts blank. Whoever can read the topics passes it their messages, and then says that it is `complete`."""
-
-    def __init__(self, ids: Sequence[str], keys: Array, pollutant: Pollutant, *, with_days: bool = False) -> None:
-        """`keys` are the sorted `key_of` a position in `ids` and an hour."""
-        self.ids, self.keys, self._pollutant, self.with_days = np.array(ids, object), keys, pollutant, with_days
-        self.cells, self.revision = blank_cells(len(keys)), np.zeros(len(keys), np.int64)
-        self.reason = np.full(len(keys), None, object)
+class Published(Wanted):
+    def __init__(
+        self, ids: Sequence[str] | Array, keys: Array, pollutant: Pollutant, *, with_days: bool = False
+    ) -> None:
+        super().__init__(ids, keys, ["records"] + ["daily"] * with_days)
+        self._pollutant, self.cells, self.reason = pollutant, blank_cells(len(keys)), np.full(len(keys), None, object)
         self.days: list[bytes] = []  # the messages as they are
-        self.expired_until = NEVER  # records up to this hour may have been deleted
-        self.complete = False
-        self._rows = {station: row for row, station in enumerate(ids)}
 
-    def stations(self) -> set[bytes]:
-        return {station.encode() for station in self._rows}
-
-    def dates(self) -> set[bytes]:
-        """The dates in the keys of the wanted records and daily means, in any zone."""
-        days = split_key(self.keys)[1] // 24
-        days = np.unique(days[np.diff(days, prepend=NEVER) > 0, None] + [-1, 0, 1])
-        return {date.encode() for date in days.astype("M8[D]").astype(str).tolist()}
-
-    def rows_of(self, ids: Sequence[str]) -> Array:
-        """Each station's position in `ids`, or -1."""
-        return np.array([self._rows.get(station, -1) for station in ids], np.int64)
-
-    def find(self, row: Array, hour: Array) -> tuple[Array, Array]:
-        """Where each station-hour is among the keys, and whether it is."""
-        keys = key_of(row, hour)
-        at = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
-        return at, (self.keys[at] == keys) & (row >= 0)
-
-    def take_records(self, messages: Sequence[bytes]) -> None:
-        if not messages:
+    def take(self, role: str, messages: Sequence[bytes]) -> None:
+        if role == "daily":
+            self.days += messages
             return
         schema: dict[str, Any] = (
             WORDS | NUMBERS | COUNTS | {self._pollutant.name: pl.Float64, "flags": pl.List(pl.String)}
         )
-        # Of several revisions of one key, the last to be assigned stays.
         frame = pl.read_ndjson(b"\n".join(messages), schema=schema).sort("revision")
         time = frame["time"].str.to_datetime(TIME_FORMAT).dt.epoch("s").to_numpy()
         at, found = self.find(self.rows_of(frame["station"].to_list()), hour_of(time))
         newer = found & (frame["revision"].to_numpy() > self.revision[at])
         frame, at = frame.filter(newer), at[newer]
+        self.revision[at] = frame["revision"].to_numpy()  # of several for one key, the last to be assigned stays
         as_bytes(self.cells)[at] = as_bytes(_cells(frame, time[newer], self._pollutant))
-        self.revision[at], self.reason[at] = frame["revision"].to_numpy(), frame["reason"].to_numpy()
+        self.reason[at] = frame["reason"].to_numpy()
 
 
 def _cells(records: pl.DataFrame, time: Array, pollutant: Pollutant) -> Array:

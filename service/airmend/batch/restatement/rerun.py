@@ -5,9 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from airmend.batch.restatement import sent
+from airmend.batch.restatement.companion_log import LoggedCompanions
 from airmend.batch.restatement.frugal import FrugalEngine
+from airmend.batch.restatement.past_readings import PastReadings
 from airmend.batch.restatement.plan import HOURS_AFTER, HOURS_BEFORE, Pass
 from airmend.batch.restatement.published import Published
+from airmend.batch.restatement.wanted import Wanted, keys_of_table
 from airmend.engine.absences import LONGEST_AWAY_HOURS
 from airmend.engine.batches import (
     HOUR_S,
@@ -23,13 +26,16 @@ from airmend.engine.batches import (
     hour_of,
     is_away,
     is_heard,
+    is_virtual,
 )
 from airmend.engine.clock import NO_TIME
 from airmend.engine.corrections import Span
 from airmend.engine.engine import Engine
+from airmend.engine.past import KEPT_FITS, REFIT_HOURS
 from airmend.engine.view import EngineView, is_doubted, is_reading
-from airmend.engine.window import key_of
+from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array
+from airmend_models.memory import FIT, MEMORY_HOURS
 
 STEP_CELLS = 20_000  # given to the engine at once
 AWAY_SPAN_HOURS = 120 * 24  # of an absence whose end is not yet in sight, that the next pass takes on
@@ -41,18 +47,27 @@ class Rerun:
     def __init__(self, live: Engine, plan: Pass) -> None:
         self._live, self.plan = live, plan
         first, last = plan.hours[0] - HOURS_BEFORE, min(plan.hours[-1] + HOURS_AFTER, live.state.window.closed)
-        self.hours = np.arange(first, last + 1)
-        keys = key_of(np.arange(len(plan.ids)), self.hours[:, None])
+        self.hours, self.reaches_present = np.arange(first, last + 1), last == live.state.window.closed
+        keys = keys_of_table(len(plan.ids), self.hours).reshape(len(self.hours), -1)
+        self.past = PastReadings(live, plan, first + WINDOW_HOURS)
         self.published = Published(plan.ids, keys.ravel(), live.state.pollutant, with_days=True)
+        self.companions = LoggedCompanions(self.published.ids, keys.ravel()) if live.state.companions.by_name else None
         self.before = self.published.cells.reshape(keys.shape)  # as published
         self.after = blank_cells(keys.size).reshape(keys.shape)  # as the new engine has them
         self.corrected = np.zeros(keys.shape, bool)  # the reading itself has changed
         self.inherited = np.zeros(keys.shape, bool)
         self.utc_offset = np.zeros(len(plan.ids), np.int64)
+        self.fits = np.zeros((len(plan.ids), KEPT_FITS), FIT)  # of long memory, as the new engine ends with them
         self.expired_until = NEVER
 
+    def read(self) -> Iterator[Wanted | None]:
+        """Asks for all that it needs beside `past`."""
+        if self.companions:
+            yield from self.companions.read(self._live.state)
+        yield self.published
+
     def run(self) -> Iterator[None]:
-        """Call once `published` is complete. It yields often, so that live readings never wait long."""
+        """Call once all is read. It yields often, so that live readings never wait long."""
         state, published = self._live.state, self.published
         self._note_expiry()
         in_window = self._take_window()
@@ -65,27 +80,81 @@ class Rerun:
         yield
         self._inherit_flags()
         as_bytes(readings)[self.inherited.ravel()] = as_bytes(blank_cells(1))
-        engine, to_close = self._new_engine(), self._hours_to_close(readings.reshape(self.before.shape))
-        yield
-        step = min(24, STEP_CELLS // len(published.ids) + 1)
-        for row in range(0, len(self.hours), step):
-            hours = self.hours[row : row + step][to_close[row : row + step]]
-            self._keep(engine.accept(_heartbeat(hours), NO_TIME).records)
-            part = slice(row * len(published.ids), (row + step) * len(published.ids))
-            self._keep(engine.accept(sent.readings_of(readings, published, part), NO_TIME).records)
-            while (records := engine.advance(NO_TIME, int(self.hours[row]) + step - 1)) is not None:
-                self._keep(records)
-                yield
-            self._note_zones(engine)
-        for records in engine.finish():
-            self._keep(records)
-            yield
+        yield from self._replay(readings)
         self._withdraw_first_readings(readings.reshape(self.before.shape))
         self._mark_absences()
         # The minute is part of a record's key, and the station's hours may have started at another one since.
         np.copyto(self.after["lead_min"], self.before["lead_min"], where=self.before["status"] != Status.EMPTY.value)
 
-    def absences_left(self) -> list[Span]:
+    def spans_left(self) -> list[Span]:
+        """For the stations whose later hours turn out to need another pass."""
+        return [*self._absences_left(), *self._outages_left()]
+
+    def _replay(self, readings: Array) -> Iterator[None]:
+        published, engine = self.published, FrugalEngine(self._live, self.plan)
+        engine.describe([*self._mutes(), *(one for id in published.ids for one in self._live.state.stations.life(id))])
+        to_close = self._hours_to_close(readings.reshape(self.before.shape))
+        yield
+        step = min(24, STEP_CELLS // len(published.ids) + 1)
+        for row in range(0, len(self.hours), step):
+            hours = self.hours[row : row + step]
+            self._keep(engine.accept(_heartbeat(hours[to_close[row : row + step]]), NO_TIME).records)
+            part = slice(row * len(published.ids), (row + step) * len(published.ids))
+            self._keep(engine.accept(sent.readings_of(readings, published, part), NO_TIME).records)
+            for pollutant, some in self.companions.readings(part) if self.companions else ():
+                engine.accept_companions(pollutant, some, NO_TIME)
+            if not row and to_close[0]:
+                yield from self._advance(engine, int(hours[0]))
+                yield from self._recall_past(engine)
+            self._restore_first_days(engine, hours - WINDOW_HOURS)
+            yield from self._advance(engine, int(hours[-1]))
+            self._note_zones(engine)
+        for records in engine.finish():
+            self._keep(records)
+            yield
+        slots = engine.state.stations.find(published.ids)
+        self.fits[slots >= 0] = engine.memory.fits(slots[slots >= 0])
+
+    def _advance(self, engine: Engine, through: int) -> Iterator[None]:
+        while (records := engine.advance(NO_TIME, through)) is not None:
+            self._keep(records)
+            yield
+
+    def _recall_past(self, engine: Engine) -> Iterator[None]:
+        """Once its first hour has closed, tells the new engine who was active, and what it would remember."""
+        ids, past, first_hour = self.published.ids, self.past, int(self.hours[0])
+        # A station that was filled from the first hour on was active, even if its last reading has expired.
+        active_hours = np.logical_and.accumulate(
+            (self.before["status"] == Status.FILLED.value) & ~is_virtual(self.before)
+        )
+        guess = np.minimum(first_hour + active_hours.sum(axis=0) - 1 - engine.state.stations.retire_hours, first_hour)
+        heard = past.last_heard(first_hour)
+        heard = np.where((heard == NEVER) & active_hours[0], guess, heard)
+        lead_min = np.where(self.before["status"][0], self.before["lead_min"][0], past.lead_min)
+        slots = engine.adoption.revive(ids, heard, lead_min)
+        earlier = past.values[slots >= 0, : max(first_hour - past.first, 0)]
+        if earlier.size:
+            yield from engine.memory.warm_up(slots[slots >= 0], past.first, earlier) or ()
+
+    def _restore_first_days(self, engine: Engine, leaving: Array) -> None:
+        """The new engine's checks had little to go by at first, so its memory takes those hours from the records."""
+        past = self.past
+        if len(hours := leaving[(leaving >= max(past.first, self.hours[0])) & (leaving < past.end)]):
+            slots = engine.state.stations.find(self.published.ids)
+            values, slots = past.values[slots >= 0][:, hours - past.first], slots[slots >= 0]
+            engine.memory.amend(slots.repeat(len(hours)), np.tile(hours, len(slots)), values.ravel())
+
+    def _outages_left(self) -> list[Span]:
+        """For the stations that still have the fit from before an outage when the change has left all others."""
+        column = np.flatnonzero(self.plan.fades)
+        last, fits = self.plan.last[column], self.fits[column]
+        made = np.where(fits["hours"] > 0, fits["made"], NEVER)
+        in_use = np.where(made[:, -1] <= last, made[:, -1], made[:, 0])
+        kept = (in_use > NEVER) & (in_use <= last - REFIT_HOURS)
+        lasts = zip(self.published.ids[column[kept]], last[kept].tolist(), strict=True)
+        return [Span(station, end + 1, end + MEMORY_HOURS, spreads=False, prompt_until=end) for station, end in lasts]
+
+    def _absences_left(self) -> list[Span]:
         """For the stations that are still away, and have no record, in the hour after their last of this pass."""
         plan, column = self.plan, np.flatnonzero(self.plan.first <= self.plan.last)
         at = plan.last[column] + 1 - self.hours[0], column
@@ -96,8 +165,9 @@ class Rerun:
     def _hours_to_close(self, readings: Array) -> Array:
         """Whether each hour has a record, or may be owed one. A lone stamp from years ago, such as 1970, owes none."""
         state = self._live.state
-        heard = is_heard(readings).any(axis=1) & (self.hours > state.window.closed - LONGEST_AWAY_HOURS)
-        silent_for = self.hours - np.maximum.accumulate(np.where(heard, self.hours, NEVER))
+        heard = np.where(is_heard(readings).any(axis=1), self.hours, self.past.last_heard(self.hours[0]).max())
+        heard[heard <= state.window.closed - LONGEST_AWAY_HOURS] = NEVER
+        silent_for = self.hours - np.maximum.accumulate(heard)
         recorded = (self.before["status"] != Status.EMPTY.value) & ~is_away(self.before)
         wanted: Array = recorded.any(axis=1) | (silent_for <= state.stations.retire_hours + HOURS_AFTER)
         return wanted
@@ -117,7 +187,8 @@ class Rerun:
         last_heard[[any(one.state == "retired" for one in stations.events(station)) for station in ids]] = NEVER
         hours = self.hours[:, None]
         recorded = (self.before["status"] | self.after["status"]) != Status.EMPTY.value
-        away = np.logical_or.accumulate(recorded) & ~recorded & (hours < last_heard)
+        monitored = recorded & ~is_virtual(self.before) & ~is_virtual(self.after)
+        away = np.logical_or.accumulate(monitored) & ~recorded & (hours < last_heard)
         away &= (hours > self.expired_until) & (last_heard - self.hours[0] <= LONGEST_AWAY_HOURS)
         last_record = len(hours) - 1 - recorded[::-1].argmax(axis=0)
         lead_min = np.where(self.after["status"], self.after["lead_min"], self.before["lead_min"])
@@ -143,17 +214,6 @@ class Rerun:
         sound = (is_reading(self.before) & ~is_doubted(self.before)) | self.corrected
         leading = ~np.logical_or.accumulate(sound)
         self.inherited = leading & np.logical_or.accumulate((leading & is_doubted(self.before))[::-1])[::-1]
-
-    def _new_engine(self) -> Engine:
-        live, ids, engine = self._live, self.published.ids, FrugalEngine(self._live, self.plan)
-        engine.describe([*self._mutes(), *(one for station in ids for one in live.state.stations.life(station))])
-        # Stations that had a record for the first hour were active, though their last reading may be older.
-        has_record = np.isin(self.before["status"], (Status.OBSERVED.value, Status.FILLED.value))
-        active_hours = np.logical_and.accumulate(has_record).sum(axis=0)
-        active = np.flatnonzero(active_hours)
-        heard = self.hours[active_hours[active] - 1] - engine.state.stations.retire_hours
-        engine.adoption.revive(ids[active], np.minimum(heard, self.hours[0]), self.before["lead_min"][0, active])
-        return engine
 
     def _mutes(self) -> Iterator[Station]:
         """Those that the records show, which the state of an earlier version has no event for."""

@@ -8,12 +8,13 @@ from collections.abc import Generator, Iterable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from airmend.batch.restatement.comparison import compare
+from airmend.batch.restatement.comparison import compare, compare_companions, next_batches
 from airmend.batch.restatement.differences import Differences, Piece
 from airmend.batch.restatement.plan import Neighbourhoods, Pass, hours_by_station, next_pass
 from airmend.batch.restatement.published import Published
 from airmend.batch.restatement.requests import Request
 from airmend.batch.restatement.rerun import Rerun
+from airmend.batch.restatement.wanted import Wanted
 from airmend.engine.batches import HOUR_S
 from airmend.engine.corrections import RECENT_HOURS, Progress, Span
 from airmend.engine.window import key_of, split_key
@@ -29,7 +30,7 @@ RETRY_S, OTHER_SHARD_RETRY_S = 60, 2
 # Until another shard has published its part of a correction, ours must remember it.
 KEEP_FOR_OTHER_SHARDS_S = 3600
 
-Work = Iterator[Published | Piece | None]
+Work = Iterator[Wanted | Piece | None]
 
 
 class Restater:
@@ -39,11 +40,12 @@ class Restater:
         """The shard fills so many `pollutants`, each with its own restater."""
         self._engine, self._state, self._tally = pipeline.engine, pipeline.engine.state, pipeline.restated
         self._corrections, self._pollutants = self._state.corrections, pollutants
-        self.wanted: Published | None = None
+        self.wanted: Wanted | None = None
         self.reported: set[str] = set()  # requests whose end has been told
         self._work: Work | None = None
         self._now = self._not_before = self._changed_at = self._waiting_since = 0.0
         self._waiting = (0, 0)
+        self._awaiting_since: float | None = None
         self._done_with: deque[tuple[float, int]] = deque()  # since when, and the number of the next batch
 
     @property
@@ -78,7 +80,7 @@ class Restater:
         try:
             while time.monotonic() < deadline and (self.wanted is None or self.wanted.complete):
                 found = next(self._work)
-                self.wanted = found if isinstance(found, Published) else None
+                self.wanted = found if isinstance(found, Wanted) else None
                 if isinstance(found, Piece):
                     return found
         except StopIteration:
@@ -109,7 +111,10 @@ class Restater:
             # Readings that keep coming must not hold up the spans for ever.
             until = corrections.next_batch
             while corrections.compared_until < until:
-                not_done = yield from compare(self._state)
+                batches = next_batches(corrections)
+                yield from compare_companions(self._state, batches)
+                not_done = yield from compare(self._state, batches)
+                corrections.note_compared(len(batches))
                 yield self._count(Piece(not_done=not_done), [])
             # Whatever changes who was near whom also adds a span.
             if nearby is None or additions != corrections.additions:
@@ -118,18 +123,23 @@ class Restater:
             last_hour = self._state.window.closed - RECENT_HOURS
             if any(span.first <= last_hour for span in corrections.spans):
                 plan = next_pass(corrections.spans, nearby, last_hour)
-                if not (yield from self._other_shards_are_level(plan)):
+                if not (yield from self._other_shards_are_level(plan)) or not (yield from self._run(plan)):
                     self._not_before, self._tally.waiting_for = self._now + OTHER_SHARD_RETRY_S, "another shard"
                     return
-                yield from self._run(plan)
             self._leave_to_day_close(nearby, max(last_hour, self._state.window.closed - RECENT_HOURS - 24))
             self._tally.waiting_for, self._tally.finished_at = None, self._now
             yield Piece()
 
     def _find_neighbourhoods(self) -> Neighbourhoods:
         lives = {station: self._state.stations.life(station) for station in self._state.stations.known()}
-        self._corrections.replace_spans([span for span in self._corrections.spans if span.station not in lives], [])
-        return Neighbourhoods(lives, self._engine.profile.max_neighbours)
+        spans = [span for span in self._corrections.spans if span.station in lives]
+        if not self._engine.memory.is_used:
+            spans = [
+                one._replace(last=min(one.last, one.prompt_until)) for one in spans if one.first <= one.prompt_until
+            ]
+        self._corrections.replace_spans(self._corrections.spans, spans)
+        virtual = np.array([self._state.stations.is_virtual(station) for station in lives], bool)
+        return Neighbourhoods(lives, virtual, self._engine.profile.max_neighbours)
 
     def _other_shards_are_level(self, plan: Pass) -> Generator[Published, None, bool]:
         """Whether the topic has each of their stations' first reading in our window, and so all before it."""
@@ -143,22 +153,30 @@ class Restater:
         yield (probe := Published(self._state.stations.ids[slots].tolist(), firsts, self._state.pollutant))
         return bool((probe.cells["status"].astype(bool) | (split_key(firsts)[1] <= probe.expired_until)).all())
 
-    def _run(self, plan: Pass) -> Work:
+    def _run(self, plan: Pass) -> Generator[Wanted | Piece | None, None, bool]:
+        """False if another shard must first publish its part of an earlier change, as long as it can be expected to."""
         started, rerun = time.monotonic(), Rerun(self._engine, plan)
+        yield from rerun.past.read()
+        if not rerun.past.awaits_other_shard:
+            self._awaiting_since = None
+        elif self._now < (since_s := self._awaiting_since or self._now) + KEEP_FOR_OTHER_SHARDS_S:
+            self._awaiting_since = since_s
+            return False
         since, until = (time_text(hour * HOUR_S) for hour in (plan.hours.start, plan.hours.stop))
         stations = int((plan.first <= plan.last).sum())
         about = {"from": since, "until": until, "stations": stations, "shard": self._state.shard}
         log.info("restating", extra=about)
-        yield rerun.published
+        yield from rerun.read()
         yield from rerun.run()
         differences, requests = Differences(self._engine, rerun), {span.request for span in plan.done}
         records = self._tally.records
         for columns in differences.pieces():
             yield self._count(differences.publish(columns, self._now), requests)
-        self._corrections.replace_spans(plan.done, [*plan.left, *rerun.absences_left()])
+        self._corrections.replace_spans(plan.done, [*plan.left, *rerun.spans_left()])
         self._tally.passes += 1
         seconds = round(time.monotonic() - started, 1)
         log.info("restated", extra=about | {"records": self._tally.records - records, "seconds": seconds})
+        return True
 
     def _count(self, restated: Piece, requests: Iterable[str | None]) -> Piece:
         records, days = len(restated.records.time), 0 if restated.days is None else restated.days.height
@@ -173,7 +191,7 @@ class Restater:
         ]
         if restated.not_done:
             log.warning(
-                "could not restate %d hours: the records that they rest on have expired from the records topic",
+                "could not restate %d hours: what they rest on has expired from the topics, or was never kept",
                 restated.not_done,
                 extra={"shard": self._state.shard},
             )

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from airmend.batch.restatement.published import Published
-from airmend.engine.batches import HOUR_S, Flag, Readings, Status, as_bytes, blank_cells, hour_of, lead_min_of, pick
+from airmend.engine.batches import HOUR_S, Flag, Readings, Status, as_bytes, blank_cells, lead_min_of, pick
 from airmend.engine.corrections import OldReadings
 from airmend.engine.intake import is_heard, revise, rounds
 from airmend.engine.window import split_key
@@ -27,10 +27,14 @@ def as_sent(cells: Array) -> Array:
     return sent
 
 
-def differs(sent: Array, other: Array) -> Array:
-    different: Array = sent["flags"] != other["flags"]
-    for field in ("value", "raw"):
-        different |= (sent[field] != other[field]) & ~(np.isnan(sent[field]) & np.isnan(other[field]))
+def unequal(one: Array | float, other: Array) -> Array:
+    """NaN equals NaN here."""
+    different: Array = (one != other) & ~(np.isnan(one) & np.isnan(other))
+    return different
+
+
+def differs(sent: Array, other: Array, fields: Sequence[str] = ("value", "raw", "flags")) -> Array:
+    different: Array = np.any([unequal(sent[field], other[field]) for field in fields], axis=0)
     return different
 
 
@@ -39,7 +43,7 @@ def locate(published: Published, batch: OldReadings) -> tuple[Array, Array]:
 
     As in the engine, a reading cannot replace one whose hour starts at another minute.
     """
-    at, found = published.find(published.rows_of(batch.ids)[batch.rows["station"]], hour_of(batch.rows["time"]))
+    at, found = published.locate(batch)
     cells = pick(published.cells, at)
     found &= ~is_heard(cells) | (cells["lead_min"] == lead_min_of(batch.rows["time"]))
     return at[found], batch.rows[found]
