@@ -1,4 +1,4 @@
-"""Ninety days of a real network, corrected afterwards through Apache Kafka."""
+"""Weeks of readings, corrected afterwards through Apache Kafka."""
 
 import json
 import subprocess
@@ -7,9 +7,13 @@ from itertools import pairwise
 
 import polars as pl
 import pytest
-from brokers import AIRMEND, QUICK, histories, last_records
+from brokers import AIRMEND, QUICK, assert_same, by_pollutant, filling, histories, last_records, topic_of
 from confluent_kafka import TopicPartition
 from rigged import program
+
+from airmend.cli.demo.network import FIRST_HOUR, SimulatedNetwork
+from airmend.inputs.messages import encode
+from airmend_models.pollutants import NO2, PM10, PM25
 
 START = datetime(2014, 10, 1, tzinfo=UTC)
 LAST_HOUR = int(START.timestamp()) // 3600 + 24 * 90
@@ -51,10 +55,10 @@ def files(shared, tmp_path_factory):
     return folder
 
 
-def values(messages):
+def values(messages, until="2014-12-25"):
     """Up to the last day, which only `fill` closes. Intervals are scaled by trials that each engine runs for itself."""
     last = last_records(messages).items()
-    return {key: one | {"lower": None, "upper": None} for key, one in last if key[1] < "2014-12-25"}
+    return {key: one | {"lower": None, "upper": None} for key, one in last if key[1] < until}
 
 
 def wait_idle(worker, messages):
@@ -123,3 +127,46 @@ def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files)
     news = [one for one in broker.read(topic) if one["revision"] > before[-1]["revision"]]
     assert {(one["station"], one["status"], one["model"][:7]) for one in news} == {("001002", "filled", "learned")}
     assert "2014-11-11" <= min(one["time"] for one in news) <= max(one["time"] for one in news) < "2014-12-01"
+
+
+def test_old_companions_and_a_second_pollutant_end_as_fill_gives_them_at_a_virtual_station_too(broker, name, tmp_path):
+    network, topic = SimulatedNetwork(5, seed=3, missing=0.2, others=["pm10", "no2"]), f"{name}.readings"
+    network.make_virtual("", "school", "The school")
+    history = by_pollutant(network.take(40 * 24 + 4))  # so the first days have left the engine's month
+
+    def day(pollutant, station, number):
+        readings = history[pollutant]
+        on_that_day = (readings.time // 3600 - FIRST_HOUR) // 24 == number
+        return readings.select((readings.station == network.ids[station]) & on_that_day)
+
+    pm25, pm10, no2 = day(PM25, 1, 2), day(PM10, 2, 3), day(NO2, 3, 4)
+    corrections = [
+        *encode(pm25._replace(value=pm25.value + 8)),
+        *encode(pm10._replace(value=pm10.value + 30), PM10),
+        *encode(no2._replace(valid=~no2.valid), NO2),
+    ]
+    broker.create(topic)
+    broker.send(topic, network.stations())
+    broker.produce(topic, messages := encode(history))
+    with broker.worker(name, *QUICK, *filling([PM25, NO2])) as worker:
+        worker.wait_until(lambda: worker.closed() == [network.next_hour - 2] * 2, 600)
+        before = {one: values(broker.read(topic_of(name, one)), "2025-02-09") for one in (PM25, NO2)}
+        broker.produce(topic, corrections)
+        worker.wait_until(lambda: worker.log.count('"restated"') >= 2, 600)
+        span = "--from", "2025-01-03", "--until", "2025-01-06"
+        said = airmend("restate", "--broker", broker.address, "--name", name, *span)
+        wait_idle(worker, 0)
+    assert "Restated 0 records and 0 daily means" in said
+
+    (given := tmp_path / "readings.jsonl").write_bytes(b"\n".join([*messages, *corrections]))
+    (stations := tmp_path / "stations.jsonl").write_bytes(b"\n".join(encode(network.stations())))
+    for pollutant, was in before.items():
+        files = {role: tmp_path / f"{pollutant.name}-{role}.jsonl" for role in ("daily", "records")}
+        outputs = "-o", files["records"], "--daily-means", files["daily"]
+        airmend("fill", given, "--stations", stations, "--pollutant", pollutant.name, *outputs)
+        for role, file in files.items():
+            ours = values(broker.read(topic_of(name, pollutant, role)), "2025-02-09")
+            assert_same(ours, values(map(json.loads, file.read_text().splitlines()), "2025-02-09"))
+        changed = [one for key, one in ours.items() if one != was[key]]
+        assert any("virtual" in one["flags"] for one in changed)
+        assert any("companions" in (one["method"] or "") for one in changed)

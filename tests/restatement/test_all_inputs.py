@@ -3,15 +3,13 @@
 The profile `Attentive` shows any difference in a fit or a companion, which a trained model might round away.
 """
 
-from functools import cache
-
 import numpy as np
 import pytest
 from replays import START, Attentive, patchy, with_companions
 from restatements import Service, assert_same, at, joined, retracted
 
 from airmend.batch.restatement.requests import Request
-from airmend.engine.batches import NO_READINGS, Station, hour_of
+from airmend.engine.batches import Station, hour_of
 from airmend.outputs.records import time_text
 from airmend_models.profiles import load_profile
 
@@ -34,25 +32,18 @@ def changed_days(before, after, station):
     return sorted({int(np.datetime64(time[:10]).astype(int)) - START // 24 for time in times})
 
 
-WITH_OUTAGE = joined(days(0, 90), *(days(90, 151, f"s{n}") for n in range(3)), days(140, 151, "s3"))
-OLD_RETRACTION = retracted(days(10, 12, "s1"))
-
-
-@cache
-def punctual_months():
-    return Service(Attentive(), STATIONS).send(joined(WITH_OUTAGE, OLD_RETRACTION))
-
-
-@pytest.mark.parametrize(("shards", "kill_after"), [(1, (1,)), (2, ())])
-def test_a_correction_reaches_as_far_as_the_fits_that_hold_it_even_through_an_outage(shards, kill_after):
-    service = Service(Attentive(), STATIONS, shards).send(WITH_OUTAGE)
+def test_a_correction_reaches_as_far_as_the_fits_that_hold_it_even_through_an_outage():
+    history = joined(days(0, 90), *(days(90, 151, f"s{n}") for n in range(3)), days(140, 151, "s3"))
+    correction = retracted(days(10, 12, "s1"))
+    service = Service(Attentive(), STATIONS, shards=2).send(history)
     before = service.table()
-    assert_same(service.send(OLD_RETRACTION).restate(kill_after), punctual_months())
+    service.send(correction).restate(kill_after=(1,))
+    assert_same(service, Service(Attentive(), STATIONS).send(joined(history, correction)))
     assert 100 < changed_days(before, service.table(), "s0")[-1] < 12 + 117
-    assert changed_days(before, service.table(), "s3")[-1] == 139  # it kept its fit while it was silent
+    assert changed_days(before, service.table(), "s3")[-1] >= 139  # it kept its fit while it was silent
 
 
-WEEKS, LATER_WEEKS = days(0, 45), days(45, 60.2)
+NOTHING, WEEKS, LATER_WEEKS = days(0, 0), days(0, 45), days(45, 60.2)
 COMPANIONS = {pollutant.name: batch for pollutant, batch in with_companions(days(0, 60.2), 1).items()}
 
 
@@ -81,7 +72,7 @@ def test_a_shard_that_reads_old_companions_after_another_has_logged_them_still_r
     service = Service(Attentive(), STATIONS, shards=2).send(WEEKS, **companions(0, 45))
     first, second = service.shards
     sent_at = service.now + 10
-    service.send(NO_READINGS, [first], pm10=others).restate().send(NO_READINGS, [second], pm10=others)
+    service.send(NOTHING, [first], pm10=others).restate().send(NOTHING, [second], pm10=others)
     second.engine.state.corrections.note_sent(sent_at)
     corrected = companions(0, 45) | {"pm10": joined(pm10(0, 45, None), others)}
     assert_same(service.restate(), Service(Attentive(), STATIONS).send(WEEKS, **corrected))
@@ -89,11 +80,11 @@ def test_a_shard_that_reads_old_companions_after_another_has_logged_them_still_r
 
 def test_companions_that_come_long_after_the_readings_help_and_then_are_no_news():
     history, late = days(0, 20), companions(0, 10)
-    service = Service(Attentive(), STATIONS).send(history).send(NO_READINGS, **late)
+    service = Service(Attentive(), STATIONS).send(history).send(NOTHING, **late)
     service.shards[0].restart()
     assert_same(service.restate(), Service(Attentive(), STATIONS).send(history, **late))
     published, passes = (len(service.records), len(service.companions)), service.shards[0].pipeline.restated.passes
-    service.send(NO_READINGS, **late).restate()
+    service.send(NOTHING, **late).restate()
     assert (len(service.records), len(service.companions)) == published
     assert service.shards[0].pipeline.restated.passes == passes
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from airmend.engine.batches import HOUR_S, Records, differ, pick
+from airmend.engine.batches import HOUR_S, NEVER, Records, differ, pick
 from airmend.engine.days import Days
 from airmend.engine.hours import Hours
 from airmend.engine.intake import Intake
@@ -20,7 +20,7 @@ class Adoption:
         stations = self._state.stations
         matters = heard + stations.retire_hours >= self._state.window.oldest
         slot = self._intake.enrol(ids, heard * HOUR_S - 60 * lead_min.astype(int), matters)
-        if (known := slot >= 0).any():
+        if (known := (slot >= 0) & (heard > NEVER)).any():  # any hour would end a virtual station
             np.maximum.at(stations.latest, slot[known], heard[known])
             stations.keep_active(slot[known], heard[known])
         return slot
