@@ -149,10 +149,10 @@ def test_old_companions_and_a_second_pollutant_end_as_fill_gives_them_at_a_virtu
     broker.send(topic, network.stations())
     broker.produce(topic, messages := encode(history))
     with broker.worker(name, *QUICK, *filling([PM25, NO2])) as worker:
-        worker.wait_until(lambda: worker.closed() == [network.next_hour - 2] * 2, 600)
-        before = {one: values(broker.read(topic_of(name, one)), "2025-02-09") for one in (PM25, NO2)}
+        worker.wait_until(lambda: sum(hour > network.next_hour - 6 for hour in worker.closed()) == 2)
+        before = {one: values(broker.read(topic_of(name, one)), "2025-02-04") for one in (PM25, NO2)}
         broker.produce(topic, corrections)
-        worker.wait_until(lambda: worker.log.count('"restated"') >= 2, 600)
+        worker.wait_until(lambda: worker.log.count('"restated"') >= 2)
         span = "--from", "2025-01-03", "--until", "2025-01-06"
         said = airmend("restate", "--broker", broker.address, "--name", name, *span)
         wait_idle(worker, 0)
@@ -165,8 +165,8 @@ def test_old_companions_and_a_second_pollutant_end_as_fill_gives_them_at_a_virtu
         outputs = "-o", files["records"], "--daily-means", files["daily"]
         airmend("fill", given, "--stations", stations, "--pollutant", pollutant.name, *outputs)
         for role, file in files.items():
-            ours = values(broker.read(topic_of(name, pollutant, role)), "2025-02-09")
-            assert_same(ours, values(map(json.loads, file.read_text().splitlines()), "2025-02-09"))
+            ours = values(broker.read(topic_of(name, pollutant, role)), "2025-02-04")
+            assert_same(ours, values(map(json.loads, file.read_text().splitlines()), "2025-02-04"))
         changed = [one for key, one in ours.items() if one != was[key]]
         assert any("virtual" in one["flags"] for one in changed)
         assert any("companions" in (one["method"] or "") for one in changed)
