@@ -31,7 +31,7 @@ def close(pipeline, hour):
     engine, now, spent = pipeline.engine, (hour.first_hour + 1.1) * HOUR_S, [0.0, 0.0]
     pipeline.follow(engine.accept(hour.readings(), now).records, now)
     while True:
-        is_day_close, began = engine.days.any_due() and not len(engine.hours.fills_due), time.process_time()
+        is_day_close, began = engine.days.any_due() and not engine.is_closing_hour, time.process_time()
         if (records := engine.advance(now + 0.6 * HOUR_S)) is None:
             return spent
         pipeline.follow(records, now)

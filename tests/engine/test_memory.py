@@ -1,8 +1,11 @@
 """The fits that the estimators are given, and the months that they are made from."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
-from replays import START, Attentive, Replay, event, patchy, readings, steady
+from polars.testing import assert_frame_equal
+from replays import LATER, START, Attentive, Replay, event, patchy, readings, steady
 
 from airmend.engine.batches import hour_of
 from airmend.engine.past import REFIT_HOURS
@@ -158,3 +161,21 @@ def test_a_merged_state_has_each_shards_fits(running, stored):
     expected[theirs] = restated
     assert 0 < len(theirs) < len(IDS)
     np.testing.assert_array_equal(shards[0].restart().engine.network().memory.fits, expected)
+
+
+def test_fits_that_are_made_in_pieces_with_restarts_between_them_give_the_same_fills():
+    def records(restarting):
+        replay = Replay(Attentive(), STATIONS, checks=False)
+        replay.published.append(replay.engine.accept(between(0, 700), LATER).records)
+        while (piece := replay.engine.advance(LATER)) is not None:
+            replay.published.append(piece)
+            if restarting and replay.engine.memory.any_due():
+                restarts.append(replay.restart())
+        return replay.revisions()
+
+    restarts = []
+    with patch("airmend.engine.stations.stable_key", lambda station: REFIT_HOURS * int(station[1])):  # all in one hour
+        whole = records(restarting=False)
+        with patch("airmend.engine.memory.FIT_SLOTS", 1):
+            assert_frame_equal(records(restarting=True), whole, check_exact=True)
+    assert len(restarts) >= len(IDS) - 1 and whole["pm25"].max() > 110

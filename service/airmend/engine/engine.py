@@ -84,6 +84,11 @@ class Engine:
         """The last closed hour."""
         return None if self._window.closed == NEVER else self._window.closed
 
+    @property
+    def is_closing_hour(self) -> bool:
+        """Whether fits or fills of the last closed hour are still to come."""
+        return self.memory.any_due() or bool(len(self.hours.fills_due))
+
     def network(self) -> Network:
         return self._geography.network()._replace(companions=self.state.companions.shown(), memory=self.memory.shown())
 
@@ -173,8 +178,9 @@ class Engine:
             return self._follow_up(changed, now)
         if self.absences.any_due():
             return self.absences.publish_some(now)
-        if len(self.hours.fills_due):
-            return self._end_hour(self.network(), now)
+        if self.is_closing_hour:
+            self.memory.fit_some(network := self.network())
+            return self._end_hour(network, now)
         return self._fill(Stage.DAILY, self.network(), self.days.close_due(), now) if self.days.any_due() else None
 
     def _upcoming(self, due: int) -> int:
@@ -233,6 +239,7 @@ class Engine:
     def _may_fill_later(self) -> bool:
         return not (
             len(self.hours.fills_due) > FEW_GAPS
+            or self.memory.any_due()
             or self.self_scoring.is_due()
             or self.days.any_due()
             or self.absences.any_due()
@@ -241,6 +248,8 @@ class Engine:
         )
 
     def _end_hour(self, network: Network, now: float) -> Records:
+        if self.memory.any_due():
+            return NO_RECORDS
         fills = self._fill(Stage.LIVE, network, self.hours.take_some(), now)
         if not len(self.hours.fills_due):
             self.self_scoring.run(network)

@@ -12,8 +12,8 @@ from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import Array, Memory, Network
 from airmend_models.memory import FIT, MEMORY_HOURS, NO_READING, pack, remember
 
-# The most stations that catch up in one hour, so that readings never wait long.
-CATCH_UP_SLOTS = 1024
+# The most stations that catch up in one hour, and that are fitted at once, so that readings never wait long.
+CATCH_UP_SLOTS, FIT_SLOTS = 1024, 48
 WARM_UP_SLOTS = 64
 
 
@@ -23,6 +23,7 @@ class LongMemory(Stored):
     # State that was kept without fits, by an earlier version or for a profile that reads none, has to catch up.
     _up_to_date = Value("memory/up_to_date", np.zeros(1, bool))
     _overdue = Column("memory/overdue", False)
+    _due = Value("memory/due", np.empty(0, np.int64))  # slots that must be fitted before the last closed hour is filled
 
     def __init__(self, state: State, geography: Geography, is_used: bool) -> None:
         super().__init__(state.store)
@@ -36,7 +37,7 @@ class LongMemory(Stored):
         return Memory(self._past.fits, identity, self._window.origin)
 
     def note_close(self, network: Network) -> None:
-        """Refits the stations whose hour it is. One that has been silent since its last fit keeps that."""
+        """Begins to refit the stations whose hour it is. One that has been silent since its last fit keeps that."""
         was_up_to_date, self._up_to_date[0] = self._up_to_date[0], self.is_used
         if not self.is_used:
             return
@@ -52,8 +53,16 @@ class LongMemory(Stored):
             silent_first = np.lexsort([stations.key[overdue], stations.until[overdue]])
             slots = np.union1d(slots, overdue[silent_first[:CATCH_UP_SLOTS]])
             self._overdue[slots] = False
-        if len(slots) and len(slots := self._wanted(slots)):
-            fits = self._fit(ring, closed, network, slots)
+        self._due = self._wanted(slots)
+        self.fit_some(network)
+
+    def any_due(self) -> bool:
+        return bool(len(self._due))
+
+    def fit_some(self, network: Network) -> None:
+        slots, self._due = self._due[:FIT_SLOTS], self._due[FIT_SLOTS:]
+        if len(slots) and self.is_used:
+            fits = self._fit(self._past.ring, self._window.closed, network, slots)
             slots, fits = slots[made := fits["hours"] > 0], fits[made]
             self.set_fits(slots, np.column_stack([self._past.fits[slots, 1:], fits]))
 

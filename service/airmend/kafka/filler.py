@@ -123,7 +123,7 @@ class Filler:
         engine, fills, count = self._engine, [], 0
         first, deadline = engine.state.window.closed, time.monotonic() + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
         while time.monotonic() < deadline and count < STEP_RECORDS and engine.state.window.closed - first < STEP_HOURS:
-            started, closed, filling = time.monotonic(), engine.closed, len(engine.hours.fills_due)
+            started, closed, filling = time.monotonic(), engine.closed, engine.is_closing_hour
             # The clock may jump over more hours than the window holds, which only a step's first piece of work may do.
             limit = min(through, first + STEP_HOURS) if fills else through
             records = engine.advance(now, limit)

@@ -48,4 +48,4 @@ def _check_level(topic: str, ours: Restored, theirs: Restored) -> None:
 
 def _has_work(engine: Engine) -> bool:
     """Each shard has its own, which a merged state would lose."""
-    return bool(len(engine.hours.fills_due)) or any(engine.state.corrections.count_waiting())
+    return engine.is_closing_hour or any(engine.state.corrections.count_waiting())

@@ -89,7 +89,7 @@ def records_json(records: Records, times: list[str], model: str, pollutant: Poll
         "reason": records.reason,
     }
     rows = map(_struct("station", "time", *fields), records.station, times, *(one.tolist() for one in fields.values()))
-    return list(map(msgspec.json.Encoder().encode, rows))  # which writes NaN as null
+    return msgspec.json.Encoder().encode_lines(rows).splitlines()  # it writes NaN as null
 
 
 @cache
