@@ -1,8 +1,9 @@
 """airmend beside Faust and Quix Streams, on Apache Kafka, with the same messages. Needs Linux and the `bench` extra.
 
-python benchmarks/kafka_speed.py [36] [5000] [100000] [shards] [scaling] [--alone] [--profile paper]
+python benchmarks/kafka_speed.py [36] [5000] [100000] [shards] [scaling] [--network FOLDER] [--alone] [--profile paper]
 
-With no part named, all of them run. docs/speed.md explains the columns.
+With no part named, all of them run, or else the real network in a FOLDER with readings.parquet and stations.csv.
+docs/speed.md explains the columns.
 """
 
 import argparse
@@ -16,7 +17,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +28,7 @@ import numpy as np
 import polars as pl
 from aiokafka import AIOKafkaConsumer
 
-from airmend.cli.demo.network import SimulatedNetwork
+from airmend.cli.demo.network import Period, SimulatedNetwork
 from airmend.kafka.cluster import Cluster
 from airmend.kafka.publisher import publisher
 
@@ -44,11 +48,20 @@ class Pace(NamedTuple):
 
 
 BURSTS, STREAM = (3, 1, 1, 1), (1,) * 40
-BACKLOG_DAYS = {36: 365, 5000: 24, 100_000: 2}
-PACES = {
-    36: {"bursts": Pace(100, BURSTS, 0.05)},
-    5000: {"bursts": Pace(120, BURSTS, 0.25)},
-    100_000: {"stream": Pace(36, STREAM, 0.1), "bursts": Pace(12, BURSTS, 1.5)},
+
+
+class Case(NamedTuple):
+    network: Callable  # makes it anew
+    backlog_days: int
+    paces: dict[str, Pace]
+
+
+CASES = {
+    "36": Case(partial(SimulatedNetwork, 36), 365, {"bursts": Pace(100, BURSTS, 0.05)}),
+    "5000": Case(partial(SimulatedNetwork, 5000), 24, {"bursts": Pace(120, BURSTS, 0.25)}),
+    "100000": Case(
+        partial(SimulatedNetwork, 100_000), 2, {"stream": Pace(36, STREAM, 0.1), "bursts": Pace(12, BURSTS, 1.5)}
+    ),
 }
 # A peer's cost per reading does not change with time, so it gets only about this many of the backlog's.
 PEERS = {"faust": 100_000, "quix": 600_000, "quix-last-value": 600_000}
@@ -56,11 +69,37 @@ PEER_LIVE_READINGS = 50_000
 NAMES = (f"bench{number}" for number in itertools.count())
 
 
+class RealNetwork:
+    """A real network's hours, given out as a simulated one's are."""
+
+    periods = SimulatedNetwork.periods
+
+    def __init__(self, folder):
+        readings, places = pl.read_parquet(folder / "readings.parquet"), pl.read_csv(folder / "stations.csv")
+        self.ids, self.latitude, self.longitude = (
+            places[one].to_numpy() for one in ("station", "latitude", "longitude")
+        )
+        row = readings["station"].replace_strict(places["station"], range(len(places))).to_numpy()
+        hour = readings["time"].dt.epoch("s").to_numpy() // 3600
+        self.first_hour = self.next_hour = int(hour.min())
+        self._values = np.full((len(places), np.ptp(hour) + 1), np.nan)
+        self._values[row, hour - self.first_hour] = readings["pm25"].to_numpy().astype(float).round(1)
+
+    def take(self, hours):
+        first, self.next_hour = self.next_hour, self.next_hour + hours
+        values = self._values[:, first - self.first_hour :][:, :hours]
+        return Period(self.ids, first, values, np.isfinite(values))
+
+
+def create_topics(broker, name):
+    for role in ("readings", "records"):
+        broker.create(f"{name}.{role}", PARTITIONS, {"cleanup.policy": "compact"} if role == "records" else {})
+
+
 def load(broker, network, hours):
     """A new name, whose readings topic `airmend send` has filled. Also the readings' number, and send's CPU time."""
     name, readings, stations = next(NAMES), broker.folder / "readings.parquet", broker.folder / "stations.csv"
-    for role in ("readings", "records"):
-        broker.create(f"{name}.{role}", PARTITIONS, {"cleanup.policy": "compact"} if role == "records" else {})
+    create_topics(broker, name)
     table = pl.concat(
         pl.DataFrame({"station": some.station.tolist(), "time": some.time, "pm25": some.value})
         for some in (period.readings() for period in network.periods(hours))
@@ -159,14 +198,14 @@ def measure_watched(broker, name, worker, network, pace):
     return figures | {"slowest scrape s": slowest, "snapshots": worker.metric("airmend_snapshots_total") - snapshots}
 
 
-def measure_airmend(broker, stations, options):
-    network = SimulatedNetwork(stations)
-    name, count, send_s = load(broker, network, 24 * BACKLOG_DAYS[stations])
+def measure_airmend(broker, case, options):
+    stations = len((network := case.network()).ids)
+    name, count, send_s = load(broker, network, 24 * case.backlog_days)
     show(f"send, {stations:,}", {"readings": f"{count:,}", "CPU s": round(send_s, 1)})
     with broker.worker(name, *options) as worker:
         cost = work_off(broker, name, worker, network) / count * 1e6
         show(f"airmend, {stations:,}", {"µs/reading": round(cost, 1)})
-        for kind, pace in PACES[stations].items():
+        for kind, pace in case.paces.items():
             show(f"  live, {kind}", measure_watched(broker, name, worker, network, pace))
 
         with broker.worker(name, *options) as standby:
@@ -181,19 +220,25 @@ def measure_airmend(broker, stations, options):
     return cost
 
 
-def measure_peer(broker, peer, stations, ours):
-    network = SimulatedNetwork(stations)
-    name, _, _ = load(broker, network, min(24 * BACKLOG_DAYS[stations], -(-PEERS[peer] // stations)))
+@contextmanager
+def peer_at_work(broker, peer, name):
+    """Gives the running peer once it has worked off the backlog, and its CPU µs for each of those messages."""
     total, script = sum(broker.ends(f"{name}.readings")), Path(__file__).with_name("kafka_peers.py")
     command = [sys.executable, script, peer, broker.address, name, broker.folder / name]
     with Process(command, broker.folder / f"{name}.log") as program:
         first = program.wait_until(lambda: sum(broker.ends(f"{name}.records")))
         before = program.cpu_s
         program.wait_until(lambda: time.sleep(0.5) or sum(broker.ends(f"{name}.records")) >= total, PATIENCE_S)
-        cost = (program.cpu_s - before) / (total - first) * 1e6
+        yield program, (program.cpu_s - before) / (total - first) * 1e6
+
+
+def measure_peer(broker, peer, case, ours):
+    stations = len((network := case.network()).ids)
+    name, _, _ = load(broker, network, min(24 * case.backlog_days, -(-PEERS[peer] // stations)))
+    with peer_at_work(broker, peer, name) as (program, cost):
         figures = {"µs/reading": round(cost, 1), "airmend's share of that": round(ours / cost, 2)}
         # At 100,000 stations, the live hours would take the slowest peer many minutes.
-        pace = PACES[stations]["bursts"]
+        pace = case.paces["bursts"]
         if hours := min(pace.hours, PEER_LIVE_READINGS // stations):
             figures |= measure_live(broker, name, program, network, pace._replace(hours=hours))
         show(f"{peer}, {stations:,}", figures | {"peak MB": program.peak_mb})
@@ -201,7 +246,7 @@ def measure_peer(broker, peer, stations, ours):
 
 def measure_shards(broker, options):
     network = SimulatedNetwork(5000)
-    name, _, _ = load(broker, network, 24 * BACKLOG_DAYS[5000])
+    name, _, _ = load(broker, network, 24 * CASES["5000"].backlog_days)
     with broker.worker(name, *options) as worker:
         whole_s = work_off(broker, name, worker, network)
     sharded = ("--shards", 2, "--readings-topic", f"{name}.readings", *options)
@@ -236,22 +281,26 @@ def measure_scaling(broker, options):
 
 
 def main():
-    parts = [*map(str, PACES), "shards", "scaling"]
+    parts = [*CASES, "shards", "scaling"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=" ".join(parts))
+    parser.add_argument("--network", type=Path, metavar="FOLDER")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     parser.add_argument("--profile", default="learned")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(parts):
         parser.error(f"there is no part called {unknown.pop()}")
     options = ("--profile", arguments.profile)
+    if arguments.network:
+        CASES["real"] = Case(partial(RealNetwork, arguments.network), 120, {"bursts": Pace(72, BURSTS, 0.1)})
+        arguments.parts.append("real")
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
         for part in arguments.parts or parts:
-            if part.isdigit():
-                ours = measure_airmend(broker, int(part), options)
+            if part in CASES:
+                ours = measure_airmend(broker, CASES[part], options)
                 for peer in () if arguments.alone else PEERS:
-                    measure_peer(broker, peer, int(part), ours)
+                    measure_peer(broker, peer, CASES[part], ours)
             else:
                 {"shards": measure_shards, "scaling": measure_scaling}[part](broker, options)
 
