@@ -5,7 +5,8 @@ COPY pyproject.toml README.md ./
 COPY models models
 COPY service service
 COPY training training
-RUN python -m venv /opt/airmend && /opt/airmend/bin/pip install --no-cache-dir .
+# Code that the build compiled would lie in a folder that the service cannot write, where numba does not look.
+RUN python -m venv /opt/airmend && HATCH_BUILD_NO_HOOKS=true /opt/airmend/bin/pip install --no-cache-dir .
 
 FROM python:3.12-slim
 COPY --from=build /opt/airmend /opt/airmend

@@ -7,6 +7,7 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from packaging.requirements import Requirement
@@ -34,12 +35,20 @@ def installed(tmp_path_factory):
 def test_fill_works_from_a_wheel(installed, tmp_path):
     assert run(installed / "python", "-c", "import torch", cwd=tmp_path, check=False).returncode
     (tmp_path / "in.csv").write_text(READINGS)
-    run(installed / "airmend", "fill", "in.csv", "-o", "out.csv", cwd=tmp_path)
+    in_tree = "env", "-u", "NUMBA_CACHE_DIR", "NUMBA_DEBUG_CACHE=1"
+    cache_log = run(*in_tree, installed / "airmend", "fill", "in.csv", "-o", "out.csv", cwd=tmp_path).stdout
+    assert "data loaded" in cache_log and "data saved" not in cache_log
     assert [line.split(",")[5] for line in (tmp_path / "out.csv").read_text().split()[1:]] == [
         "observed",
         "filled",
         "observed",
     ]
+
+
+def test_the_wheel_has_every_kernel_compiled(installed):
+    kernels = sum(path.read_text().count("\n@kernel\n") for path in ROOT.glob("*/airmend*/**/*.py"))
+    (wheel,) = installed.parents[1].glob("*.whl")
+    assert sum(name.endswith(".nbi") for name in ZipFile(wheel).namelist()) == kernels
 
 
 def test_fill_works_from_a_read_only_install_with_no_home(installed, tmp_path):
