@@ -57,6 +57,8 @@ class Calibration(Stored):
         next_start = window.closed - JUDGED_HOURS
         start = max(int(self.judged_from[0]), next_start - EVERY_HOURS)
         self.judged_from[0], hours = next_start, np.arange(start, window.closed + 1)
+        if (network.neighbours[:, :1] < 0).all() and (self.latest_span == NEVER).all():
+            return NO_DOUBTS  # there is nothing to compare, so the kernel need not even be compiled
         was_faulty = self.latest_span[:, 1] > start
         histories = self._histories(np.union1d(np.flatnonzero(was_faulty), pending.slot), hours, pending)
         faulty = np.zeros((len(fresh_from), len(hours)), bool)
