@@ -8,6 +8,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from datetime import timedelta
 from functools import lru_cache, partial
 from itertools import chain, repeat
 from typing import Any, NamedTuple
@@ -59,6 +60,8 @@ def text_of(cell: Any) -> str:
     """A typed cell as it would be written. No rule needs more of it than an id's length."""
     if isinstance(cell, float):
         return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
+    if isinstance(cell, timedelta):  # as a workbook holds 24:00
+        return "{}:{:02}".format(*divmod(round(cell.total_seconds() / 60), 60))
     text = "" if cell is None else str(cell).strip()[: MAX_ID_LENGTH + 1]
     return text if text.isprintable() else re.sub(r"[\ud800-\udfff]", "\0", text)  # JSON can spell half a character
 
