@@ -6,7 +6,6 @@ from importlib import import_module
 import click
 
 from airmend.cli.endings import one_line_errors
-from airmend_models.pollutants import DEFAULT_POLLUTANT
 
 COMMANDS = ("demo", "run", "send", "restate", "fill", "backtest", "summarize", "feed", "sink")
 
@@ -22,7 +21,7 @@ class Commands(click.Group):
 
 @click.group(
     cls=Commands,
-    help=f"Fill the gaps in {DEFAULT_POLLUTANT.label} monitoring networks, live on Kafka or in files.",
+    help="Fill the gaps in air quality monitoring networks, live on Kafka or in files.",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="airmend")

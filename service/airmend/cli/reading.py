@@ -73,6 +73,7 @@ _FOR_ANY_SOURCE = (
     setting("--missing", metavar="CODES", help="Values that stand for no reading, such as 985,-1."),
     _TIMEZONE,
     setting("--stamps", type=click.Choice(["start", "end"]), help="Which end of its hour a time is.  [default: start]"),
+    setting("--period", "period_minutes", type=click.IntRange(1, 60), help="The minutes that each value is a mean of."),
     *_NOTATION,
 )
 _FOR_FILES = (
@@ -89,7 +90,6 @@ _FOR_FILES = (
     setting("--revision-column", metavar="NAME", help="A column that differs between a value and its revision."),
     setting("--unit", metavar="UNIT", callback=_unit, help="The pollutant's, if unstated: ug/m3, mg/m3, ppb or ppm."),
     setting("--wide", is_flag=True, help="Each column is a station."),
-    setting("--period", "period_minutes", type=click.IntRange(1, 60), help="The minutes that each value is a mean of."),
     *_OPENING,
 )
 

@@ -25,6 +25,7 @@ class ReadOptions:
     missing: str | None = None  # likewise
     timezone: str | None = None  # an IANA name or a fixed offset
     stamps: Literal["start", "end"] | None = None
+    period_minutes: int | None = None
     date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal["point", "comma", "either"] | None = None  # with "either", no number has a thousands separator
 
@@ -34,7 +35,6 @@ class ReadOptions:
     where: tuple[str, ...] = ()  # each as COLUMN=VALUE
     unit: str | None = None
     wide: bool = False
-    period_minutes: int | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
     companions: bool = True  # the other pollutants are read too
