@@ -85,6 +85,13 @@ def test_rows_that_are_left_out_bring_a_warning():
         airmend.fill(one_station([20, 21, 22], latitude=[51.5, 116.4, 51.5]), timezone="UTC")
 
 
+def test_a_listed_station_with_no_reading_brings_a_warning_and_no_record(days):
+    readings, stations = days
+    listed = pl.concat([stations, stations.head(1).with_columns(station=pl.lit("school"))])
+    with pytest.warns(UserWarning, match=r"Listed with no reading.*school"):
+        assert "school" not in airmend.fill(readings, listed)["station"]
+
+
 @pytest.mark.parametrize(
     "setting",
     [{"profile": "best"}, {"stamps": "END"}, {"timezone": "Mars"}, {"model": "nowhere"}, {"pollutant": "radon"}],

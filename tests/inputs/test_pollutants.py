@@ -125,6 +125,16 @@ def test_another_pollutants_column_is_never_published_as_pm25(tmp_path):
         read(hours(tmp_path, "pm25,no2", "12,30"), value_column="no2")
 
 
+def test_rows_of_other_pollutants_alone_are_met_with_their_names(tmp_path):
+    with pytest.raises(AirmendError, match=r"give --pollutant pm10 or o3$"):
+        read(hours(tmp_path, "parameter,value", "o3,60", "pm10,21"))
+
+
+def test_an_empty_column_is_no_trouble(tmp_path):
+    dataset = read(hours(tmp_path, "pm25,pm10", "12,"))
+    assert not dataset.companions and not dataset.summary.left_out
+
+
 def test_europes_formats_convert_at_20_degrees_and_name_their_pollutants_by_code(tmp_path):
     rows = [
         f"SP,{code},2024-03-14 01:00,2024-03-14 02:00,10,{unit},hour" for code, unit in ((6001, "ug.m-3"), (8, "ppb"))

@@ -176,5 +176,6 @@ def _read(readings: Any, stations: Any, options: ReadOptions) -> Dataset:
 
 def _warn_of_trouble(dataset: Dataset) -> None:
     summary = dataset.summary
-    if summary.refused or summary.turned_away or summary.changed or summary.no_position or summary.left_out:
+    lost = summary.refused or summary.turned_away or summary.changed or summary.left_out
+    if lost or summary.no_position or summary.unheard or summary.out_of_reach:
         warnings.warn(str(summary), stacklevel=3)

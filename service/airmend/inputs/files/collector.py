@@ -24,7 +24,7 @@ from airmend.inputs.summary import LINE_BITS, Summary, counted
 from airmend.inputs.tables.sources import Source, naming, tables_of
 from airmend.inputs.tables.table import Table, as_texts
 from airmend_models.errors import AirmendError
-from airmend_models.pollutants import POLLUTANTS
+from airmend_models.pollutants import POLLUTANTS, Pollutant
 
 BATCH_ROWS = 200_000  # small files of one kind are interpreted together
 
@@ -104,17 +104,23 @@ class Collector:
         if self._lacking and not summary.conventions:
             return next(iter(summary.left_out), self._lacking[0])
         cause, *_ = *summary.refusals(), *summary.notes, last_resort
+        if self.options.companions and (others := " or ".join(other.name for other in self._others())):
+            cause += f"; for another pollutant, give --pollutant {others}"
         return f"no hourly {summary.pollutant} readings in {', '.join(summary.sources[:3])}: {cause}"
+
+    def _others(self) -> list[Pollutant]:
+        """The other pollutants that the sources name."""
+        return [one for one in POLLUTANTS.values() if one in self.interpreter.named and one != self.options.pollutant]
 
     def _add_companions(self, dataset: Dataset, sources: Sequence[Source]) -> None:
         """Reads the sources again for each other pollutant that they name. Nothing that is wrong with one is fatal."""
-        named = self.interpreter.named - {self.options.pollutant}
-        for pollutant in filter(named.__contains__, POLLUTANTS.values()):
+        for pollutant in self._others():
             collector = Collector(self.options.for_companion(pollutant), self._advance)
             try:
                 found = dataset.companions[pollutant] = collector.dataset(sources, None)
             except AirmendError as error:
-                self.summary.left_out.append(f"Left out {pollutant.label}: {error}")
+                if not 0 < collector.summary.accepted == collector.summary.empty:  # an empty column loses nothing
+                    self.summary.left_out.append(f"Left out {pollutant.label}: {error}")
                 continue
             self.summary.note_companion(found.summary)
             if collector._has_ids_of_instruments:
