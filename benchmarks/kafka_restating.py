@@ -1,8 +1,8 @@
 """How long corrections take with a year of records behind them, and what live readings notice. Needs Linux.
 
-python benchmarks/kafka_restating.py [STATIONS [DAYS]]
+python benchmarks/kafka_restating.py [STATIONS [DAYS [WEEKS]]]
 
-docs/correcting.md explains the figures.
+The last case retracts a week at each of WEEKS stations: all by default, and 0 leaves it out. docs/speed.md has figures.
 """
 
 import asyncio
@@ -55,14 +55,16 @@ def retracted_weeks(ids, first_hours):
     return Readings(ids.repeat(7 * 24), time_s, nothing, np.zeros(len(time_s), bool), nothing, nothing)
 
 
-def main(stations=1000, days=365):
+def main(stations=1000, days=365, most_weeks=None):
     network, rng = SimulatedNetwork(stations), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder, Broker(folder) as broker:
         name, count, _ = load(broker, network, 24 * days)
         with broker.worker(name) as worker:
             work_off(broker, name, worker, network)
             show("history", {"readings": f"{count:,}", "records": f"{sum(broker.ends(f'{name}.records')):,}"})
-            cases = {"one week, the first time": 1, "one week, again": 1, f"{stations:,} weeks": stations}
+            cases = {"one week, the first time": 1, "one week, again": 1}
+            if most_weeks := stations if most_weeks is None else most_weeks:
+                cases[f"{most_weeks:,} weeks"] = most_weeks
             for title, weeks in cases.items():
                 first_hours = network.first_hour + rng.integers(24 * (days - 20), size=weeks)
                 corrections = retracted_weeks(rng.permutation(network.ids)[:weeks], first_hours)

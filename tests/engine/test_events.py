@@ -119,7 +119,8 @@ def test_old_hours_are_left_to_a_restatement_within_the_hours_that_have_records(
     spans = replay.describe(event("A", 890, 895, state="muted"), event("B", 2000, **FAR)).engine.state.corrections.spans
     assert not spans
     replay.describe(event("A", -9000, 10, state="muted"), event("B", 600, 700, state="muted"))
-    expected = [Span("A", START, START + 9 + 504), Span("B", START + 600 - 144, replay.engine.closed)]
+    firsts = {"A": START, "B": START + 600 - 144}
+    expected = [Span(station, first, replay.engine.closed, remembered=True) for station, first in firsts.items()]
     assert replay.engine.state.corrections.spans == expected
     assert muted_hours(replay, "B") == list(range(replay.closed - 215, 700))
 

@@ -107,7 +107,7 @@ def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files)
     cluster, topic = ("--broker", broker.address, "--name", name), f"{name}.records"
     broker.create(topic, 1, {"cleanup.policy": "compact,delete"})
     airmend("send", files / "history.parquet", "--stations", files / "stations.csv", *cluster)
-    with broker.worker(name, *QUICK, "--profile", "paper") as worker:
+    with broker.worker(name, *QUICK) as worker:
         worker.wait_closed(LAST_HOUR)
         assert worker.stop() == 0
     before = broker.read(topic)
@@ -115,7 +115,7 @@ def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files)
     [deleted] = broker.admin.delete_records([TopicPartition(topic, 0, offset)]).values()
     deleted.result(30)
 
-    with broker.worker(name, *QUICK) as worker:
+    with broker.worker(name, *QUICK, "--profile", "paper") as worker:  # which has no long memory
         span = "--from", "2014-10-01", "--until", "2014-12-01"
         said = airmend("restate", *cluster, *span, "--station", "001002", status=1)
         assert "could not be restated, as what they rest on has expired" in said
@@ -125,7 +125,7 @@ def test_restate_uses_a_new_model_and_says_what_has_expired(broker, name, files)
             "restate", *cluster, "--from", "2020-01-01", "--until", "2021-01-01", status=1
         )
     news = [one for one in broker.read(topic) if one["revision"] > before[-1]["revision"]]
-    assert {(one["station"], one["status"], one["model"][:7]) for one in news} == {("001002", "filled", "learned")}
+    assert {(one["station"], one["status"], one["model"][:4]) for one in news} == {("001002", "filled", "lstm")}
     assert "2014-11-11" <= min(one["time"] for one in news) <= max(one["time"] for one in news) < "2014-12-01"
 
 
@@ -139,7 +139,8 @@ def test_old_companions_and_a_second_pollutant_end_as_fill_gives_them_at_a_virtu
         on_that_day = (readings.time // 3600 - FIRST_HOUR) // 24 == number
         return readings.select((readings.station == network.ids[station]) & on_that_day)
 
-    pm25, pm10, no2 = day(PM25, 1, 2), day(PM10, 2, 3), day(NO2, 3, 4)
+    pm25, pm10, no2 = day(PM25, 1, 2), day(PM10, 4, 3), day(NO2, 3, 2)
+    assert all(len(one.time) > 20 for one in (pm25, pm10, no2))
     corrections = [
         *encode(pm25._replace(value=pm25.value + 8)),
         *encode(pm10._replace(value=pm10.value + 30), PM10),

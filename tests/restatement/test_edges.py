@@ -46,7 +46,7 @@ def test_a_station_with_no_neighbours_is_filled_after_its_last_old_reading(paper
 
 @pytest.mark.parametrize("shards", [1, 2])
 def test_every_hour_between_the_history_and_a_much_later_feed_has_a_record(paper, monkeypatch, shards):
-    monkeypatch.setattr(rerun, "AWAY_SPAN_HOURS", 300)
+    monkeypatch.setattr(rerun, "FURTHER_HOURS", 300)
     live = hours(0, 30)._replace(time=hours(0, 30).time + 1200 * HOUR_S)
     service = Service(paper, STATIONS, shards, retire_hours=48).send(live).send(hours(0, 30)).restate()
     for station in STATIONS:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from airmend.engine.batches import FOREVER, Entry, Readings
+from airmend.engine.batches import Entry, Readings
+from airmend.engine.past import REFIT_HOURS
+from airmend.engine.window import WINDOW_HOURS
 from airmend_models.arrays import LOOKBACK_HOURS, Array
 from airmend_models.memory import MEMORY_HOURS
 from airmend_models.pollutants import Pollutant
@@ -16,8 +18,8 @@ from airmend_models.pollutants import Pollutant
 RECENT_HOURS = 6 * 24
 # A reading bears on the fills of so many hours before it, and of so many after it.
 REACH_BACK_HOURS, REACH_ON_HOURS = RECENT_HOURS, LOOKBACK_HOURS
-# It is in the fits of long memory for this long.
-REMEMBERED_HOURS = MEMORY_HOURS + 21 * 24
+# Through long memory it reaches further: it leaves the window, is fitted to for months, and the last such fit is used.
+REMEMBERED_HOURS = WINDOW_HOURS + MEMORY_HOURS + REFIT_HOURS
 MOST_READINGS = 20_000_000
 READING = np.dtype([("station", "<i4"), ("time", "<i8"), ("value", "<f8"), ("valid", "?")])
 
@@ -30,13 +32,13 @@ class Span(NamedTuple):
     last: int
     spreads: bool = True  # to the stations that it bears on
     request: str | None = None  # of `airmend restate`
-    prompt_until: int = FOREVER  # later hours have changed only through long memory, and wait for all other work
+    remembered: bool = False  # the change is in long memory, which holds nothing of other instruments
 
     @staticmethod
     def around(station: str, first: int, last: int, *, remembered: bool = True) -> "Span":
-        """All that a change in these hours bears on. Long memory holds nothing of other instruments."""
-        near = Span(station, first - REACH_BACK_HOURS, last + REACH_ON_HOURS)
-        return near._replace(last=last + REMEMBERED_HOURS, prompt_until=near.last) if remembered else near
+        """All that a change in these hours bears on."""
+        reach = REMEMBERED_HOURS if remembered else REACH_ON_HOURS
+        return Span(station, first - REACH_BACK_HOURS, last + reach, remembered=remembered)
 
 
 class OldReadings(NamedTuple):

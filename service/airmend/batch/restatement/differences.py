@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from airmend.batch.restatement import blind_spots, sent
+from airmend.batch.restatement import sent
 from airmend.batch.restatement.past_readings import last_hour_of
 from airmend.batch.restatement.rerun import Rerun
-from airmend.engine.batches import FOREVER, NEVER, NO_RECORDS, Records, Status, as_bytes, is_away, is_heard, pick
+from airmend.engine.batches import NEVER, NO_RECORDS, Records, Status, as_bytes, is_away, is_heard, pick
 from airmend.engine.corrections import Span
 from airmend.engine.engine import Engine
 from airmend.engine.view import is_reading
@@ -57,8 +57,7 @@ class Differences:
         # 1. What has changed, and can be trusted to be better.
         changed = sent.differs(before, after, COMPARED) | self._reason_changed(columns, wanted & owned[:, None])
         changed &= wanted & (after["status"] != Status.EMPTY.value) & ~rerun.inherited[:, columns].T
-        expired_reach = blind_spots.expired_reach(rerun, columns, remembers=self._live.memory.is_used)
-        blind = (hours <= expired_reach[:, None]) | blind_spots.lacks_companions(rerun, columns)
+        blind = rerun.lacks_inputs(columns)
         corrected = rerun.corrected[:, columns].T | (is_reading(before) != is_reading(after))
         changed &= ~blind | (corrected & (is_reading(before) | is_reading(after)))
         not_done = wanted & owned[:, None] & blind & ~is_reading(before) & ~changed
@@ -76,8 +75,8 @@ class Differences:
             heard = last_hour_of(is_heard(merged) & (hours < self._state.window.oldest), hours)
             heard = np.maximum(heard, rerun.past.last_heard(hours[0])[columns])
             adoption.fill_owed(slots[slots >= 0], heard[slots >= 0])
-        if rerun.reaches_present and len(sound := np.flatnonzero((slots >= 0) & (expired_reach < hours[-1]))):
-            self._give_fits(columns[sound], slots[sound])
+        if rerun.reaches_present and rerun.expired_reach < hours[-1]:
+            self._give_fits(columns[slots >= 0], slots[slots >= 0])
 
         # 3. Daily means follow.
         days = self._changed_days(columns[owned], merged[owned], slots[owned], now)
@@ -110,7 +109,7 @@ class Differences:
         rerun, window = self._rerun, self._state.window
         refitted = self._live.adoption.take_fits(slots, rerun.fits[columns], int(rerun.hours[-1]))
         # A fit that the live engine has made during this pass lacks what this pass has changed.
-        if any(span.first <= span.prompt_until < FOREVER for span in rerun.plan.done):
+        if rerun.plan.changes_memory:
             stations = rerun.published.ids[columns[refitted]]
             self._state.corrections.add_spans(Span(one, window.oldest, window.closed, False) for one in stations)
 

@@ -46,11 +46,6 @@ class PastReadings:
     def last_heard(self, before: int) -> Array:
         return last_hour_of(self.heard & (self.hours < before), self.hours)
 
-    def was_active(self, until: int) -> Array:
-        """Whether each station had any records up to this hour."""
-        active: Array = self._active[:, self.hours <= until].any(axis=1)
-        return active
-
     def _needed_from(self) -> int:
         if self.first == self.end:
             return self.end - WINDOW_HOURS - MEMORY_HOURS * bool(self._fitted.any())

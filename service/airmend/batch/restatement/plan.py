@@ -19,8 +19,6 @@ MOST_STATIONS = 2_500
 FEWEST_HOURS = 7 * 24
 # Stations that were not reporting at the time take up places among a station's nearest.
 SPARE = 1.5
-# Hours that can wait are left to another pass, unless they have fewer cells than this.
-FEW_CELLS = 200_000
 
 
 class Pass(NamedTuple):
@@ -29,11 +27,14 @@ class Pass(NamedTuple):
     last: Array
     done: list[Span]
     left: list[Span]  # what this pass leaves of them
-    fades: Array  # for each station, whether a change leaves long memory with its `last` hour
 
     @property
     def hours(self) -> range:
         return range(int(self.first.min()), int(self.last.max()) + 1)
+
+    @property
+    def changes_memory(self) -> bool:
+        return any(span.remembered for span in self.done)
 
 
 class Neighbourhoods:
@@ -76,10 +77,7 @@ class Neighbourhoods:
 
 def next_pass(spans: Sequence[Span], nearby: Neighbourhoods, last_hour: int) -> Pass:
     """The earliest hours that wait, up to `last_hour`. There must be some, of stations that `nearby` knows."""
-    prompt = [span.first for span in spans if span.first <= min(span.prompt_until, last_hour)]
-    start = min(prompt, default=NEVER)
-    together = _overlapping(sorted((one for one in spans if one.first >= start), key=lambda one: one.first), last_hour)
-    done = _nearest_that_fit(together, nearby)
+    done = _nearest_that_fit(_overlapping(sorted(spans, key=lambda span: span.first), last_hour), nearby)
     (first, last), left = hours_by_station(done, nearby), []
     if nearby.read_by(first <= last).sum() > MOST_STATIONS:
         # Any number of virtual stations may lean on one monitor.
@@ -90,15 +88,11 @@ def next_pass(spans: Sequence[Span], nearby: Neighbourhoods, last_hour: int) -> 
     first, last = first[read], last[read]
 
     hours = max(MOST_CELLS // len(read) - HOURS_BEFORE - HOURS_AFTER, FEWEST_HOURS)
-    end = min(int(first.min()) + hours - 1, int(last.max()), last_hour)
-    prompt_end = max(min(span.last, span.prompt_until) for span in done)
-    if prompt and (end - prompt_end) * len(read) > FEW_CELLS:
-        end = prompt_end
+    end = min(int(first.min()) + hours - 1, last_hour)
     left += [span._replace(first=max(span.first, end + 1)) for span in done if span.last > end]
-    fades = (first <= last) & (last <= end) & any(span.prompt_until < span.last for span in done)
     last = np.minimum(last, end)
     first, last = np.where(first <= last, first, FOREVER), np.where(first <= last, last, NEVER)
-    return Pass([nearby.ids[row] for row in read], first, last, done, left, fades)
+    return Pass([nearby.ids[row] for row in read], first, last, done, left)
 
 
 def _nearest_that_fit(spans: list[Span], nearby: Neighbourhoods) -> list[Span]:

@@ -29,16 +29,16 @@ from airmend.engine.batches import (
     is_virtual,
 )
 from airmend.engine.clock import NO_TIME
-from airmend.engine.corrections import Span
+from airmend.engine.corrections import REACH_ON_HOURS, REMEMBERED_HOURS, Span
 from airmend.engine.engine import Engine
 from airmend.engine.past import KEPT_FITS, REFIT_HOURS
 from airmend.engine.view import EngineView, is_doubted, is_reading
 from airmend.engine.window import WINDOW_HOURS
-from airmend_models.arrays import Array
-from airmend_models.memory import FIT, MEMORY_HOURS
+from airmend_models.arrays import Array, Method
+from airmend_models.memory import FIT
 
 STEP_CELLS = 20_000  # given to the engine at once
-AWAY_SPAN_HOURS = 120 * 24  # of an absence whose end is not yet in sight, that the next pass takes on
+FURTHER_HOURS = 120 * 24  # of a silence whose end is not yet in sight, that the next pass takes on
 
 
 class Rerun:
@@ -88,7 +88,33 @@ class Rerun:
 
     def spans_left(self) -> list[Span]:
         """For the stations whose later hours turn out to need another pass."""
-        return [*self._absences_left(), *self._outages_left()]
+        columns = np.flatnonzero(self.plan.first <= self.plan.last)
+        last = self.plan.last[columns]
+        at = last + 1 - self.hours[0], columns
+        # It is still away, and has no record.
+        away = is_away(self.after[at]) & (self.before["status"][at] == Status.EMPTY.value)
+        # It has been silent, and so has kept a fit that holds the change.
+        made = np.where(self.fits["hours"][columns] > 0, self.fits["made"][columns], NEVER)
+        in_use = np.where(made[:, -1] <= last, made[:, -1], made[:, 0])
+        remembers = (in_use > NEVER) & (in_use <= last - REFIT_HOURS) & self.plan.changes_memory
+        return [
+            Span(self.plan.ids[columns[one]], end + 1, end + FURTHER_HOURS, False, remembered=bool(remembers[one]))
+            for one, end in enumerate(last.tolist())
+            if away[one] or remembers[one]
+        ]
+
+    def lacks_inputs(self, columns: Array) -> Array:
+        """As (columns, hours): where it knows less than the engine that made the records, so its fills are worse."""
+        helped = self.before["method"][:, columns] & Method.COMPANIONS.value > 0
+        if self.companions:
+            helped &= ~self.companions.known.reshape(self.before.shape)[:, columns]
+        lacking: Array = helped.T | (self.hours <= self.expired_reach)
+        return lacking
+
+    @property
+    def expired_reach(self) -> int:
+        """The last hour whose fill may rest on a record that has expired."""
+        return self.expired_until + (REMEMBERED_HOURS if self._live.memory.is_used else REACH_ON_HOURS)
 
     def _replay(self, readings: Array) -> Iterator[None]:
         published, engine = self.published, FrugalEngine(self._live, self.plan)
@@ -143,24 +169,6 @@ class Rerun:
             slots = engine.state.stations.find(self.published.ids)
             values, slots = past.values[slots >= 0][:, hours - past.first], slots[slots >= 0]
             engine.memory.amend(slots.repeat(len(hours)), np.tile(hours, len(slots)), values.ravel())
-
-    def _outages_left(self) -> list[Span]:
-        """For the stations that still have the fit from before an outage when the change has left all others."""
-        column = np.flatnonzero(self.plan.fades)
-        last, fits = self.plan.last[column], self.fits[column]
-        made = np.where(fits["hours"] > 0, fits["made"], NEVER)
-        in_use = np.where(made[:, -1] <= last, made[:, -1], made[:, 0])
-        kept = (in_use > NEVER) & (in_use <= last - REFIT_HOURS)
-        lasts = zip(self.published.ids[column[kept]], last[kept].tolist(), strict=True)
-        return [Span(station, end + 1, end + MEMORY_HOURS, spreads=False, prompt_until=end) for station, end in lasts]
-
-    def _absences_left(self) -> list[Span]:
-        """For the stations that are still away, and have no record, in the hour after their last of this pass."""
-        plan, column = self.plan, np.flatnonzero(self.plan.first <= self.plan.last)
-        at = plan.last[column] + 1 - self.hours[0], column
-        column = column[is_away(self.after[at]) & (self.before["status"][at] == Status.EMPTY.value)]
-        lasts = zip(self.published.ids[column], plan.last[column].tolist(), strict=True)
-        return [Span(station, last + 1, last + AWAY_SPAN_HOURS, spreads=False) for station, last in lasts]
 
     def _hours_to_close(self, readings: Array) -> Array:
         """Whether each hour has a record, or may be owed one. A lone stamp from years ago, such as 1970, owes none."""

@@ -133,10 +133,6 @@ class Restater:
     def _find_neighbourhoods(self) -> Neighbourhoods:
         lives = {station: self._state.stations.life(station) for station in self._state.stations.known()}
         spans = [span for span in self._corrections.spans if span.station in lives]
-        if not self._engine.memory.is_used:
-            spans = [
-                one._replace(last=min(one.last, one.prompt_until)) for one in spans if one.first <= one.prompt_until
-            ]
         self._corrections.replace_spans(self._corrections.spans, spans)
         virtual = np.array([self._state.stations.is_virtual(station) for station in lives], bool)
         return Neighbourhoods(lives, virtual, self._engine.profile.max_neighbours)
