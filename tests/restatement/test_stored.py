@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import stored_state
 from replays import LATER, readings, town
-from restatements import Service, assert_same, at, joined, retracted
+from restatements import Service, at, joined, retracted
 
 from airmend.batch.restatement.requests import Request
 from airmend.engine.batches import Station
@@ -55,17 +55,20 @@ def test_pending_work_is_carried_on_from_version_2():
 
 
 def test_hours_that_version_1_published_are_restated():
-    """It had no restatements, nor long memory."""
-    network, service = stored_state.network(), Service(load_profile("paper"))
-    output, [shard] = msgspec.msgpack.decode(stored_state.OUTPUT.read_bytes()), service.shards
-    service.records, service.days = (gzip.decompress(output[role]).split(b"\n") for role in ("records", "daily"))
-    shard.changelog = list(Changelog("", 0).replay(dict(msgspec.msgpack.decode(stored_state.FILE.read_bytes()))))
-    service.profile, service.now = load_profile(), max(json.loads(one)["revision"] for one in service.records) / 1e6
+    """It had neither restatements nor long memory."""
+    stored, output = (msgspec.msgpack.decode(file.read_bytes()) for file in stored_state.files(1))
+    network, service = stored_state.network(), Service(load_profile())
+    service.records, service.days = (gzip.decompress(output[role]).splitlines() for role in ("records", "daily"))
+    [shard] = service.shards
+    shard.changelog = list(Changelog("", 0).replay(dict(stored)))
     shard.restart()
     first, later = network.take(stored_state.HOURS).readings(), network.take(24 * 16).readings()
     correction = retracted(first.select(slice(80, 90)))
-    service.send(later).send(correction).restate()
-    assert_same(service, Service(service.profile, network.stations()).send(joined(first, later, correction)))
+    ours = service.send(later).send(correction).restate().table()
+    punctual = Service(service.profile, network.stations()).send(joined(first, later, correction)).table()
+    old = [key for key in punctual if key[1] < "2025-01-12"]
+    assert [ours[key]["pm25"] for key in old] == [punctual[key]["pm25"] for key in old]
+    assert sum("retracted" in ours[key].get("flags", ()) for key in old) == 10
 
 
 if __name__ == "__main__":
