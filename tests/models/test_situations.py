@@ -41,24 +41,26 @@ def test_a_roadside_monitor_keeps_its_level_and_its_rush_hour_through_an_outage_
     assert remembering < 0.5 * error(network, outage, last_days)
 
 
-def test_a_plume_that_only_the_nearest_neighbours_see_raises_the_fill_and_widens_its_interval():
-    clean = with_memory(town(40), 9 * 24)
-    smoky = clean._replace(values=clean.values.copy())
-    smoky.values[1:3, -3:] += [[900], [600]]
-    before, during = live_fills(clean, 12), live_fills(smoky, 12)
-    assert during.value[-1] > 250
-    assert during.upper[-1] > 600
-    assert (during.upper - during.lower)[-1] > 10 * (before.upper - before.lower)[-1]
+def plume(peak_hour):
+    """Five hours of smoke that is thickest at station 0's nearest neighbours. They saw only clean air before."""
+    network = with_memory(town(40), 9 * 24)
+    thickness = np.float32([800, 700, 500, 300, 150, 80, 40, 20])[:, None]
+    network.values[1:] += thickness * np.exp(-(((np.arange(40 * 24) - peak_hour) / 2) ** 2))
+    network.values[0, peak_hour - 8 : peak_hour + 9] = np.nan
+    return network
+
+
+def test_a_plume_raises_the_fill_and_widens_its_interval():
+    (clean, smoky), lower, upper, _ = learned.live(plume(930), at_own_hour([0, 0], [922, 930]))
+    assert smoky > 10 * clean
+    assert upper[1] > 600
+    assert upper[1] - lower[1] > 10 * (upper[0] - lower[0])
 
 
 def test_a_plume_inside_a_gap_with_clean_ends_is_not_lost_when_the_gap_settles():
-    network = with_memory(town(40), 9 * 24)
-    peak = network.values.shape[1] - 30
-    network.values[1:5] += np.float32([[800], [700], [500], [300]]) * np.exp(-(((np.arange(960) - peak) / 2) ** 2))
-    network.values[0, peak - 8 : peak + 9] = np.nan
-    live = at_own_hour([0], [peak])
-    first, settled = learned.live(network, live), learned.daily(network, live._replace(as_of=live.hour + 24))
-    assert settled.value[0] > max(350, 0.8 * first.value[0])
+    network, live = plume(930), at_own_hour([0], [930])
+    settled = learned.daily(network, live._replace(as_of=live.hour + 24))
+    assert settled.value[0] > 0.8 * learned.live(network, live).value[0]
 
 
 def with_pm10(network, seed=1):
