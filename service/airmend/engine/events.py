@@ -123,7 +123,7 @@ class Events(Stored):
             return TOO_MANY_EVENTS
         if description.since is not None and description.state == "active" and events != stations.events(station):
             self._lift_unknown_mutes(station, span)
-        stations.set_events(station, events)
+        stations.set_events(station, events, more_to_come=True)  # `_follow` marks the station after the last
         if description.state and station not in stations.slots:
             stations.set_awaited(station, description.state != "retired")
         return None
@@ -194,6 +194,7 @@ class Events(Stored):
     def _follow(self, station: str, before: Timeline) -> None:
         """Acts on all that differs from the station's earlier timeline."""
         stations, window = self._stations, self._window
+        stations.mark(station)
         after, slot = stations.timeline(station), stations.slots.get(station)
         spans = []
         for first, last, was, now in before.differences(after):

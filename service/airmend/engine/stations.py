@@ -79,7 +79,7 @@ class Stations(Slots):
                     self.latitude[slot], self.longitude[slot] = known.latitude, known.longitude
                 self.alerts[slot] = known.alerts is not False
                 self.set_midnight(slot, hour)
-                self._mark(station)
+                self.mark(station)
         return slots
 
     def release(self, slots: Array) -> None:
@@ -142,10 +142,10 @@ class Stations(Slots):
             self.set_monitored(self.ids[slot[row]], int(hours[row]))
         super().keep_active(slot, hour)
 
-    def set_events(self, station: str, events: list[Event]) -> None:
+    def set_events(self, station: str, events: list[Event], more_to_come: bool = False) -> None:
         if events != self.events(station):
             self._remember_place(station, self.first_place(station))
-            self._set_life(station, self.life_of(station)._replace(events=events))
+            self._set_life(station, self.life_of(station)._replace(events=events), more_to_come)
 
     def set_recorded(self, station: str, hour: int) -> None:
         if (life := self.life_of(station)).recorded != hour:
@@ -218,22 +218,23 @@ class Stations(Slots):
         rows = zip(ids, hour.tolist(), lead_min.tolist(), strict=True)
         return [self.timeline(station, lead).at(at) for station, at, lead in rows]
 
-    def _set_life(self, station: str, life: Life | None) -> None:
+    def _set_life(self, station: str, life: Life | None, more_to_come: bool = False) -> None:
         self._timelines.pop(station, None)
         self._redescribed.add(station)
         if life:
             self._lives[station] = life
         else:
             self._lives.pop(station, None)
-        self._mark(station)
+        self.mark(station, more_to_come)
 
-    def _mark(self, station: str) -> None:
+    def mark(self, station: str, more_to_come: bool = False) -> None:
+        """While more events may come, any hour counts as marked: a timeline after each would take quadratic time."""
         if (slot := self.slots.get(station)) is not None:
             self.has_events[slot] = bool(self.events(station))
             listed = self.was_listed_virtual(station)
             self.monitored_from[slot] = self.life_of(station).monitored_from if listed else NEVER
             if self.has_events[slot]:
-                self._marked[slot] = self.timeline(station).marked()
+                self._marked[slot] = (NEVER, FOREVER) if more_to_come else self.timeline(station).marked()
 
     def forget_surplus(self) -> None:
         """Drops the oldest descriptions of retired stations once they would crowd out new ones."""
