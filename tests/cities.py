@@ -9,7 +9,7 @@ from airmend_models.spatial import nearest
 
 
 def network_of(values, latitude, longitude, limit=16):
-    latitude, longitude = np.asarray(latitude, float), np.asarray(longitude, float)
+    latitude, longitude = np.array(latitude, float), np.array(longitude, float)
     midnight = np.full(len(latitude), 5)
     values = np.ascontiguousarray(values, np.float32)
     return Network(values, *nearest(latitude, longitude, limit), latitude, longitude, midnight)

@@ -43,6 +43,7 @@ class NeighbourMean:
     version, max_neighbours = "neighbour-mean", 16
 
     def live(self, network, gaps):
+        assert all(column.flags.c_contiguous for column in gaps), "a real profile would compile its kernels again"
         nearby = network.neighbours[gaps.station]
         values = np.ma.masked_invalid(np.where(nearby >= 0, network.values[nearby, gaps.hour[:, None]], np.nan))
         value = values.mean(axis=1).filled(10).astype(float)

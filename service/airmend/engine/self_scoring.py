@@ -126,7 +126,7 @@ class SelfScoring:
         columns = (as_of := hour - self._window.origin) - hours_ago - (stage is Stage.DAILY)
         truth = network.values[station, columns]
         known = np.isfinite(truth)
-        gaps = _gaps(stage, np.nonzero(known)[0], columns[known], as_of)
+        gaps = _gaps(stage, np.indices(known.shape)[0][known], columns[known], as_of)
         return self._try(stage, hiding.as_virtual(network, station[:, 0]), gaps, truth[known], np.nan, virtual=True)[0]
 
     def _try(
