@@ -38,6 +38,8 @@ def check(program, *arguments, given=None):
         "amtool check-config alertmanager/alertmanager.yml",
         "amtool config routes test --config.file=alertmanager/alertmanager.yml "
         "--verify.receivers=on-call severity=critical",
+        "amtool config routes test --config.file=alertmanager/alertmanager.yml "
+        "--verify.receivers=air-quality alertname=AirmendAirQuality severity=warning team=air-quality",
         "hadolint Dockerfile",
     ],
 )

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 from brokers import Process, free_port, shared_broker
+from pages import OPENER, get
 from watches import ALERT, DAILY_MEAN
 
 from airmend.cli.demo.network import SimulatedNetwork
@@ -22,6 +23,7 @@ from airmend_models.pollutants import POLLUTANTS
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 NAME, HOURS = "watched", 11 * 24
+SITE, TILES = "https://maps.example.org", "https://tiles.example.org/{z}/{x}/{y}.png"  # only named, never fetched
 DEAD, SMOKY_HOURS = 0, 4
 CLOSED = '{__name__=~"airmend_(pollutant_)?last_closed_hour_timestamp_seconds"}'
 
@@ -44,7 +46,7 @@ class Prometheus(Process):
         """The values that are numbers; none while Prometheus is starting."""
         url = f"http://{self.address}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as answer:
+            with OPENER.open(url) as answer:
                 results = json.load(answer)["data"]["result"]
         except OSError:
             return []
@@ -67,6 +69,7 @@ def watched(tmp_path_factory):
     history.truth[:, -24:] = history.truth[:, -24:] % 10 + 5
     smoke.truth[:] = smoke.truth % 10 + 300
     options = "--grace", "0", "--settle", "0.5", "--station-metrics", "--pollutant", "pm25", "--pollutant", "co"
+    options += "--map-origin", SITE, "--map-tiles", TILES, "--map-attribution", "Somebody"
     with (
         broker.worker(NAME, *options) as worker,
         Prometheus(tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{worker.port}") as prometheus,
@@ -87,6 +90,16 @@ def test_the_metrics_follow_prometheus_conventions(watched):
         ["promtool", "check", "metrics"], input=worker.get("/metrics"), capture_output=True, text=True, check=False
     )
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_map_gets_each_pollutants_stations_and_the_operators_settings(watched):
+    worker, _, network = watched
+    request = urllib.request.Request(f"{worker.url}/api/stations.geojson?pollutant=co", headers={"Origin": SITE})
+    with OPENER.open(request) as answer:
+        assert answer.headers["Access-Control-Allow-Origin"] == SITE
+        stations = [feature["properties"] for feature in json.load(answer)["features"]]
+    assert [each["station"] for each in stations if each["co"] and each["estimated"]] == [network.ids[DEAD]]
+    assert get(f"{worker.url}/api/tiles") == {"url": TILES, "attribution": "Somebody"}
 
 
 def test_the_counters_agree_with_the_topics(watched):
