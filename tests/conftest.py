@@ -18,9 +18,12 @@ SLOW_TESTS = (
     *SERVER_TESTS,
     "tests/alerts/test_state.py",
     "tests/deploy/",
+    "tests/engine/test_properties_of_months.py",
     "tests/fill/test_output.py::test_a_killed_fill",
     "tests/models/test_compiled.py",
     "tests/models/test_lstm.py",
+    "tests/restatement/test_all_inputs.py",
+    "tests/restatement/test_restating.py",
     "tests/test_install.py",
     "tests/training/",
 )

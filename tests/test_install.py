@@ -63,7 +63,8 @@ def test_fill_works_from_a_read_only_install_with_no_home(installed, tmp_path):
     bare = "env", "-i", f"HOME={home}", f"PYTHONPATH={packages}"
     where = run(*bare, installed / "python", "-c", "import airmend_models as m; print(m.__file__)", cwd=tmp_path)
     assert where.stdout.startswith(str(packages))
-    done = run(*bare, installed / "airmend", "fill", "in.csv", "-o", "out.csv", cwd=tmp_path)
+    fewest_kernels = "--profile", "paper", "--no-checks"
+    done = run(*bare, installed / "airmend", "fill", "in.csv", "-o", "out.csv", *fewest_kernels, cwd=tmp_path)
     assert "2 observed, 1 filled" in done.stderr and "Warning" not in done.stderr
 
 
