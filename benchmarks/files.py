@@ -23,8 +23,9 @@ from polars import col, lit
 
 from airmend.batch.output_files import table_writer
 from airmend.batch.replay import frames, replay
+from airmend.batch.settled import engine_for
 from airmend.cli.demo.network import SimulatedNetwork
-from airmend.engine.engine import Engine
+from airmend.engine.engine import EngineSettings
 from airmend.inputs.files import read_files
 from airmend.inputs.messages import decode, encode
 from airmend.inputs.options import ReadOptions
@@ -188,8 +189,9 @@ def fill(folder, args):
                 return
             yield item
 
-    engine, began = Engine(load_profile()), time.process_time()
+    profile, began = load_profile(), time.process_time()
     dataset = read_files([folder / "in"], folder / "stations.csv")
+    engine = engine_for(dataset, profile, EngineSettings(), last_only=True)
     opening, batches = time.process_time() - began, timed(dataset.batches(), "reading")
     dataset.batches = lambda: batches
     with table_writer(folder / args.output) as write:

@@ -20,6 +20,7 @@ PM25 = re.compile(r"pm[ _]?2[._]?5|[uµμ]g/?m[3³]", re.I)
 MAY_KNOW = {
     "models/airmend_models/pollutants.py": "defines it",
     "models/airmend_models/arrays.py": "a default",
+    "service/airmend/cli/demo/network.py": "simulates it",
     "service/airmend/cli/reading.py": "the help of the options for columns and units",
     "service/airmend/engine/engine.py": "a default",
     "service/airmend/engine/quality/distortions.py": "a table of index breakpoints",

@@ -188,7 +188,7 @@ def test_a_single_steady_station_with_no_gaps_and_no_position_still_gets_a_repor
     result = backtest(tmp_path, steady.with_columns(station=pl.lit("A"), pm25=pm25), stations, "--profile", "paper")
     assert result.exit_code == 0
     assert "typical" in result.stdout
-    assert "could estimate nothing here: IDW" in " ".join(result.stdout.split())
+    assert "having estimated nothing here: IDW" in " ".join(result.stdout.split())
     assert not re.search(r"(?<!-)IDW", " ".join(json.loads((tmp_path / "report.json").read_text())["verdict"]))
     assert json.loads((tmp_path / "report.json").read_text())["live"]["airmend"]["all"]["r2"] is None
 

@@ -16,9 +16,10 @@ from airmend.batch.backtest.run import Backtest
 from airmend.batch.daily_means import with_daily_means
 from airmend.batch.output_files import check_target, write_text
 from airmend.batch.replay import frames, replay
+from airmend.batch.settled import engine_for
 from airmend.batch.summary import annual
 from airmend.batch.summary import page as summary_page
-from airmend.engine.engine import Engine, EngineSettings
+from airmend.engine.engine import EngineSettings
 from airmend.engine.limits import MOST_RETIRE_DAYS, RETIRE_DAYS
 from airmend.inputs.dataset import Dataset
 from airmend.inputs.files.collector import Collector
@@ -66,8 +67,9 @@ def fill(
     reading = read_options(options | {"pollutant": pollutant})
     retire_hours = 24 * whole_number("retire_after", retire_after, range(1, MOST_RETIRE_DAYS + 1))
     settings = EngineSettings(checks=checks, retire_hours=retire_hours, pollutant=reading.pollutant)
-    engine = Engine(load_profile(profile, Path(model) if model else None), settings)
+    loaded = load_profile(profile, Path(model) if model else None)
     dataset, days = _read(readings, stations, reading), list[pl.DataFrame]()
+    engine = engine_for(dataset, loaded, settings, last_only=not (revisions or daily_means))
     pieces = replay(dataset, engine)
     if daily_means:
         pieces = with_daily_means(pieces, engine, days.append)

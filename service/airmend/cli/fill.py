@@ -39,8 +39,9 @@ def fill(
     from airmend.batch.daily_means import with_daily_means
     from airmend.batch.output_files import check_target, table_writer
     from airmend.batch.replay import frames, replay
+    from airmend.batch.settled import engine_for
     from airmend.engine.batches import HOUR_S, Records
-    from airmend.engine.engine import Engine, EngineSettings
+    from airmend.engine.engine import EngineSettings
     from airmend.inputs.files import list_files
 
     for target in filter(None, (output, daily_means)):
@@ -51,7 +52,7 @@ def fill(
     with ExitStack() as stack:
         dataset = load(files, stations, reading)
         settings = EngineSettings(checks=checks, retire_hours=24 * retire_days, pollutant=dataset.pollutant)
-        engine = Engine(load_profile(profile, model), settings)
+        engine = engine_for(dataset, load_profile(profile, model), settings, last_only=not (revisions or daily_means))
         bar, write = stack.enter_context(progress_bar()), stack.enter_context(table_writer(output))
         task = bar.add_task("Filling", total=dataset.last_time - dataset.first_time)
 

@@ -7,6 +7,7 @@ from airmend.batch.backtest.trial import AIRMEND
 LEAST_FILLED = 0.5
 # A baseline has far less bias if it has at most half of airmend's, and that is at least so much less.
 BIAS_MARGIN = 0.02
+LOWEST = "airmend has the lowest mean error on this network, both live and settled."
 
 
 def rivals(methods: Scores) -> Scores:
@@ -21,7 +22,7 @@ def _on_error(report: Scores) -> str:
         ours = report[stage][AIRMEND]["all"]["mae"]
         better[stage] = [method for method, scores in rivals(report[stage]).items() if scores["mae"] <= ours]
     if not any(better.values()):
-        return "airmend has the lowest mean error on this network, both live and settled."
+        return LOWEST
     return " ".join(
         f"{stage.title()}, airmend does not beat {' or '.join(methods)}."
         if methods
@@ -57,4 +58,7 @@ def verdict(report: Scores) -> list[str]:
         for stage in INCUMBENTS
         if (loss := measure(stage, report[stage][AIRMEND]["all"], rivals(report[stage])))
     ]
-    return [_on_error(report) + " On other measures, a baseline does better." * bool(losses), *losses]
+    headline = _on_error(report)
+    if losses:
+        headline += " On other measures, a baseline does better" + ("." if headline == LOWEST else " too.")
+    return [headline, *losses]

@@ -80,7 +80,7 @@ class Wording:
             network["scored"] < FEW_READINGS and "That is few: give more days, or compare several seeds.",
             network["earlier_days"] and f"The engine also had the {counted(network['earlier_days'], 'day')} before.",
             self._companions(),
-            idle and f"Not shown, because they could estimate nothing here: {', '.join(idle)}.",
+            idle and f"Not shown, having estimated nothing here: {', '.join(idle)}.",
         ]
         return " ".join(sentence for sentence in sentences if sentence)
 

@@ -18,8 +18,8 @@ class FrugalEngine(Engine):
     """Its other gaps are left unfilled. No fill reads another, so that changes none of those that it makes."""
 
     def __init__(self, live: Engine, plan: Pass) -> None:
-        super().__init__(_Selective(live.profile, self._is_wanted), replace(live.settings, shard=0, shards=1))
-        self.self_scoring = _SettledScoring(self, live.profile)
+        super().__init__(Selective(live.profile, self._is_wanted), replace(live.settings, shard=0, shards=1))
+        self.self_scoring = SettledScoring(self, live.profile)
         keys = np.array([stable_key(station) for station in plan.ids])
         self.state.only, order = keys[plan.first <= plan.last], keys.argsort()
         first = np.where(live.state.owns_ids(np.array(plan.ids, object)), plan.first, FOREVER)
@@ -35,7 +35,7 @@ class FrugalEngine(Engine):
         return wanted
 
 
-class _Selective:
+class Selective:
     """A profile that has no estimate for unwanted gaps."""
 
     def __init__(self, profile: Profile, is_wanted: Callable[[Stage, Gaps], Array]) -> None:
@@ -61,7 +61,7 @@ def _estimate_some(
     return Estimates(value, lower, upper, method)
 
 
-class _SettledScoring(SelfScoring):
+class SettledScoring(SelfScoring):
     """Scales the intervals of settled fills alone, by trials at the stations that are estimated."""
 
     def __init__(self, engine: Engine, profile: Profile) -> None:

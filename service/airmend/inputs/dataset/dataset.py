@@ -1,6 +1,7 @@
 """What was read: stations' descriptions, and readings in time order."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -98,6 +99,14 @@ class Dataset:
         summary.no_position = sorted(names[is_monitor & ~placed])
         summary.no_neighbour = sorted(names[is_monitor & placed & is_alone])
         summary.out_of_reach = sorted(names[~is_monitor & is_alone])
+
+    def may_have_moves(self) -> bool:
+        """Whether the rows and the descriptions give any station more than one position."""
+        places = {(one.id, one.latitude, one.longitude) for one in self.stations if one.latitude is not None}
+        for dataset, corner in product([self, *self.companions.values()], [("south", "west"), ("north", "east")]):
+            rows = dataset._profile.select("station", *corner).drop_nulls().iter_rows()
+            places |= {(dataset._names[code], *place) for code, *place in rows}
+        return len(places) > len({station for station, *_ in places})
 
     def share_ids(self, companion: "Dataset") -> None:
         """Gives one of the companion's instruments the id of the station that is at its very place."""

@@ -18,8 +18,8 @@ UNSTATED = pl.col("period_s") == 0
 # A station's profile is the total of its rows' profiles, by these rules.
 TOTALS = (
     pl.col("rows", "values", "empty", "repeats", "short_periods", "change", "level").sum(),
-    pl.col("first", "first_hourly", "low_phase").min(),
-    pl.col("last", "last_hourly", "high_phase").max(),
+    pl.col("first", "first_hourly", "low_phase", "south", "west").min(),
+    pl.col("last", "last_hourly", "high_phase", "north", "east").max(),
     pl.col("latitude", "longitude").drop_nulls().last(),
 )
 
@@ -30,6 +30,8 @@ def _profiles(rows: pl.DataFrame) -> pl.LazyFrame:
     return rows.lazy().select(
         "station",
         pl.col("latitude", "longitude").fill_nan(None),
+        *map(pl.col("latitude").fill_nan(None).alias, ("south", "north")),
+        *map(pl.col("longitude").fill_nan(None).alias, ("west", "east")),
         *map(STAMP.alias, ("first", "last")),
         *map(pl.when(GAP.is_between(1, LONG_GAP_S - 1)).then(STAMP).alias, ("first_hourly", "last_hourly")),
         *map((STAMP % HOUR_S).alias, ("low_phase", "high_phase")),
