@@ -25,6 +25,11 @@ MOST_COMPARED = 1_000_000
 CLOCK_SKEW_S = 2  # between the broker and the workers
 
 
+def whose(state: State) -> dict[str, object]:
+    """For the log."""
+    return {"shard": state.shard, "pollutant": state.pollutant.name}
+
+
 def next_batches(corrections: Corrections) -> list[OldReadings]:
     """As many of the first waiting ones as are compared at once."""
     sizes = accumulate((len(batch.rows) for batch in corrections.uncompared()), initial=0)
@@ -55,13 +60,13 @@ def compare(state: State, batches: Sequence[OldReadings]) -> Generator[Published
         misaligned += len(batch.rows) - len(rows)
     if misaligned:
         why = "their stations have measured those hours, starting at another minute"
-        log.warning("left out %d old readings: %s", misaligned, why, extra={"shard": state.shard})
+        log.warning("left out %d old readings: %s", misaligned, why, extra=whose(state))
 
     # A reading from before a station's records begin, or while it was away, makes it active until it would be retired.
     bears_until = hour + (unrecorded | is_away(published.cells)) * state.stations.retire_hours
     corrections.add_spans(_spans_of(published.ids, row[news], hour[news], bears_until[news], remembered=True))
     counts = {"readings": len(news), "changed": int(news.sum())}
-    log.info("compared old readings with their records", extra=counts | {"shard": state.shard})
+    log.info("compared old readings with their records", extra=counts | whose(state))
     return int((retracted & unrecorded & ~theirs & (hour <= published.expired_until)).sum())
 
 

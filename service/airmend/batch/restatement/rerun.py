@@ -160,7 +160,7 @@ class Rerun:
         slots = engine.adoption.revive(ids, heard, lead_min)
         earlier = past.values[slots >= 0, : max(first_hour - past.first, 0)]
         if earlier.size:
-            yield from engine.memory.warm_up(slots[slots >= 0], past.first, earlier) or ()
+            yield from engine.memory.warm_up(slots[slots >= 0], past.first, earlier)
 
     def _restore_first_days(self, engine: Engine, leaving: Array) -> None:
         """The new engine's checks had little to go by at first, so its memory takes those hours from the records."""

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterable, Iterator
 import numpy as np
 from msgspec.structs import replace
 
-from airmend.batch.restatement.comparison import compare, compare_companions, next_batches
+from airmend.batch.restatement.comparison import compare, compare_companions, next_batches, whose
 from airmend.batch.restatement.differences import Differences, Piece
 from airmend.batch.restatement.plan import Neighbourhoods, Pass, hours_by_station, next_pass
 from airmend.batch.restatement.published import Published
@@ -86,7 +86,7 @@ class Restater:
         except StopIteration:
             self._work = None
         except Exception:  # the live records must not stop for it
-            log.exception("a restatement failed", extra={"shard": self._state.shard})
+            log.exception("a restatement failed", extra=whose(self._state))
             self.give_up("airmend fails on it: see the log")
             return Piece()
         return None
@@ -160,7 +160,7 @@ class Restater:
             return False
         since, until = (time_text(hour * HOUR_S) for hour in (plan.hours.start, plan.hours.stop))
         stations = int((plan.first <= plan.last).sum())
-        about = {"from": since, "until": until, "stations": stations, "shard": self._state.shard}
+        about = {"from": since, "until": until, "stations": stations} | whose(self._state)
         log.info("restating", extra=about)
         yield from rerun.read()
         yield from rerun.run()
@@ -189,7 +189,7 @@ class Restater:
             log.warning(
                 "could not restate %d hours: what they rest on has expired from the topics, or was never kept",
                 restated.not_done,
-                extra={"shard": self._state.shard},
+                extra=whose(self._state),
             )
         return restated
 
