@@ -27,6 +27,6 @@ def test_the_first_day_goes_as_its_page_says(broker, tmp_path):
         path = os.pathsep.join([str(Path(sys.executable).parent), str(find_postgres()), os.environ["PATH"]])
         env = database.env | {"PATH": path, "AIRMEND_DSN": database.dsn()}
         *_, (_, smoke), (_, corrected) = follow(page, tmp_path, env, looks_as_shown)
-    assert float(re.search(r",([\d.]+),filled", smoke)[1]) > 55.4  # an unhealthy hour
+    assert float(re.search(r",([\d.]+),filled", smoke)[1]) > 100
     fill, retracted = re.search(r",([\d.]+),filled,{retracted},([\d.]+)", corrected).groups()
     assert float(fill) == pytest.approx(float(retracted), abs=5)
