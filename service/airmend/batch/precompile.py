@@ -1,6 +1,6 @@
-"""Calls every kernel as the engine does, which leaves its machine code in numba's cache. hatch_build.py runs this.
+"""Calls every kernel as the engine does, which leaves its machine code in numba's cache.
 
-It may import only what pyproject.toml lists for that hook.
+The demo runs this, and so does hatch_build.py, so it may import only what pyproject.toml lists for that hook.
 """
 
 from concurrent.futures import ProcessPoolExecutor

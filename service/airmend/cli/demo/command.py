@@ -23,8 +23,8 @@ def demo(profile: str, model: Path | None, **options: Any) -> None:
     """See the whole service work on a simulated network. It needs no Kafka, key or data."""
     click.echo("Starting an embedded Kafka broker and a worker. The first run also compiles the estimators.")
     # Should that process fail, this one compiles for itself, and reports why it cannot.
-    warm_up = [sys.executable, "-P", "-m", "airmend.cli.demo.warm_up"]
-    with suppress(KeyboardInterrupt), subprocess.Popen(warm_up, stderr=subprocess.DEVNULL) as compiler:
+    precompile = [sys.executable, "-P", "-m", "airmend.batch.precompile"]
+    with suppress(KeyboardInterrupt), subprocess.Popen(precompile, stderr=subprocess.DEVNULL) as compiler:
         import asyncio
 
         from airmend.cli.demo.service import DemoSettings, run_demo

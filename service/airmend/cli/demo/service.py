@@ -16,7 +16,6 @@ from confluent_kafka import Producer
 from airmend.cli.demo.network import SimulatedNetwork
 from airmend.cli.demo.show import Ticker, console, show_result
 from airmend.cli.demo.tally import Message, Tally
-from airmend.cli.demo.warm_up import compile_the_rest
 from airmend.engine.batches import HOUR_S, Readings
 from airmend.engine.days import CLOSE_DELAY_HOURS
 from airmend.kafka.cluster import Cluster
@@ -77,7 +76,6 @@ async def _show(settings: DemoSettings, cluster: Cluster, page: str, wait_for_co
             f"A sample of the records, in {DEFAULT_POLLUTANT.unit}:"
         )
         await publish(network.stations())
-        await asyncio.to_thread(compile_the_rest)
         await asyncio.to_thread(wait_for_compiler)
 
         ticker = Ticker()
