@@ -1,7 +1,8 @@
 """CPU and memory of reading and writing files, and of decoding messages.
 
-python benchmarks/files.py formats [--rows N]                   each format at N rows and ten times as many
+python benchmarks/files.py formats [--rows N] [--only NAME...]  each format at N rows and ten times as many
 python benchmarks/files.py fill [--stations N] [--days N]       `fill`, and the share of it that is not the engine
+python benchmarks/files.py scaling [--stations N] [--days N]    `fill`, and with ten times the stations or days
 python benchmarks/files.py large [--gigabytes N]                `fill` on a shuffled CSV, with its peak memory
 python benchmarks/files.py decode                               beside parsing the same JSON into dicts
 """
@@ -21,6 +22,7 @@ import msgspec
 import polars as pl
 from polars import col, lit
 
+import airmend
 from airmend.batch.output_files import table_writer
 from airmend.batch.replay import frames, replay
 from airmend.batch.settled import engine_for
@@ -53,8 +55,8 @@ def cpu_s(work):
     return min(timeit.repeat(work, "gc.enable()", time.process_time, repeat=3, number=1))
 
 
-def written(folder, rows):
-    """Writes the rows in each format, and gives the paths."""
+def written(folder, rows, only):
+    """Writes the rows in each format, or only in some, and gives the paths."""
 
     def at(pattern):
         return col("time").dt.strftime(pattern)
@@ -118,9 +120,11 @@ def written(folder, rows):
         ).write_csv(path, separator="|", include_header=False),
         "epa-aqs.csv": aqs.write_csv,
     }
-    for name, write in writers.items():
-        write(folder / name)
+    for name in only or writers:
+        writers[name](folder / name)
         yield folder / name
+    if only:
+        return
     (folder / "small-files").mkdir(exist_ok=True)
     for number, part in enumerate(archive.iter_slices(500)):
         part.write_csv(folder / "small-files" / f"{number}.csv")
@@ -135,7 +139,7 @@ def formats(folder, args):
     rows = pl.concat(weeks).join(places.with_row_index("number"), "station", maintain_order="left")
     seconds = {}
     for count in (args.rows, 10 * args.rows):
-        for path in written(folder, rows.head(count)):
+        for path in written(folder, rows.head(count), args.only):
             seconds.setdefault(path.name, []).append(cpu_s(lambda path=path: read(path)))
     print(f"{'format':24}{args.rows:>12,}{10 * args.rows:>12,}   ratio  µs a row")
     for name, (small, large) in seconds.items():
@@ -203,6 +207,22 @@ def fill(folder, args):
         print(f"{name:8}{seconds:8.2f} CPU s{seconds / dataset.rows * 1e6:8.2f} µs a row of {dataset.rows:,}")
 
 
+def scaling(_folder, args):
+    """In one process, since the command's start would flatter the ratios."""
+
+    def cost(stations, days):
+        places, weeks = simulated(stations, days * 24)
+        readings, began = pl.concat(weeks), time.process_time()
+        airmend.fill(readings, places)
+        return time.process_time() - began
+
+    cost(10, 20)  # loads the kernels
+    base = cost(args.stations, args.days)
+    print(f"{args.stations:,} stations for {args.days} days: {base:.2f} CPU s")
+    print(f"ten times the stations: {cost(10 * args.stations, args.days) / base:.1f} times")
+    print(f"ten times the days: {cost(args.stations, 10 * args.days) / base:.1f} times")
+
+
 def large(folder, args):
     prepare(folder, args, args.gigabytes or 4)
     print(f"input: {(folder / 'in.csv').stat().st_size / 1e6:,.0f} MB")
@@ -227,10 +247,11 @@ def messages(_folder, _args):
 
 
 if __name__ == "__main__":
-    commands = {"formats": formats, "fill": fill, "large": large, "decode": messages, "make": make}
+    commands = {"formats": formats, "fill": fill, "scaling": scaling, "large": large, "decode": messages, "make": make}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("command", choices=commands)
     parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--only", nargs="+", metavar="NAME", help="such as long.xlsx")
     parser.add_argument("--stations", type=int, default=5000)
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--gigabytes", type=float, default=0)

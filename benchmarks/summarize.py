@@ -17,7 +17,7 @@ from airmend.outputs.records import records_frame
 from airmend_models.pollutants import PM25
 
 FIRST_HOUR = np.datetime64("2025-01-01T00").astype(int)
-CASES = ["36x365.csv", "5000x30.csv", "5000x30.jsonl", "5000x365.parquet", "100000x3.parquet"]
+CASES = ["36x365.parquet", "5000x30.parquet", "100000x3.parquet"]
 
 
 def write_records(path, stations, days):
