@@ -38,7 +38,8 @@ class Composer:
         self._view, self._recency = view, recency
         # All pollutants share one topic, where an alert that names none is about the default.
         named = view.pollutant != DEFAULT_POLLUTANT
-        self._id_start, self._summary_start = (view.pollutant.name, f"{view.pollutant.label}: ") if named else ("", "")
+        self._id_start: str = view.pollutant.name if named else ""
+        self._summary_start: str = f"{view.pollutant.label}: " if named else ""
 
     def for_stations(self, kind: str, slots: Array, since: Array, hour: Array, **details: list) -> list[Alert]:
         view, virtual = self._view, self._view.virtual[slots].tolist()
