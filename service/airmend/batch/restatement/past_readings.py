@@ -76,13 +76,12 @@ class PastReadings:
         corrected = recorded.copy()
         yield from sent.correct(corrected, published, state.corrections.compared(), state.pollutant)
         stale = sent.differs(recorded, corrected) & (is_heard(recorded) | is_heard(corrected))
-        stale, cells = (one.reshape(len(hours), -1).T for one in (stale, published.cells))
+        stale, cells = stale.reshape(len(hours), -1).T, published.cells.reshape(len(hours), -1).T
         theirs = np.flatnonzero(~state.owns_ids(self._ids))
         for row in (row for row in theirs.tolist() if state.stations.events(self._ids[row])):
             timeline = state.stations.timeline(self._ids[row], int(self.lead_min[row]))
-            muted = np.array([one.muted for one in timeline.periods])[
-                np.searchsorted(timeline.starts, hours, "right") - 1
-            ]
+            period = np.searchsorted(timeline.starts, hours, "right") - 1
+            muted = np.array([one.muted for one in timeline.periods])[period]
             shown = cells["flags"][row] & Flag.MUTED.value > 0
             # An earlier version kept no event for a mute.
             known = muted | (state.first_hour[0] != UNKNOWN_FIRST_HOUR)
