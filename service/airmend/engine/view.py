@@ -82,7 +82,7 @@ class EngineView:
 
     def names(self, slots: Array) -> list[str | None]:
         descriptions = map(self._engine.state.stations.described.get, self.ids[slots].tolist())
-        return [known and known.name for known in descriptions]
+        return [known.name if known else None for known in descriptions]
 
     @property
     def virtual(self) -> Array:

@@ -120,7 +120,8 @@ class Filler:
         return Output(messages, derived.alerts, changes, count)
 
     def _advance(self, now: float, through: int, behind: bool) -> list[Records]:
-        engine, fills, count = self._engine, [], 0
+        engine, count = self._engine, 0
+        fills: list[Records] = []
         first, deadline = engine.state.window.closed, time.monotonic() + (BACKLOG_STEP_S if behind else LIVE_STEP_S)
         while time.monotonic() < deadline and count < STEP_RECORDS and engine.state.window.closed - first < STEP_HOURS:
             started, closed, filling = time.monotonic(), engine.closed, engine.is_closing_hour
