@@ -1,7 +1,6 @@
 """Sends messages in whole batches, and counts none as sent until the broker has every one."""
 
 import asyncio
-import time
 import zlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
@@ -63,9 +62,9 @@ class Outbox:
         await _stored(answers)
 
     def _batches(self, messages: Messages, partitions: int) -> Iterator[tuple[int, Any]]:
-        batches, now_ms = defaultdict[int, Any](self._producer.create_batch), int(time.time() * 1000)
+        batches = defaultdict[int, Any](self._producer.create_batch)
         for partition, key, value in zip(messages.partitions(partitions), messages.keys, messages.values, strict=False):
-            while batches[partition].append(timestamp=now_ms, key=key, value=value) is None:  # it is full
+            while batches[partition].append(timestamp=None, key=key, value=value) is None:  # it is full
                 yield partition, batches.pop(partition)
         yield from batches.items()
 
