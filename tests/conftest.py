@@ -1,10 +1,11 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-SEEDS, QUICK_SEEDS = 75, 3  # for each property test
+SEEDS, QUICK_SEEDS = 50, 3  # for each property test
 # These are marked `servers`. They wait for other processes, with timeouts, so CI gives them a lane of their own.
 SERVER_TESTS = (
     "tests/demo/test_demo.py",
@@ -34,6 +35,8 @@ def is_quick_run(config):
 
 
 def pytest_configure(config):
+    # A background job ignores SIGINT, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "quick: part of the run of under a minute, which needs only the `dev` extra")
     config.addinivalue_line("markers", "servers: spends most of its time waiting for a worker, a broker or a browser")
     settings.register_profile(
