@@ -28,7 +28,7 @@ WARM_UP_HOURS, HIDDEN_SHARE = 30 * 24, 0.1
 
 
 class LastValue:
-    version, max_neighbours = "last-value", 16
+    version, max_neighbours, remembers = "last-value", 16, False
 
     def live(self, network, gaps):
         past = network.values[gaps.station[:, None], gaps.hour[:, None] - np.arange(LOOKBACK_HOURS)]
