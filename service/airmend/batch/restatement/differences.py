@@ -37,7 +37,6 @@ class Differences:
         days = pl.read_ndjson(messages, schema=self._schema) if messages else pl.DataFrame(schema=self._schema)
         days = days.with_columns(pl.col("virtual").fill_null(False))  # messages leave it out
         self._days = days.sort("revision").unique(["station", "date"], keep="last").drop("revision")
-        self._days = self._days.with_columns(pl.col("virtual").fill_null(False))  # an earlier version had none
 
     def pieces(self) -> Iterator[Array]:
         plan = self._rerun.plan
