@@ -40,7 +40,7 @@ DUST = Pollutant(
 class NeighbourMean:
     """Fills that a test can work out by hand: the neighbours' mean, give or take 20%, or else 10."""
 
-    version, max_neighbours = "neighbour-mean", 16
+    version, max_neighbours, remembers = "neighbour-mean", 16, True
 
     def live(self, network, gaps):
         assert all(column.flags.c_contiguous for column in gaps), "a real profile would compile its kernels again"

@@ -20,6 +20,7 @@ class Misjudged:
     def __init__(self, factor):
         self.learned, self.factor = load_profile(), factor
         self.version, self.max_neighbours = "misjudged", self.learned.max_neighbours
+        self.remembers = self.learned.remembers
 
     def live(self, network, gaps):
         return self.scaled(self.learned.live(network, gaps))
@@ -77,7 +78,7 @@ def test_intervals_hold_readings_that_are_mostly_below_zero(level):
 class Overconfident:
     """Takes the neighbours' mean, or PM10 if it is there, or the last reading. Its intervals are all alike."""
 
-    version, max_neighbours = "overconfident", 8
+    version, max_neighbours, remembers = "overconfident", 8, True
 
     def live(self, network, gaps):
         station, hour = gaps.station, gaps.hour

@@ -71,7 +71,7 @@ class Engine:
         self.days = Days(state)
         self.self_scoring = SelfScoring(state, profile)
         self._geography = Geography(state, profile.max_neighbours)
-        self.memory = LongMemory(state, self._geography, getattr(profile, "remembers", True))
+        self.memory = LongMemory(state, self._geography, profile.remembers)
         self._intake = Intake(state, self._geography, self.clock, self.days, self.absences)
         self._events = Events(state, self._intake, self._geography, self.clock)
         self._sampler = Sampler(state, self._intake)
